@@ -1,0 +1,110 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// streams are a command's standard streams. Results go to out, all else to err.
+type streams struct {
+	in       io.Reader
+	out, err io.Writer
+}
+
+// sayf writes one line to standard error. There is nowhere to report a failure to.
+func (s streams) sayf(format string, args ...any) {
+	_, _ = fmt.Fprintf(s.err, format+"\n", args...)
+}
+
+// commands holds the constructor of each subcommand; its file adds it.
+var commands []func(streams) *cobra.Command
+
+var (
+	// errBroken ends a command that did its job and has reported something broken.
+	errBroken = errors.New("something is broken")
+	// errReported ends a command that could not do its job and has said why.
+	errReported = errors.New("the command failed")
+)
+
+// run runs the command line argv and returns its exit status.
+func run(ctx context.Context, s streams, argv []string) int {
+	root := &cobra.Command{
+		Use:           "reroot",
+		Short:         "Make Kubernetes add-ons work wherever the kubelet keeps its files",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	if strings.HasPrefix(filepath.Base(argv[0]), "kubectl-") {
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl reroot"}
+	}
+	for _, command := range commands {
+		root.AddCommand(command(s))
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w\nhint: see '%s --help'", err, cmd.CommandPath())
+	})
+	root.SetArgs(argv[1:])
+	root.SetIn(s.in)
+	root.SetOut(s.out)
+	root.SetErr(s.err)
+
+	switch err := root.ExecuteContext(ctx); {
+	case err == nil:
+		return 0
+	case errors.Is(err, errBroken):
+		return 1
+	case errors.Is(err, errReported):
+		return 2
+	default:
+		s.sayf("reroot: %v", err)
+		return 2
+	}
+}
+
+// interruptible returns a context that ends at the first SIGINT or SIGTERM, for
+// commands with something to clean up. A second signal ends the process.
+func interruptible(cmd *cobra.Command) (context.Context, context.CancelFunc) {
+	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop)
+	return ctx, stop
+}
+
+// A choice is a flag that takes one of a few words.
+type choice struct {
+	value   string
+	allowed []string
+}
+
+// outputFlag adds -o to cmd. The first format is the default.
+func outputFlag(cmd *cobra.Command, formats ...string) *string {
+	c := &choice{formats[0], formats}
+	cmd.Flags().VarP(c, "output", "o", "output format: "+strings.Join(formats, ", "))
+	completeFlag(cmd, "output", formats)
+	return &c.value
+}
+
+func completeFlag(cmd *cobra.Command, flag string, words []string) {
+	// This fails only for a flag that does not exist.
+	_ = cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp))
+}
+
+func (c *choice) String() string { return c.value }
+func (c *choice) Type() string   { return "format" }
+
+func (c *choice) Set(value string) error {
+	if !slices.Contains(c.allowed, value) {
+		return fmt.Errorf("use one of %s", strings.Join(c.allowed, ", "))
+	}
+	c.value = value
+	return nil
+}

@@ -1,0 +1,61 @@
+// Package report writes findings for people and for programs.
+//
+// Commands gather a list of [Finding] and call [Text] or [JSON].
+package report
+
+import (
+	"encoding/json"
+	"io"
+	"slices"
+)
+
+// Version is the "version" of every JSON report. Fields may be added without
+// changing it.
+const Version = 1
+
+// Severity says how much a finding matters.
+type Severity string
+
+// Only an Error makes a command exit with status 1.
+const (
+	Error   Severity = "error"
+	Warning Severity = "warning"
+	Note    Severity = "note"
+)
+
+// A Finding is one thing that is wrong, or may be.
+type Finding struct {
+	Rule     string   `json:"rule"`
+	Severity Severity `json:"severity"`
+	// Message says what is wrong.
+	Message string `json:"message"`
+	// Effect says what the user would see happen.
+	Effect string `json:"effect,omitempty"`
+	// Mend says what to do, one step a line.
+	Mend string `json:"mend,omitempty"`
+	// Subject is what findings are grouped by: a workload, a pod or a node.
+	Subject string `json:"subject,omitempty"`
+	// Root is the kubelet root that the finding holds for.
+	Root string `json:"root,omitempty"`
+	// Mended is set when the command has put it right.
+	Mended bool `json:"mended,omitempty"`
+
+	File      string `json:"file,omitempty"`
+	Line      int    `json:"line,omitempty"`
+	Column    int    `json:"column,omitempty"`
+	EndLine   int    `json:"endLine,omitempty"`
+	EndColumn int    `json:"endColumn,omitempty"` // one past the last character
+}
+
+// Broken reports whether any error is left unmended.
+func Broken(findings []Finding) bool {
+	return slices.ContainsFunc(findings, func(f Finding) bool { return f.Severity == Error && !f.Mended })
+}
+
+// JSON writes a command's report: a struct with a "version" of [Version].
+func JSON(w io.Writer, report any) error {
+	enc := json.NewEncoder(w)
+	enc.SetEscapeHTML(false)
+	enc.SetIndent("", "  ")
+	return enc.Encode(report)
+}

@@ -1,0 +1,112 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"golang.org/x/term"
+)
+
+// Text writes findings grouped by subject, in the order in which subjects
+// first appear. It uses colour only when w is a terminal.
+func Text(w io.Writer, findings []Finding) error {
+	type key struct{ file, subject, root string }
+	var order []key
+	groups := map[key][]Finding{}
+	roots := map[string]bool{}
+	for _, f := range findings {
+		k := key{f.File, f.Subject, f.Root}
+		if groups[k] == nil {
+			order = append(order, k)
+		}
+		groups[k], roots[f.Root] = append(groups[k], f), true
+	}
+	delete(roots, "")
+
+	var b strings.Builder
+	paint := painterFor(w)
+	for i, k := range order {
+		if i > 0 {
+			b.WriteByte('\n')
+		}
+		title, indent := k.subject, ""
+		if len(roots) > 1 && k.root != "" {
+			title = strings.TrimSpace(title + " (root " + k.root + ")")
+		}
+		if title != "" {
+			indent = "  "
+			b.WriteString(paint(bold, Printable(title)) + "\n")
+		}
+		for _, f := range groups[k] {
+			writeFinding(&b, paint, indent, f)
+		}
+	}
+	_, err := io.WriteString(w, b.String())
+	return err
+}
+
+func writeFinding(b *strings.Builder, paint painter, indent string, f Finding) {
+	label := paint(severityColours[f.Severity], string(f.Severity))
+	if f.Mended {
+		label = paint(green, "mended")
+	}
+	place := ""
+	if f.Line > 0 {
+		place = fmt.Sprintf("%s:%d:%d: ", f.File, f.Line, f.Column)
+	} else if f.File != "" {
+		place = f.File + ": "
+	}
+	fmt.Fprintf(b, "%s%s%s: %s %s\n", indent, Printable(place), label, Printable(f.Message), paint(faint, "["+f.Rule+"]"))
+	for _, part := range [][2]string{{"effect: ", f.Effect}, {"mend:   ", f.Mend}} {
+		lead := part[0]
+		for line := range strings.Lines(part[1]) {
+			fmt.Fprintf(b, "%s    %s%s\n", indent, paint(faint, lead), Printable(strings.TrimSuffix(line, "\n")))
+			lead = strings.Repeat(" ", len(lead))
+		}
+	}
+}
+
+// Printable escapes control characters, so that text from a manifest or a
+// node cannot drive the reader's terminal or forge a line of the report.
+func Printable(s string) string {
+	if !strings.ContainsFunc(s, unicode.IsControl) {
+		return s
+	}
+	quoted := strconv.Quote(s)
+	return quoted[1 : len(quoted)-1]
+}
+
+// Count returns n with its noun, as in "1 error" and "2 errors".
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
+}
+
+// A colour is the parameter of an ANSI escape sequence.
+type colour string
+
+const (
+	bold   colour = "1"
+	faint  colour = "2"
+	red    colour = "31"
+	green  colour = "32"
+	yellow colour = "33"
+	cyan   colour = "36"
+)
+
+var severityColours = map[Severity]colour{Error: red, Warning: yellow, Note: cyan}
+
+type painter func(colour, string) string
+
+func painterFor(w io.Writer) painter {
+	if f, ok := w.(*os.File); ok && term.IsTerminal(int(f.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" {
+		return func(c colour, s string) string { return "\x1b[" + string(c) + "m" + s + "\x1b[0m" }
+	}
+	return func(_ colour, s string) string { return s }
+}
