@@ -1,0 +1,107 @@
+package report
+
+import (
+	"io"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// SARIF writes findings as a SARIF 2.1.0 log, for code scanning services and
+// editors. A log with no findings is valid, and closes earlier alerts.
+func SARIF(w io.Writer, findings []Finding, toolVersion string) error {
+	// The schema wants empty lists, not nulls.
+	run := sarifRun{ColumnKind: "unicodeCodePoints", Results: []sarifResult{}}
+	driver := &run.Tool.Driver
+	driver.Name, driver.Version, driver.Rules = "reroot", toolVersion, []sarifRule{}
+	for _, f := range findings {
+		rule := slices.Index(driver.Rules, sarifRule{f.Rule})
+		if rule < 0 {
+			rule, driver.Rules = len(driver.Rules), append(driver.Rules, sarifRule{f.Rule})
+		}
+		run.Results = append(run.Results, sarifResult{f.Rule, rule, f.Severity, sarifMessage{sarifText(f)}, sarifLocations(f)})
+	}
+	return JSON(w, sarifLog{"https://json.schemastore.org/sarif-2.1.0.json", "2.1.0", []sarifRun{run}})
+}
+
+// sarifText puts the message alone on the first line, which is all that some viewers show.
+func sarifText(f Finding) string {
+	text := f.Message
+	for _, part := range [][2]string{{"In", f.Subject}, {"Kubelet root", f.Root}, {"Effect", f.Effect}, {"Mend", f.Mend}} {
+		if part[1] != "" {
+			text += "\n" + part[0] + ": " + part[1]
+		}
+	}
+	return text
+}
+
+func sarifLocations(f Finding) []sarifLocation {
+	if f.File == "" {
+		return nil
+	}
+	var l sarifLocation
+	l.Physical.Artifact.URI = fileURI(f.File)
+	if f.Line > 0 {
+		l.Physical.Region = sarifRegion{f.Line, f.Column, f.EndLine, f.EndColumn}
+	}
+	return []sarifLocation{l}
+}
+
+// fileURI keeps a relative path relative, so that it resolves in any checkout.
+func fileURI(file string) string {
+	u := url.URL{Path: filepath.ToSlash(filepath.Clean(file))}
+	if filepath.IsAbs(file) {
+		u.Scheme = "file"
+		if !strings.HasPrefix(u.Path, "/") { // a Windows drive
+			u.Path = "/" + u.Path
+		}
+	}
+	return u.String()
+}
+
+type (
+	sarifLog struct {
+		Schema  string     `json:"$schema"`
+		Version string     `json:"version"`
+		Runs    []sarifRun `json:"runs"`
+	}
+	sarifRun struct {
+		Tool struct {
+			Driver struct {
+				Name    string      `json:"name"`
+				Version string      `json:"version"`
+				Rules   []sarifRule `json:"rules"`
+			} `json:"driver"`
+		} `json:"tool"`
+		ColumnKind string        `json:"columnKind"`
+		Results    []sarifResult `json:"results"`
+	}
+	sarifRule struct {
+		ID string `json:"id"`
+	}
+	sarifResult struct {
+		RuleID    string          `json:"ruleId"`
+		RuleIndex int             `json:"ruleIndex"`
+		Level     Severity        `json:"level"` // SARIF has the same three words
+		Message   sarifMessage    `json:"message"`
+		Locations []sarifLocation `json:"locations,omitempty"`
+	}
+	sarifMessage struct {
+		Text string `json:"text"`
+	}
+	sarifLocation struct {
+		Physical struct {
+			Artifact struct {
+				URI string `json:"uri"`
+			} `json:"artifactLocation"`
+			Region sarifRegion `json:"region,omitzero"`
+		} `json:"physicalLocation"`
+	}
+	sarifRegion struct {
+		StartLine   int `json:"startLine"`
+		StartColumn int `json:"startColumn,omitempty"`
+		EndLine     int `json:"endLine,omitempty"`
+		EndColumn   int `json:"endColumn,omitempty"`
+	}
+)
