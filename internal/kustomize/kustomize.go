@@ -1,0 +1,147 @@
+// Package kustomize writes edits as the "patches" of a kustomization or of a
+// Flux HelmRelease.
+//
+// Call [Patches].
+//
+// They are JSON patches, because a strategic merge cannot change one argument
+// or a mount's path without restating what surrounds it, and does not know the
+// lists of a custom resource. A JSON patch addresses list items by position, so
+// each edit follows "test" operations that fail the build if upstream has put
+// something else there.
+package kustomize
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/reroot-project/reroot/internal/object"
+)
+
+// A Change is an object, or a List of them, and the edits to make in it.
+type Change struct {
+	Object *object.Node
+	Edits  []object.Op
+}
+
+type patch struct {
+	Target target `yaml:"target"`
+	Patch  string `yaml:"patch"`
+}
+
+// A target's fields are regular expressions, which kustomize anchors.
+type target struct {
+	Group     string `yaml:"group,omitempty"`
+	Version   string `yaml:"version,omitempty"`
+	Kind      string `yaml:"kind"`
+	Name      string `yaml:"name"`
+	Namespace string `yaml:"namespace,omitempty"`
+}
+
+// Patches writes a YAML map whose one key, "patches", has a patch for each
+// object with edits. After an error nothing has been written.
+func Patches(w io.Writer, changes []Change) error {
+	patches := []patch{}
+	seen := map[target]string{}
+	for _, c := range unwrapLists(changes) {
+		to, err := targetOf(c.Object)
+		if err != nil {
+			return err
+		}
+		text, err := guarded(c.Object, c.Edits)
+		if err != nil {
+			return fmt.Errorf("%s: %w", title(c.Object), err)
+		}
+		if earlier, ok := seen[to]; !ok {
+			seen[to], patches = text, append(patches, patch{to, text})
+		} else if earlier != text {
+			return fmt.Errorf("%s is in the input twice and needs different patches\nhint: give the output of one kustomize build", title(c.Object))
+		}
+	}
+	separateNamespaces(patches)
+	enc := yaml.NewEncoder(w)
+	enc.SetIndent(2)
+	return errors.Join(enc.Encode(map[string][]patch{"patches": patches}), enc.Close())
+}
+
+// unwrapLists returns the changes that have edits, with a List's given to its
+// items: kustomize takes a List apart as it reads it.
+func unwrapLists(changes []Change) []Change {
+	var out []Change
+	for _, c := range changes {
+		items := c.Object.Items("items")
+		switch {
+		case len(c.Edits) == 0:
+		case items == nil || !strings.HasSuffix(c.Object.Str("kind"), "List"):
+			out = append(out, c)
+		default:
+			inner := make([]Change, len(items))
+			for _, op := range c.Edits {
+				if i, ok := itemOf(op.Path, len(items)); ok {
+					op.Path = op.Path[2:]
+					inner[i] = Change{items[i], append(inner[i].Edits, op)}
+				} else {
+					// The List has no name, so targetOf refuses this.
+					out = append(out, Change{c.Object, []object.Op{op}})
+				}
+			}
+			out = append(out, unwrapLists(inner)...)
+		}
+	}
+	return out
+}
+
+func itemOf(path object.Path, items int) (int, bool) {
+	if len(path) < 3 || path[0] != "items" {
+		return 0, false
+	}
+	i, err := strconv.Atoi(path[1])
+	return i, err == nil && i >= 0 && i < items
+}
+
+func targetOf(obj *object.Node) (target, error) {
+	t := target{Kind: regexp.QuoteMeta(obj.Str("kind")), Name: regexp.QuoteMeta(obj.Str("metadata", "name"))}
+	if t.Kind == "" || t.Name == "" {
+		return t, fmt.Errorf("the object at line %d lacks a kind or a metadata.name, so no patch can address it\nhint: name it, or mend the file itself with -w", obj.Line)
+	}
+	// kustomize says nothing when a target matches no object, so the target must
+	// outlive a new API version. The core group has only its version to go by.
+	if group, _, ok := strings.Cut(obj.Str("apiVersion"), "/"); ok {
+		t.Group = regexp.QuoteMeta(group)
+	} else {
+		t.Version = regexp.QuoteMeta(group)
+	}
+	if !clusterScoped(t) {
+		t.Namespace = regexp.QuoteMeta(obj.Str("metadata", "namespace"))
+	}
+	return t, nil
+}
+
+// clusterScoped is true of the one built-in kind with edits for which kustomize
+// matches no namespace, even one that the manifest names.
+func clusterScoped(t target) bool { return t.Kind == "PodSecurityPolicy" }
+
+// separateNamespaces keeps a target with no namespace, which matches any, off
+// its namesakes. To kustomize its object is in "default".
+func separateNamespaces(patches []patch) {
+	for i, p := range patches {
+		namesake := func(other patch) bool {
+			namespace := other.Target.Namespace
+			other.Target.Namespace = ""
+			return namespace != "" && other.Target == p.Target
+		}
+		if p.Target.Namespace == "" && slices.ContainsFunc(patches, namesake) {
+			patches[i].Target.Namespace = "default"
+		}
+	}
+}
+
+func title(obj *object.Node) string {
+	return fmt.Sprintf("%s %q", obj.Str("kind"), obj.Str("metadata", "name"))
+}
