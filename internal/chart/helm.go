@@ -1,0 +1,117 @@
+// Package chart renders Helm charts and finds their values, through the user's
+// own helm, version 3 or 4.
+//
+// Call [Helm.Render] for a chart's manifests, and [Locate] to point findings in
+// them back at the chart's files.
+package chart
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/reroot-project/reroot/internal/report"
+)
+
+// Is reports whether path is a chart: a folder with a Chart.yaml, or an archive.
+func Is(path string) bool {
+	if !isArchive(path) || isFolder(path) {
+		path = filepath.Join(path, "Chart.yaml")
+	}
+	info, err := os.Stat(path)
+	return err == nil && !info.IsDir()
+}
+
+func isArchive(name string) bool {
+	return strings.HasSuffix(name, ".tgz") || strings.HasSuffix(name, ".tar.gz")
+}
+
+func isFolder(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+// Helm is the user's helm and what they would install a chart with.
+type Helm struct {
+	// Program is a name on PATH, or a path.
+	Program string
+	// Release is the release's name. Empty leaves it to helm.
+	Release string
+	// ValuesFiles are given with --values, in order.
+	ValuesFiles []string
+	// Flags are any other flags of "helm template".
+	Flags []string
+}
+
+// Render returns the manifests of the chart at path, hooks included. It asks no cluster.
+func (h Helm) Render(ctx context.Context, path string) ([]byte, error) {
+	args := append([]string{"template"}, h.Flags...)
+	for _, file := range h.ValuesFiles {
+		// helm reads this flag as a line of CSV.
+		args = append(args, `--values="`+strings.ReplaceAll(file, `"`, `""`)+`"`)
+	}
+	args = append(args, "--")
+	if h.Release != "" {
+		args = append(args, h.Release)
+	}
+	out, err := h.run(ctx, append(args, path)...)
+	if refused, ok := errors.AsType[refusal](err); ok {
+		return nil, fmt.Errorf("helm cannot render the chart: %w\nhint: %s", err, refused.hint())
+	}
+	return out, err
+}
+
+func (h Helm) run(ctx context.Context, args ...string) ([]byte, error) {
+	cmd := exec.CommandContext(ctx, h.Program, args...)
+	var stderr bytes.Buffer
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	_, exited := errors.AsType[*exec.ExitError](err)
+	switch {
+	case err == nil:
+		return out, nil
+	case ctx.Err() != nil:
+		return nil, context.Cause(ctx)
+	case errors.Is(err, exec.ErrNotFound), errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("a chart needs helm, and %q was not found\nhint: install Helm 3 or 4, or name it with --helm", h.Program)
+	case exited && stderr.Len() > 0:
+		return nil, newRefusal(stderr.String())
+	}
+	return nil, fmt.Errorf("running %s: %w", h.Program, err)
+}
+
+// A refusal is what helm said when it failed.
+type refusal string
+
+func newRefusal(stderr string) refusal {
+	// Warnings come before the error, and advice about a flag that reroot lacks after it.
+	if _, rest, ok := strings.Cut("\n"+stderr, "\nError: "); ok {
+		stderr = rest
+	}
+	stderr, _, _ = strings.Cut(stderr, "Use --debug flag")
+	var lines []string
+	for line := range strings.Lines(stderr) {
+		if line = strings.TrimSpace(line); line != "" {
+			lines = append(lines, report.Printable(line))
+		}
+	}
+	return refusal(strings.Join(lines, "\n  "))
+}
+
+func (r refusal) Error() string { return string(r) }
+
+func (r refusal) hint() string {
+	switch {
+	case strings.Contains(string(r), "missing in charts/"):
+		return "run 'helm dependency build' on the chart first"
+	case strings.Contains(string(r), "requires kubeVersion"):
+		return "give your cluster's version with --kube-version"
+	}
+	return "give the values that you install it with (-f, --set), and --kube-version or --api-versions if it asks about the cluster"
+}
