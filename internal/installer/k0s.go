@@ -1,0 +1,43 @@
+package installer
+
+import (
+	"path"
+)
+
+// readK0s follows k0s's pkg/config/cfgvars.go and pkg/component/worker/kubelet.go.
+// Extra kubelet arguments beat --kubelet-root-dir, which beats --data-dir, and
+// only the last two take the certificates along.
+func (in *Install) readK0s(argv []text) (bool, error) {
+	in.Name = K0s
+	in.ControlPlane = hasWord(argv, "controller") || hasWord(argv, "server")
+	if !hasWord(argv, "worker") && (!in.ControlPlane || !switchedOn(argv, "enable-worker") && !switchedOn(argv, "single")) {
+		return false, nil
+	}
+	in.Runtime = k0sFlag(argv, "cri-socket") == nil
+
+	data := settingOr(k0sFlag(argv, "data-dir"), Setting{Value: "/var/lib/k0s", File: in.unit.execStart[0].span().file.path})
+	in.Kubeconfig = path.Join(data.Value, "kubelet.conf")
+	data.Value = path.Join(data.Value, "kubelet")
+	own := settingOr(k0sFlag(argv, "kubelet-root-dir"), data)
+
+	if extra := k0sFlag(argv, "kubelet-extra-args"); extra != nil {
+		for _, field := range extra.value.fields() {
+			// k0s splits at blanks, so it knows no "--flag value".
+			if field.index('=') >= 0 {
+				in.args = append(in.args, field)
+			}
+		}
+	}
+	in.Root = settingOr(lastFlag(in.args, "root-dir"), own)
+	own.Value = path.Join(own.Value, "pki")
+	in.CertDir = settingOr(lastFlag(in.args, "cert-dir"), own)
+	return true, nil
+}
+
+// k0sFlag is lastFlag for k0s's own flags, where an empty value means the default.
+func k0sFlag(argv []text, name string) *flag {
+	if f := lastFlag(argv, name); f != nil && len(f.value) > 0 {
+		return f
+	}
+	return nil
+}

@@ -1,0 +1,160 @@
+package installer
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// readRancher reads k3s or RKE2, which share pkg/configfilearg and the agent's
+// code. Their configuration files become flags ahead of the command line's.
+func (in *Install) readRancher(argv []text) (bool, error) {
+	server := hasWord(argv, "server")
+	if !server && !hasWord(argv, "agent") {
+		return false, nil
+	}
+	config, err := in.rancherConfig(argv)
+	if err != nil {
+		return false, err
+	}
+	flags, err := in.files.rancherFlags(config)
+	if err != nil {
+		return false, err
+	}
+	flags = append(flags, argv...)
+	if server && switchedOn(flags, "disable-agent") {
+		return false, nil
+	}
+	if switchedOn(flags, "rootless") {
+		return false, errors.New("a rootless kubelet keeps its files in a mount namespace of its own")
+	}
+
+	var args []text
+	for _, f := range allFlags(flags, "kubelet-arg") {
+		// "name+=" and "name-=" ask for a place after or before the other uses.
+		name, value, ok := f.value.trimLeft("-").cut('=')
+		if !ok || len(name) == 0 {
+			continue
+		}
+		arg := slices.Concat(made("--", name.span()), name.trimRight("+-"), made("=", name.span()), value)
+		if name[len(name)-1].b == '-' {
+			args = slices.Insert(args, 0, arg)
+		} else {
+			args = append(args, arg)
+		}
+	}
+	data := settingOr(lastFlag(flags, "data-dir", "d"), Setting{Value: "/var/lib/rancher/" + string(in.Name)})
+	in.Kubeconfig = path.Join(data.Value, "agent/kubelet.kubeconfig")
+	in.useArgs(args, in.unit.path)
+	// RKE2's control plane is static pods, which outlive the service; its supervisor does not.
+	in.ControlPlane = server
+	in.Runtime = lastFlag(flags, "container-runtime-endpoint") == nil && !switchedOn(flags, "docker")
+	return true, nil
+}
+
+// rancherConfig returns the path of the main configuration file.
+func (in *Install) rancherConfig(argv []text) (string, error) {
+	env, err := in.unit.variables(in.files)
+	if err != nil {
+		return "", err
+	}
+	config := "/etc/rancher/" + string(in.Name) + "/config.yaml"
+	if given := allFlags(argv, "config", "c"); len(given) > 0 {
+		config = given[0].value.String()
+	}
+	config = cmp.Or(env[strings.ToUpper(string(in.Name))+"_CONFIG_FILE"].String(), config)
+	if !path.IsAbs(config) {
+		// It may be a URL with a password, so it is not shown.
+		return "", errors.New("its configuration is not a file with an absolute path")
+	}
+	return config, nil
+}
+
+// rancherFlags merges config and its drop-ins: a later key replaces an earlier
+// one, unless it ends in "+".
+func (f files) rancherFlags(config string) ([]text, error) {
+	dropIns, err := f.list(config + ".d")
+	if err != nil {
+		return nil, err
+	}
+	names := []string{config}
+	for _, name := range dropIns {
+		if ext := strings.ToLower(path.Ext(name)); ext == ".yaml" || ext == ".yml" {
+			names = append(names, config+".d/"+name)
+		}
+	}
+	var order []string
+	byKey := map[string][]text{}
+	for _, name := range names {
+		src, err := f.read(name)
+		if err != nil {
+			return nil, err
+		}
+		pairs, err := topPairs(src)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		for pair := range slices.Chunk(pairs, 2) {
+			key, appends := strings.CutSuffix(pair[0].Value, "+")
+			if !slices.Contains(order, key) {
+				order = append(order, key)
+			}
+			if !appends {
+				byKey[key] = nil
+			}
+			for _, item := range scalars(pair[1]) {
+				byKey[key] = append(byKey[key], made("--"+key+"="+item.Value, lineSpan(src, item.Line)))
+			}
+		}
+	}
+	var flags []text
+	for _, key := range order {
+		flags = append(flags, byKey[key]...)
+	}
+	return flags, nil
+}
+
+// topPairs returns the keys and values of a file's first document, in turn.
+func topPairs(src *source) ([]*yaml.Node, error) {
+	if src == nil {
+		return nil, nil
+	}
+	var doc yaml.Node
+	if err := yaml.Unmarshal(src.data, &doc); err != nil {
+		return nil, err
+	}
+	if len(doc.Content) == 0 || doc.Content[0].Tag == "!!null" {
+		return nil, nil
+	}
+	if doc.Content[0].Kind != yaml.MappingNode {
+		return nil, errors.New("it is not a map of settings")
+	}
+	return doc.Content[0].Content, nil
+}
+
+func scalars(value *yaml.Node) []*yaml.Node {
+	value = cmp.Or(value.Alias, value)
+	if value.Kind != yaml.SequenceNode {
+		return []*yaml.Node{value}
+	}
+	items := make([]*yaml.Node, len(value.Content))
+	for i, item := range value.Content {
+		items[i] = cmp.Or(item.Alias, item)
+	}
+	return items
+}
+
+// lineSpan returns the empty span at the start of a line.
+func lineSpan(src *source, line int) span {
+	start := 0
+	for ; line > 1; line-- {
+		start += bytes.IndexByte(src.data[start:], '\n') + 1
+	}
+	return span{src, start, start}
+}
