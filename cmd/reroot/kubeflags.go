@@ -1,0 +1,54 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/reroot-project/reroot/internal/cluster"
+)
+
+// kubeFlags are kubectl's flags for choosing a cluster and a user, less
+// --cluster and --namespace, which commands give meanings of their own.
+type kubeFlags struct {
+	kubeconfig string
+	overrides  clientcmd.ConfigOverrides
+}
+
+func (k *kubeFlags) register(cmd *cobra.Command) {
+	names := clientcmd.RecommendedConfigOverrideFlags("")
+	names.ContextOverrideFlags.ClusterName.LongName = ""
+	names.ContextOverrideFlags.Namespace.LongName = ""
+	names.ClusterOverrideFlags.APIServer.ShortName = "s"
+	names.CurrentContext.Description = "kubeconfig context to use; kubectl's --as, --server, --token and so on work too"
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	clientcmd.BindOverrideFlags(&k.overrides, flags, names)
+	// Some twenty rarely used flags would bury the command's own in its help.
+	flags.VisitAll(func(f *pflag.Flag) { f.Hidden = f.Name != clientcmd.FlagContext })
+	flags.StringVar(&k.kubeconfig, "kubeconfig", "", "kubeconfig `file` (default $KUBECONFIG, then ~/.kube/config)")
+	cmd.Flags().AddFlagSet(flags)
+}
+
+func (k *kubeFlags) client() (*cluster.Client, error) {
+	return cluster.Connect(k.kubeconfig, &k.overrides)
+}
+
+// layouts returns the cluster's Linux nodes, known or not. There is at least one.
+func (k *kubeFlags) layouts(ctx context.Context) ([]cluster.NodeLayout, error) {
+	client, err := k.client()
+	if err != nil {
+		return nil, err
+	}
+	nodes, err := client.Layouts(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if nodes = slices.DeleteFunc(nodes, func(n cluster.NodeLayout) bool { return n.Windows }); len(nodes) == 0 {
+		return nil, errors.New("the cluster has no Linux node\nhint: give --root or --distro")
+	}
+	return nodes, nil
+}

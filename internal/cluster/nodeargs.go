@@ -1,0 +1,69 @@
+package cluster
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"path"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/reroot-project/reroot/kubelet"
+)
+
+// k3s and RKE2 publish their arguments, with the config files merged in, as a
+// JSON list in which each "--flag=value" is split in two.
+const (
+	k3sArgs  = "k3s.io/node-args"
+	rke2Args = "rke2.io/node-args"
+)
+
+var errNoNodeArgs = errors.New("the node does not publish its arguments")
+
+func layoutFromNodeArgs(annotations map[string]string, kubeletVersion string) (kubelet.Layout, error) {
+	var args []string
+	if json.Unmarshal([]byte(cmp.Or(annotations[k3sArgs], annotations[rke2Args])), &args) != nil || len(args) == 0 {
+		return kubelet.Layout{}, errNoNodeArgs
+	}
+	argv, dataDir, rootless := []string{"kubelet"}, "", false
+	for i, arg := range args {
+		// The padding stands for values that are missing at the end.
+		values := append(args[i+1:min(i+3, len(args)):min(i+3, len(args))], "", "")
+		switch "--" + strings.TrimLeft(arg, "-") {
+		case "--kubelet-arg":
+			flag := "--" + strings.TrimLeft(values[0], "-")
+			if strings.HasPrefix(values[0], "--") && !strings.Contains(flag, "=") {
+				flag += "=" + values[1] // "--kubelet-arg --root-dir=X" was split too
+			}
+			if strings.Contains(flag, "=") {
+				argv = append(argv, flag)
+			}
+		case "--data-dir", "--d":
+			dataDir = values[0]
+		case "--rootless":
+			rootless = values[0] != "false"
+		}
+	}
+	layout, err := kubelet.ForCommand(argv)
+	if err != nil {
+		return kubelet.Layout{}, err
+	}
+	if rootless && layout.Root == kubelet.DefaultRoot {
+		if !path.IsAbs(dataDir) {
+			return kubelet.Layout{}, errors.New("rootless k3s keeps the kubelet's files in a user's home, which the Node does not show")
+		}
+		return layout.WithRoot(dataDir + "/agent/kubelet")
+	}
+	if annotations[k3sArgs] != "" && before(kubeletVersion, "1.17.3") {
+		old, _ := kubelet.ForDistro("k3s-pre-1.17.3")
+		layout.DevicePluginDir = old.DevicePluginDir
+	}
+	return layout, nil
+}
+
+// before reports whether a kubelet's version is known to be below release.
+func before(kubeletVersion, release string) bool {
+	v, err := version.ParseGeneric(kubeletVersion)
+	return err == nil && v.LessThan(version.MustParseGeneric(release))
+}
