@@ -47,7 +47,7 @@ func EncodeLayout(l kubelet.Layout) (string, error) {
 // must not change between releases.
 func HashLayout(l kubelet.Layout) string {
 	sum := sha256.Sum256([]byte(l.Root + "\n" + l.DevicePluginDir + "\n" + l.CertDir))
-	return hex.EncodeToString(sum[:8])
+	return hex.EncodeToString(sum[:16])
 }
 
 // AnnotatedLayout returns the layout that a Node's annotations give. A faulty
