@@ -1,0 +1,165 @@
+// Package detect joins what a node's running kubelet shows with what its
+// installer's files say.
+//
+// Call [Node].
+package detect
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/reroot-project/reroot/internal/installer"
+	"github.com/reroot-project/reroot/internal/report"
+	"github.com/reroot-project/reroot/kubelet"
+)
+
+// A Result is what is known of one node's kubelet.
+type Result struct {
+	// Layout is the running kubelet's, or else that of the next start.
+	Layout  kubelet.Layout `json:"layout,omitzero"`
+	Running bool           `json:"running"`
+	// PID is 0 if the kubelet is stopped or its process is hidden from the caller.
+	PID int `json:"pid,omitempty"`
+	// Evidence is for Layout, one fact a line.
+	Evidence []string `json:"evidence,omitempty"`
+	// Distro is the name of a [kubelet.Preset], or "" if nothing shows one.
+	Distro         string `json:"distro,omitempty"`
+	DistroEvidence string `json:"distroEvidence,omitempty"`
+	Next           Next   `json:"nextStart"`
+}
+
+// Next is what the installer's files say of the kubelet's next start.
+type Next struct {
+	Layout   kubelet.Layout `json:"layout,omitzero"`
+	Service  string         `json:"service,omitempty"`
+	Evidence string         `json:"evidence,omitempty"`
+	// Differs is set when a kubelet runs now with other directories.
+	Differs bool `json:"differs"`
+	// Unknown is why there is no Layout.
+	Unknown string `json:"unknown,omitempty"`
+}
+
+// patience bounds each source, any of which may lie on a dead mount.
+const patience = 10 * time.Second
+
+// Node returns the layout of the host whose / is at hostDir ("" for this one),
+// whether its kubelet runs or not. If the root is unknown the error says why,
+// and the result holds what else was learned.
+func Node(ctx context.Context, hostDir string) (Result, error) {
+	if hostDir != "" {
+		if _, err := os.Stat(hostDir + "/."); err != nil {
+			return Result{}, fmt.Errorf("%s is not a directory\nhint: --host takes the place where the node's / is mounted", hostDir)
+		}
+	}
+	var r Result
+	install, installErr := readInstaller(ctx, hostDir)
+	if installErr != nil {
+		r.Next.Unknown = installErr.Error()
+	} else {
+		r.Next = Next{Layout: install.Layout(), Service: install.Service, Evidence: install.Root.String()}
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	switch running, err := kubelet.DetectHost(ctx, hostDir); {
+	case err == nil:
+		r.Layout, r.Running, r.PID, r.Evidence = running.Layout, true, running.PID, running.Evidence
+		if install != nil {
+			r.compareNext(install)
+		}
+	case !errors.Is(err, kubelet.ErrNotRunning):
+		// Some kubelet runs, and the files need not describe it.
+		return r, fmt.Errorf("%w\nhint: run as root on the node, where each socket's owner can be seen, or stop the program that is not the kubelet", err)
+	case install == nil:
+		return r, fmt.Errorf("the kubelet's root is unknown: %w; and %w\nhint: run this on a node; from a container give --host DIR, and from elsewhere --cluster", err, installErr)
+	default:
+		r.Layout, r.Evidence = r.Next.Layout, []string{err.Error(), install.Service + " will start it with " + r.Next.Evidence}
+	}
+	r.Distro, r.DistroEvidence = distro(r.Layout.Root, install, program(hostDir, r.PID))
+	return r, nil
+}
+
+func readInstaller(ctx context.Context, hostDir string) (*installer.Install, error) {
+	var install *installer.Install
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		install, err = installer.Read(hostDir)
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return install, err
+	case <-time.After(patience):
+		return nil, errors.New("the installer's files lie on a mount that does not answer")
+	case <-ctx.Done():
+		return nil, context.Cause(ctx)
+	}
+}
+
+func (r *Result) compareNext(install *installer.Install) {
+	next := &r.Next
+	switch unseen := r.PID == 0 || install.Name == installer.K3s || install.Name == installer.MicroK8s; {
+	case next.Layout.Root != r.Layout.Root:
+		next.Differs = true
+	case unseen && next.Layout.CertDir != r.Layout.CertDir:
+		// The kubelet's own flags cannot be read, so the files know better.
+		r.Layout.CertDir = next.Layout.CertDir
+		r.Evidence = append(r.Evidence, "but the installer's files give "+install.CertDir.String())
+	case next.Layout.CertDir != r.Layout.CertDir:
+		next.Differs, next.Evidence = true, install.CertDir.String()
+	}
+}
+
+// Findings returns a warning if the kubelet's next start will differ from now.
+func (r Result) Findings() []report.Finding {
+	if !r.Next.Differs {
+		return []report.Finding{}
+	}
+	what, now, next := "root", r.Layout.Root, r.Next.Layout.Root
+	effect := "after a restart or reboot it no longer knows the volumes mounted under the old root, and add-ons set up for that root break"
+	if now == next {
+		what, now, next = "certificate directory", r.Layout.CertDir, r.Next.Layout.CertDir
+		effect = "after a restart or reboot it does not find the certificates it has now"
+	}
+	return []report.Finding{{
+		Rule: "next-start", Severity: report.Warning,
+		Message: fmt.Sprintf("the kubelet's %s is %s now, and will be %s at its next start: %s", what, now, next, r.Next.Evidence),
+		Effect:  effect,
+		Mend:    "undo that setting; to change the root safely, use 'reroot move'",
+	}}
+}
+
+func program(hostDir string, pid int) string {
+	name, _ := os.ReadFile(path.Join(cmp.Or(hostDir, "/"), "proc", strconv.Itoa(pid), "comm")) // no name is no sign
+	return strings.TrimSpace(string(name))
+}
+
+// distro names the distribution by the strongest sign of one. Many reuse
+// kubeadm's service, so that counts for less than a root of their own.
+func distro(root string, install *installer.Install, program string) (name, evidence string) {
+	for prefix, name := range map[string]string{"k3s": "k3s", "kubelite": "microk8s", "edgecore": "kubeedge", "microshift": "microshift"} {
+		if strings.HasPrefix(program, prefix) {
+			return name, "the kubelet runs inside " + program
+		}
+	}
+	if install != nil && install.Name != installer.Systemd && install.Name != installer.Kubeadm {
+		return string(install.Name), install.Service + " starts the kubelet"
+	}
+	for _, p := range kubelet.Presets() {
+		if p.Layout.Root == root && root != kubelet.DefaultRoot {
+			return p.Name, "by its root alone"
+		}
+	}
+	if install != nil && install.Name == installer.Kubeadm {
+		return string(install.Name), install.Service + " reads kubeadm-flags.env"
+	}
+	return "", ""
+}
