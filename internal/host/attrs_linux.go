@@ -1,0 +1,85 @@
+package host
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+const permissionBits = 0o7777
+
+// xattrs returns e's extended attributes, among them ACLs and the SELinux label.
+func (e *entry) xattrs() (map[string]string, error) {
+	list, err := sized(func(buf []byte) (int, error) { return unix.Listxattr(e.self(), buf) })
+	if errors.Is(err, unix.ENOTSUP) {
+		return nil, nil
+	} else if err != nil {
+		return nil, pathError("list the attributes of", e.path, err)
+	}
+	attrs := map[string]string{}
+	for name := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == 0 }) {
+		value, err := sized(func(buf []byte) (int, error) { return unix.Getxattr(e.self(), name, buf) })
+		if errors.Is(err, unix.ENODATA) {
+			continue // removed since it was listed
+		} else if err != nil {
+			return nil, pathError("read "+name+" of", e.path, err)
+		}
+		attrs[name] = value
+	}
+	return attrs, nil
+}
+
+// sized calls read with a buffer that is large enough.
+func sized(read func([]byte) (int, error)) (string, error) {
+	buf := make([]byte, 256)
+	n, err := read(buf)
+	if errors.Is(err, unix.ERANGE) {
+		buf = make([]byte, 64<<10) // the kernel's limit
+		n, err = read(buf)
+	}
+	if err != nil {
+		return "", err
+	}
+	return string(buf[:n]), nil
+}
+
+// copyAccess gives dst the owner, extended attributes and mode of src. The
+// owner goes first, because changing it clears set-ID bits and capabilities.
+func copyAccess(src, dst *entry) error {
+	if err := unix.Fchownat(dst.fd, "", int(src.stat.Uid), int(src.stat.Gid), unix.AT_EMPTY_PATH); err != nil {
+		return fmt.Errorf("owner: %w", err)
+	}
+	want, err := src.xattrs()
+	if err != nil {
+		return err
+	}
+	have, err := dst.xattrs()
+	if err != nil {
+		return err
+	}
+	for name := range have {
+		// A new file inherits its directory's default ACL.
+		if _, wanted := want[name]; !wanted && strings.HasPrefix(name, "system.posix_acl_") {
+			if err := unix.Removexattr(dst.self(), name); err != nil {
+				return fmt.Errorf("%s: %w", name, err)
+			}
+		}
+	}
+	// Backwards, so that user.* is written before an ACL takes the right to write away.
+	for _, name := range slices.Backward(slices.Sorted(maps.Keys(want))) {
+		if value, ok := have[name]; ok && value == want[name] {
+			continue
+		}
+		if err := unix.Setxattr(dst.self(), name, []byte(want[name]), 0); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	if src.kind() == unix.S_IFLNK {
+		return nil
+	}
+	return unix.Chmod(dst.self(), src.stat.Mode&permissionBits)
+}

@@ -1,0 +1,156 @@
+package host
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/moby/sys/mountinfo"
+)
+
+// A Mount is one line of a mount table.
+type Mount struct {
+	ID, Parent int
+	// Device is "major:minor". It names a file system, not a mount: binds share it.
+	Device string
+	// Root is the directory of that file system which appears at Point.
+	Root, Point  string
+	Type, Source string
+	// Shared says that mounts made below this one reach its peers, as CSI needs.
+	Shared bool
+}
+
+// A Table is a node's mounts at one instant. Its methods do no I/O, and take
+// paths whose links have been resolved.
+type Table struct {
+	// All includes mounts that later ones cover.
+	All []Mount
+
+	top      Mount
+	children map[attachment]Mount
+}
+
+type attachment struct {
+	parent int
+	point  string
+}
+
+// Mounts reads the node's mount table.
+func (h Host) Mounts() (*Table, error) {
+	file := "/proc/self/mountinfo"
+	if h.Dir != "" {
+		// A container's own table has other paths and other propagation.
+		file = h.Local("/proc/1/mountinfo")
+	}
+	text, err := os.ReadFile(file)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the node's mounts: %w", err)
+	}
+	t, err := ParseMounts(text)
+	return t, pathError("read", file, err)
+}
+
+// ParseMounts reads the text of a mountinfo file.
+func ParseMounts(text []byte) (*Table, error) {
+	infos, err := mountinfo.GetMountsFromReader(bytes.NewReader(text), nil)
+	if err != nil {
+		return nil, err
+	}
+	t := &Table{children: map[attachment]Mount{}}
+	ids := map[int]bool{}
+	for _, i := range infos {
+		ids[i.ID] = true
+		t.All = append(t.All, Mount{
+			ID: i.ID, Parent: i.Parent, Device: fmt.Sprintf("%d:%d", i.Major, i.Minor), Root: i.Root, Point: i.Mountpoint,
+			Type: i.FSType, Source: i.Source, Shared: strings.Contains(i.Optional, "shared:"),
+		})
+	}
+	// In a chroot no mount may be at /, and top stands for the one out of sight.
+	t.top = Mount{ID: -1, Root: "/", Point: "/"}
+	for _, m := range t.All {
+		parent := m.Parent
+		if !ids[parent] || parent == m.ID {
+			parent = t.top.ID
+		}
+		t.children[attachment{parent, m.Point}] = m
+	}
+	return t, nil
+}
+
+// Holding returns the mount in which a lookup of real ends.
+func (t *Table) Holding(real string) Mount {
+	m := t.topmost(t.top, "/")
+	for end := 2; end <= len(real); end++ {
+		if end == len(real) || real[end] == '/' {
+			m = t.topmost(m, real[:end])
+		}
+	}
+	return m
+}
+
+func (t *Table) topmost(m Mount, point string) Mount {
+	// The bound is for a table read while IDs were being reused.
+	for range t.All {
+		over, ok := t.children[attachment{m.ID, point}]
+		if !ok {
+			break
+		}
+		m = over
+	}
+	return m
+}
+
+// At returns the topmost mount at real, if that is a mount point.
+func (t *Table) At(real string) (Mount, bool) {
+	m := t.Holding(real)
+	return m, m.Point == real
+}
+
+// Below returns the mounts strictly below real, covered ones too.
+func (t *Table) Below(real string) []Mount {
+	var below []Mount
+	for _, m := range t.All {
+		if m.Point != real && Within(m.Point, real) {
+			below = append(below, m)
+		}
+	}
+	return below
+}
+
+// A Location is a place in a file system. Paths with equal locations name one
+// directory, whatever binds lead to it.
+type Location struct{ Device, Path string }
+
+// Locate returns the location of real.
+func (t *Table) Locate(real string) Location {
+	m := t.Holding(real)
+	return Location{m.Device, path.Join(m.Root, strings.TrimPrefix(real, m.Point))}
+}
+
+// Names returns every path that shows what real shows, real among them. The
+// first is the original: the one on the widest mount of the file system.
+func (t *Table) Names(real string) []string {
+	at := t.Locate(real)
+	var wider []Mount
+	for _, m := range t.All {
+		if m.Device == at.Device && Within(at.Path, m.Root) {
+			wider = append(wider, m)
+		}
+	}
+	slices.SortStableFunc(wider, func(a, b Mount) int { return cmp.Compare(len(a.Root), len(b.Root)) })
+	var names []string
+	for _, m := range wider {
+		name := path.Join(m.Point, strings.TrimPrefix(at.Path, m.Root))
+		if !slices.Contains(names, name) && t.Locate(name) == at {
+			names = append(names, name)
+		}
+	}
+	if len(names) == 0 {
+		return []string{real}
+	}
+	return names
+}
