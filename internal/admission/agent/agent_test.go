@@ -31,7 +31,6 @@ type fakeNode struct {
 
 func (f *fakeNode) start() {
 	f.ended, f.updates = false, make(chan *corev1.Node, 100)
-	f.updates <- f.node.DeepCopy()
 	a := agent{log: slog.New(slog.DiscardHandler), detect: f.detect, mark: f.mark}
 	go func() {
 		a.run(f.t.Context(), f.updates)
