@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -17,6 +18,7 @@ import (
 type kubeFlags struct {
 	kubeconfig string
 	overrides  clientcmd.ConfigOverrides
+	flags      *pflag.FlagSet
 }
 
 func (k *kubeFlags) register(cmd *cobra.Command) {
@@ -31,6 +33,18 @@ func (k *kubeFlags) register(cmd *cobra.Command) {
 	flags.VisitAll(func(f *pflag.Flag) { f.Hidden = f.Name != clientcmd.FlagContext })
 	flags.StringVar(&k.kubeconfig, "kubeconfig", "", "kubeconfig `file` (default $KUBECONFIG, then ~/.kube/config)")
 	cmd.Flags().AddFlagSet(flags)
+	k.flags = flags
+}
+
+// unused fails if one of the flags was given to a command that will ask no
+// cluster, so that an answer about this machine is not taken for the cluster's.
+func (k *kubeFlags) unused() (err error) {
+	k.flags.VisitAll(func(f *pflag.Flag) {
+		if f.Changed {
+			err = fmt.Errorf("--%s has no use here\nhint: add --cluster to ask a cluster", f.Name)
+		}
+	})
+	return err
 }
 
 func (k *kubeFlags) client() (*cluster.Client, error) {

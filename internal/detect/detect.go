@@ -1,7 +1,7 @@
 // Package detect joins what a node's running kubelet shows with what its
 // installer's files say.
 //
-// Call [Node].
+// Call [Node]. [Describe] and [Summarize] make the reports of 'reroot detect'.
 package detect
 
 import (
@@ -11,10 +11,12 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"runtime"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/reroot-project/reroot/internal/host"
 	"github.com/reroot-project/reroot/internal/installer"
 	"github.com/reroot-project/reroot/internal/report"
 	"github.com/reroot-project/reroot/kubelet"
@@ -53,6 +55,9 @@ const patience = 10 * time.Second
 // whether its kubelet runs or not. If the root is unknown the error says why,
 // and the result holds what else was learned.
 func Node(ctx context.Context, hostDir string) (Result, error) {
+	if runtime.GOOS != "linux" {
+		return Result{}, fmt.Errorf("%w\nhint: 'reroot detect --cluster' works from anywhere", host.ErrNeedsLinux)
+	}
 	if hostDir != "" {
 		if _, err := os.Stat(hostDir + "/."); err != nil {
 			return Result{}, fmt.Errorf("%s is not a directory\nhint: --host takes the place where the node's / is mounted", hostDir)

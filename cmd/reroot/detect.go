@@ -1,0 +1,80 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/reroot-project/reroot/internal/detect"
+	"github.com/reroot-project/reroot/internal/report"
+)
+
+func init() { commands = append(commands, newDetect) }
+
+func newDetect(s streams) *cobra.Command {
+	var (
+		hostDir   string
+		inCluster bool
+		kube      kubeFlags
+	)
+	cmd := &cobra.Command{
+		Use:   "detect",
+		Short: "Show where the kubelet keeps its files, on this node or on all",
+		Long: `Show where the kubelet keeps its files, and how that is known.
+
+On a node, detect reads the kubelet's sockets, then its process, then the
+installer's files, so it works while the kubelet is stopped too. With --cluster
+it asks the API server about every node, and installs nothing.
+
+A root that cannot be established is reported as unknown, never guessed.`,
+		Example: `  reroot detect
+  reroot detect --host /host -o json
+  reroot detect --cluster --context staging
+  ls "$(reroot detect -o path)/plugins_registry"`,
+		Args: cobra.NoArgs,
+	}
+	output := outputFlag(cmd, "text", "json", "path")
+	cmd.Flags().StringVar(&hostDir, "host", "", "`directory` where a container has the node's / mounted")
+	cmd.Flags().BoolVar(&inCluster, "cluster", false, "show every node of the current cluster")
+	cmd.MarkFlagsMutuallyExclusive("host", "cluster")
+	kube.register(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if !inCluster {
+			if err := kube.unused(); err != nil {
+				return err
+			}
+			node, err := detect.Describe(cmd.Context(), hostDir)
+			return writeDetected(s, *output, node, err)
+		}
+		client, err := kube.client()
+		if err != nil {
+			return err
+		}
+		nodes, err := client.Layouts(cmd.Context())
+		if err != nil {
+			return err
+		}
+		all, err := detect.Summarize(nodes)
+		return writeDetected(s, *output, all, err)
+	}
+	return cmd
+}
+
+// writeDetected writes what is known even if the root is not, and then returns unknown.
+func writeDetected(s streams, output string, detected detect.Report, unknown error) error {
+	switch {
+	case output == "json":
+		return errors.Join(report.JSON(s.out, detected), unknown)
+	case output == "text":
+		return errors.Join(detected.WriteText(s.out), unknown)
+	case unknown != nil:
+		return unknown
+	}
+	root, warnings, err := detected.Path()
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(s.out, root)
+	return errors.Join(err, report.Text(s.err, warnings))
+}

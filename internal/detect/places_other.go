@@ -1,0 +1,5 @@
+//go:build !linux
+
+package detect
+
+func places(_, _ string) (atRoot, atDefault place) { return place{}, place{} }

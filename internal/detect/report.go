@@ -1,0 +1,103 @@
+package detect
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/reroot-project/reroot/internal/report"
+	"github.com/reroot-project/reroot/kubelet"
+)
+
+// A Report is the output of 'reroot detect'. It marshals to that command's JSON.
+type Report interface {
+	WriteText(io.Writer) error
+	// Path returns the one root, and what its user should be warned of.
+	Path() (string, []report.Finding, error)
+}
+
+type nodeReport struct {
+	Version int `json:"version"`
+	Result
+	Unknown string `json:"unknown,omitempty"`
+	// Root is what stands at the layout's root, and Default at the default one.
+	Root     place            `json:"rootIs,omitzero"`
+	Default  place            `json:"defaultIs,omitzero"`
+	Findings []report.Finding `json:"findings"`
+}
+
+// A place is what a path really is.
+type place struct {
+	// Kind is a host.PlaceKind, or "unknown".
+	Kind string `json:"kind"`
+	// Source is where a link leads, what a bind shows, or a disk's device.
+	Source string `json:"source,omitempty"`
+	// IsRoot is set when the default root is the kubelet's root by another name.
+	IsRoot   bool   `json:"isRoot,omitempty"`
+	Evidence string `json:"evidence"`
+}
+
+// Describe is [Node] as a report, which is of some use even beside an error.
+func Describe(ctx context.Context, hostDir string) (Report, error) {
+	result, err := Node(ctx, hostDir)
+	r := nodeReport{Version: report.Version, Result: result, Findings: result.Findings()}
+	if err != nil {
+		r.Unknown, _, _ = strings.Cut(err.Error(), "\nhint:")
+	}
+	r.Root, r.Default = places(hostDir, result.Layout.Root)
+	return r, err
+}
+
+func (r nodeReport) Path() (string, []report.Finding, error) { return r.Layout.Root, r.Findings, nil }
+
+func (r nodeReport) WriteText(w io.Writer) error {
+	if r.Unknown != "" {
+		return nil
+	}
+	state := "stopped"
+	if r.Running {
+		state = "running"
+	}
+	rows := [][]string{{"root", r.Layout.Root}, {"device plugins", r.Layout.DevicePluginDir}, {"certificates", r.Layout.CertDir}, {"kubelet", state}}
+	for _, line := range r.Evidence {
+		rows = append(rows, []string{"", "- " + line})
+	}
+	if r.Distro != "" {
+		rows = append(rows, []string{"distribution", r.Distro + " (" + r.DistroEvidence + ")"})
+	} else {
+		rows = append(rows, []string{"distribution", "not recognised"})
+	}
+	switch next := r.Next; {
+	case next.Unknown != "":
+		rows = append(rows, []string{"next start", "unknown: " + next.Unknown})
+	case next.Differs:
+		rows = append(rows, []string{"next start", "differs"})
+	case r.Running:
+		rows = append(rows, []string{"next start", "the same: " + next.Evidence})
+	}
+	if r.Layout.Root != kubelet.DefaultRoot {
+		rows = append(rows, []string{"the root is", r.Root.Evidence})
+	}
+	return writeReport(w, append(rows, []string{kubelet.DefaultRoot, r.Default.Evidence}), r.Findings)
+}
+
+func writeReport(w io.Writer, rows [][]string, findings []report.Finding) error {
+	var b strings.Builder
+	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i := range row {
+			row[i] = report.Printable(row[i])
+		}
+		_, _ = fmt.Fprintln(table, strings.Join(row, "\t")) // a Builder takes all
+	}
+	_ = table.Flush()
+	if len(findings) > 0 {
+		b.WriteByte('\n')
+	}
+	if _, err := io.WriteString(w, b.String()); err != nil {
+		return err
+	}
+	return report.Text(w, findings)
+}
