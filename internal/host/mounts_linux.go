@@ -134,7 +134,14 @@ func (t *Table) Locate(real string) Location {
 // Names returns every path that shows what real shows, real among them. The
 // first is the original: the one on the widest mount of the file system.
 func (t *Table) Names(real string) []string {
-	at := t.Locate(real)
+	if names := t.NamesOf(t.Locate(real)); len(names) > 0 {
+		return names
+	}
+	return []string{real}
+}
+
+// NamesOf is [Table.Names] for a location, which may come from another table.
+func (t *Table) NamesOf(at Location) []string {
 	var wider []Mount
 	for _, m := range t.All {
 		if m.Device == at.Device && Within(at.Path, m.Root) {
@@ -148,9 +155,6 @@ func (t *Table) Names(real string) []string {
 		if !slices.Contains(names, name) && t.Locate(name) == at {
 			names = append(names, name)
 		}
-	}
-	if len(names) == 0 {
-		return []string{real}
 	}
 	return names
 }

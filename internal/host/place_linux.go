@@ -180,3 +180,11 @@ func (v *View) resolveParent(p string) (string, error) {
 	real, err := v.Resolve(dir)
 	return path.Join(real, name), err
 }
+
+// Same reports whether two paths lead to one place, by any links and binds.
+// Paths that cannot be resolved are the same only if they are equal.
+func (v *View) Same(a, b string) bool {
+	realA, errA := v.Resolve(a)
+	realB, errB := v.Resolve(b)
+	return a == b || errA == nil && errB == nil && v.Locate(realA) == v.Locate(realB)
+}

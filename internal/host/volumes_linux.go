@@ -27,7 +27,7 @@ func (h Host) Volumes(root string) ([]Volume, error) {
 // Volumes lists the CSI volumes published or staged under a kubelet root. It enters none.
 func (v *View) Volumes(root string) ([]Volume, error) {
 	var all []Volume
-	pods := v.podNames()
+	pods := v.PodNames()
 	for _, base := range []string{podsDir, stagingDir} {
 		volumes, err := v.volumesIn(root, base, pods)
 		if err != nil {
@@ -138,9 +138,9 @@ func describeVolume(dir *entry, base, rel string) Volume {
 	return vol
 }
 
-// podNames maps UIDs to "namespace/name", from the names of the pods' log
+// PodNames maps UIDs to "namespace/name", from the names of the pods' log
 // directories. Names are a courtesy: without them, pods go by their UIDs.
-func (v *View) podNames() map[string]string {
+func (v *View) PodNames() map[string]string {
 	names := map[string]string{}
 	real, err := v.Resolve("/var/log/pods")
 	if err != nil {
@@ -160,8 +160,10 @@ func hostnameOf(pods *entry, uid string) string {
 	text, _ := pods.readSmall(uid + "/etc-hosts")
 	_, own, _ := strings.Cut(string(text), "ip6-allrouters\n")
 	own, _, _ = strings.Cut(own, "\n")
-	if fields := strings.Fields(own); len(fields) > 1 && !strings.Contains(string(text), "(host network)") {
-		return fields[len(fields)-1]
+	name := own[strings.LastIndexByte(own, '\t')+1:]
+	// The pod can write this file, so only what could be its name is believed.
+	if len(name) > 63 || strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-") != "" || strings.Contains(string(text), "(host network)") {
+		return ""
 	}
-	return ""
+	return name
 }

@@ -1,0 +1,67 @@
+package host
+
+import (
+	"context"
+	"errors"
+	"path"
+
+	"golang.org/x/sys/unix"
+)
+
+// Sockets returns the sockets in and below the directory p on which something
+// listens. It enters no mount. If p is absent there are none.
+func (v *View) Sockets(ctx context.Context, p string) ([]string, error) {
+	dir, err := v.openDir(p)
+	if absent(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	defer dir.close()
+	var live []string
+	var visit func(string, *entry) error
+	visit = func(_ string, e *entry) error {
+		if e.isDir() {
+			return e.each(ctx, true, visit)
+		}
+		if e.listening() {
+			live = append(live, e.path)
+		}
+		return nil
+	}
+	err = visit("", dir)
+	return live, err
+}
+
+// Listening reports whether p leads to a socket on which something listens.
+func (v *View) Listening(p string) bool {
+	real, err := v.Resolve(p)
+	if err != nil {
+		return false
+	}
+	fd, err := unix.Open(v.Local(real), handleFlags, 0)
+	if err != nil {
+		return false
+	}
+	e, err := newEntry(fd, path.Clean(p))
+	if err != nil {
+		return false
+	}
+	defer e.close()
+	return e.listening()
+}
+
+// listening connects and sends nothing. A socket's file outlives its owner, and
+// the kernel lists a listener only in its own network namespace.
+func (e *entry) listening() bool {
+	if e.kind() != unix.S_IFSOCK {
+		return false
+	}
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(fd) //nolint:errcheck // nothing was sent
+	err = unix.Connect(fd, &unix.SockaddrUnix{Name: e.self()})
+	return err == nil || errors.Is(err, unix.EAGAIN)
+}
