@@ -1,0 +1,62 @@
+package main
+
+import (
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/reroot-project/reroot/internal/nodecheck"
+	"github.com/reroot-project/reroot/internal/report"
+)
+
+func init() { commands = append(commands, newDoctor) }
+
+func newDoctor(s streams) *cobra.Command {
+	var node nodecheck.Options
+	cmd := &cobra.Command{
+		Use:   "doctor",
+		Short: "Find what is broken now on this node or in the cluster, stranded data first",
+		Long: `Find what is broken now, and say what to do about it.
+
+On a node, run it as root; it needs no API access and changes nothing. It looks
+first for stranded data: files that a pod wrote to the node's own disk because
+its CSI volume was not really mounted. Then it checks the plugins' sockets, what
+each driver sees, aliases of the kubelet's root, and the mounts under it.
+
+With --cluster it checks every pod against its own node's layout. Add --image to
+run the node's checks on every node too. --probe writes through a new volume
+and reads it back from another pod.`,
+		Example: `  sudo reroot doctor
+  reroot doctor --host /host -o json
+  reroot doctor --cluster
+  reroot doctor --cluster --image registry.example/reroot:1 --probe standard`,
+		Args: cobra.NoArgs,
+	}
+	output := outputFlag(cmd, "text", "json")
+	cmd.Flags().StringVar(&node.HostDir, "host", "", "`directory` where a container has the node's / mounted")
+	nodeRootFlag(cmd, &node.Root)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		r, err := nodecheck.Examine(cmd.Context(), node)
+		if err == nil {
+			err = writeResult(s, *output, r)
+		}
+		if err == nil && r.Broken() {
+			return errBroken
+		}
+		return err
+	}
+	return cmd
+}
+
+// nodeRootFlag adds --root to a command that detects the root by itself.
+func nodeRootFlag(cmd *cobra.Command, root *string) {
+	cmd.Flags().StringVar(root, "root", "", "the kubelet's root `directory`, if it cannot be detected")
+}
+
+// writeResult writes a command's result in the format that -o chose.
+func writeResult(s streams, output string, result interface{ Text(io.Writer) error }) error {
+	if output == "json" {
+		return report.JSON(s.out, result)
+	}
+	return result.Text(s.out)
+}

@@ -1,0 +1,60 @@
+package main
+
+import (
+	"errors"
+	"path/filepath"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/reroot-project/reroot/internal/nodecheck"
+	"github.com/reroot-project/reroot/internal/report"
+)
+
+func init() { commands = append(commands, newRescue) }
+
+func newRescue(s streams) *cobra.Command {
+	var (
+		node nodecheck.Options
+		to   string
+	)
+	cmd := &cobra.Command{
+		Use:   "rescue --to DIR",
+		Short: "Copy stranded data off this node's volume directories",
+		Long: `Copy the stranded data that 'reroot doctor' reports, hidden files too, to DIR.
+
+Run it as root on the node. It checks for space first, keeps owners, modes,
+times, links, holes and extended attributes, and reads the copy back to verify
+it. It never changes or deletes the original, and never overwrites a copy.`,
+		Example: "  sudo reroot rescue --to /srv/rescued",
+		Args:    cobra.NoArgs,
+	}
+	output := outputFlag(cmd, "text", "json")
+	cmd.Flags().StringVar(&to, "to", "", "the `directory` to copy into; it is made if need be")
+	nodeRootFlag(cmd, &node.Root)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if to == "" {
+			return errors.New("rescue needs a place for the copies\nhint: give --to DIR, on a disk with room for them")
+		}
+		dir, err := filepath.Abs(to)
+		if err != nil {
+			return err
+		}
+		ctx, stop := interruptible(cmd)
+		defer stop()
+		r, err := nodecheck.Rescue(ctx, node, dir, s.err)
+		if err == nil {
+			err = writeResult(s, *output, r)
+		}
+		switch {
+		case err != nil:
+			return err
+		case slices.ContainsFunc(r.Findings, func(f report.Finding) bool { return f.Rule == nodecheck.RuleRescueFailed }):
+			return errReported
+		case report.Broken(r.Findings):
+			return errBroken
+		}
+		return nil
+	}
+	return cmd
+}
