@@ -13,7 +13,7 @@ import (
 
 // underRoots returns a test of whether a mount point is in some kubelet root, or holds one.
 func (n *node) underRoots() func(point string) bool {
-	roots := slices.Clone(n.names)
+	roots := slices.Concat(n.names, n.rootNames())
 	for _, name := range n.names {
 		if real, err := n.Resolve(name); err == nil && real != name {
 			roots = append(roots, real)
@@ -62,10 +62,17 @@ func (n *node) multiplyingMounts() []report.Finding {
 		Mend: "1. find the pod that mounts this path inside a Bidirectional mount, and drop the inner mount; restarting it adds more\n" +
 			"2. drain and reboot the node, which clears the copies",
 	}
-	if len(copies) > 1 {
-		f.Message += fmt.Sprintf(", and %s repeatedly too", report.Count(len(copies)-1, "other path"))
+	// The copies of a leak are spread over its source and its targets.
+	total, leaked := 0, 0
+	for s, count := range copies {
+		if total += count; s.device == worst.device && s.root == worst.root {
+			leaked += count
+		}
 	}
-	if copies[worst] >= certain {
+	if len(copies) > 1 {
+		f.Message += fmt.Sprintf("; %d paths have %d such mounts in all", len(copies), total)
+	}
+	if leaked >= certain {
 		f.Severity = report.Error
 	}
 	return []report.Finding{f}
@@ -85,6 +92,8 @@ func (n *node) leftMounts() []report.Finding {
 		why := "which no kubelet uses"
 		switch own := n.unknown == nil && samePods(root, n.root()); {
 		case n.detected.Running && (own || n.unknown != nil):
+			continue
+		case n.onDeadMount(root):
 			continue
 		case own && len(n.pods) > 0:
 			continue // the kubelet is stopped for a while, and its pods run on

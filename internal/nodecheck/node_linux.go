@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path"
 	"regexp"
 	"slices"
@@ -50,6 +51,7 @@ func Examine(ctx context.Context, o Options) (Report, error) {
 		if others, r.Checked.Plugins, err = n.sockets(ctx); err != nil {
 			return Report{}, withHint(err)
 		}
+		r.Aliases = n.servedAtDefault()
 		others = slices.Concat(others, n.endpoints(), n.driverViews(), n.aliases(), n.unsharedRoot())
 	}
 	for _, f := range slices.Concat(s.gaps, others, n.multiplyingMounts(), n.leftMounts(), n.deadMounts(), n.detected.Findings()) {
@@ -107,16 +109,24 @@ func open(ctx context.Context, o Options) (*node, error) {
 	if real, err := n.Resolve(n.root()); err == nil {
 		n.names = append(n.names, n.Names(real)...)
 	}
-	n.names = distinct(slices.Concat([]string{n.root(), given.Root}, n.names), func(a, b string) bool { return a == b })
-	n.names = slices.DeleteFunc(n.names, func(name string) bool { return name == "" })
+	// A name on a dead mount is covered by that mount's finding, unless it is the root.
+	n.names = slices.DeleteFunc(distinct(slices.Concat([]string{n.root(), given.Root}, n.names), equal), func(name string) bool {
+		return name == "" || name != n.root() && n.onDeadMount(name)
+	})
 	return n, nil
 }
 
 func (n *node) detect(ctx context.Context, given kubelet.Layout) {
-	for _, name := range append(n.names, given.Root) {
-		// Detection would enter it, and never come back.
-		if _, err := n.Resolve(name); errors.Is(err, host.ErrHung) {
+	// Detection enters the default root and any that a socket claims, and would never leave a hung one.
+	sockets, _ := os.ReadFile(n.Local("/proc/1/net/unix"))
+	entered := []string{kubelet.DefaultRoot, given.Root}
+	for _, claim := range regexp.MustCompile(`(?m) (/.*)/pod-resources/\d+$`).FindAllSubmatch(sockets, -1) {
+		entered = append(entered, string(claim[1]))
+	}
+	for _, root := range entered {
+		if _, err := n.Resolve(root); errors.Is(err, host.ErrHung) {
 			n.unknown = fmt.Errorf("the kubelet's root is unknown: %w", err)
+			n.detected.Running = len(entered) > 2
 			return
 		}
 	}
@@ -160,7 +170,7 @@ func (n *node) rootNames() []string {
 			}
 		}
 	}
-	return distinct(names, func(a, b string) bool { return a == b })
+	return distinct(names, equal)
 }
 
 // each returns one name for every distinct directory that is called entry in some root.
@@ -177,4 +187,11 @@ func distinct(all []string, same func(a, b string) bool) []string {
 		}
 	}
 	return kept
+}
+
+func equal(a, b string) bool { return a == b }
+
+func (n *node) onDeadMount(name string) bool {
+	_, err := n.Resolve(name)
+	return slices.ContainsFunc(n.dead, func(m host.DeadMount) bool { return errors.Is(err, m.Err) })
 }

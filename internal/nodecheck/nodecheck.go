@@ -35,6 +35,9 @@ type Report struct {
 	Root    string `json:"root,omitempty"`
 	Distro  string `json:"distro,omitempty"`
 	Running bool   `json:"running"`
+	// Aliases are those of the default root and its socket directories that lead
+	// to the kubelet's, though it calls them otherwise.
+	Aliases []string `json:"aliases,omitempty"`
 	Checked struct {
 		Volumes int `json:"volumes"`
 		Plugins int `json:"plugins"`

@@ -166,3 +166,14 @@ func (n *node) aliases() []report.Finding {
 			fmt.Sprintf("or have the kubelet use the first name: reroot move --root %s --data %s", kubelet.DefaultRoot, host.ShellWord(n.root())),
 	}}
 }
+
+// servedAtDefault returns the stock paths that work here only through a link or bind.
+func (n *node) servedAtDefault() []string {
+	var served []string
+	for _, entry := range []string{"", "pod-resources", "device-plugins"} {
+		if stock, own := path.Join(kubelet.DefaultRoot, entry), n.detected.Layout.Path(entry); stock != own && n.Same(stock, own) {
+			served = append(served, stock)
+		}
+	}
+	return served
+}
