@@ -90,6 +90,14 @@ func (n *Node) Index(step string) int {
 	return -1
 }
 
+// Step returns the step of a path that leads to Values[i].
+func (n *Node) Step(i int) string {
+	if n.Kind == Map {
+		return n.Keys[i]
+	}
+	return strconv.Itoa(i)
+}
+
 // Nearest returns the node at path or, if that is absent, its closest ancestor.
 func (n *Node) Nearest(path Path) *Node {
 	for _, step := range path {
@@ -161,3 +169,8 @@ func (p Path) String() string {
 
 // MarshalText writes p as a JSON Pointer.
 func (p Path) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
+
+// Within reports whether p is parent, or leads below it.
+func (p Path) Within(parent Path) bool {
+	return len(p) >= len(parent) && slices.Equal(p[:len(parent)], parent)
+}

@@ -5,11 +5,26 @@
 package rules
 
 import (
+	"fmt"
+
 	"github.com/reroot-project/reroot/internal/object"
 	"github.com/reroot-project/reroot/internal/report"
 )
 
-// A Finding is a broken contract (an error) or a guess (a warning).
+// The rules that findings name. docs/rules.md describes each.
+const (
+	ruleRegistry        = "registry"
+	ruleEndpoint        = "endpoint"
+	ruleSamePath        = "same-path"
+	ruleHostPath        = "host-path"
+	ruleContainerPath   = "container-path"
+	ruleNestedMount     = "nested-mount"
+	ruleSocketLength    = "socket-length"
+	ruleOperatorSetting = "operator-setting"
+)
+
+// A Finding is a broken contract (an error), a guess (a warning), or an edit
+// that only goes along with others (a note).
 type Finding struct {
 	// Finding has no file or position: Path gives the place.
 	report.Finding
@@ -17,6 +32,33 @@ type Finding struct {
 	Path object.Path
 	// Edits mend it. An error with none cannot be mended.
 	Edits []object.Op
+
+	// manual marks an error that no edit could mend.
+	manual bool
+}
+
+func findingf(severity report.Severity, rule string, at object.Path, format string, args ...any) Finding {
+	return Finding{Finding: report.Finding{Rule: rule, Severity: severity, Message: fmt.Sprintf(format, args...)}, Path: at}
+}
+
+func (f Finding) causes(effect string) Finding {
+	f.Effect = effect
+	return f
+}
+
+// byHand gives advice for what reroot will not edit.
+func (f Finding) byHand(format string, args ...any) Finding {
+	f.Mend, f.manual = fmt.Sprintf(format, args...), true
+	return f
+}
+
+// under returns f for the object that holds, at this path, the one it was about.
+func (f Finding) under(at object.Path) Finding {
+	f.Path = at.Key(f.Path...)
+	for i, op := range f.Edits {
+		f.Edits[i].Path = at.Key(op.Path...)
+	}
+	return f
 }
 
 // A Result is the engine's verdict on one object.

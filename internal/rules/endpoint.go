@@ -1,0 +1,152 @@
+package rules
+
+import (
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/reroot-project/reroot/internal/object"
+	"github.com/reroot-project/reroot/internal/report"
+)
+
+// An endpoint is what a CSI registrar tells the kubelet, and what it knows.
+type endpoint struct {
+	flag flagValue
+	// advertised is the clean host path that the kubelet is told to dial, or ""
+	// if the manifest does not show it.
+	advertised string
+	// address is the driver's socket in the registrar's container.
+	address string
+}
+
+// defaultCSIAddress is where node-driver-registrar looks for the driver.
+const defaultCSIAddress = "/run/csi/socket"
+
+func (c *container) readEndpoint() *endpoint {
+	flag := c.flag("kubelet-registration-path")
+	if flag.text == nil {
+		return nil
+	}
+	e := &endpoint{flag: flag, advertised: c.socketPath(flag), address: defaultCSIAddress}
+	if address := c.flag("csi-address"); address.text != nil {
+		e.address = c.socketPath(address)
+	}
+	return e
+}
+
+// socketPath returns the clean path in a flag's value, which a script may take
+// from a variable, or "" if its start is unknown.
+func (c *container) socketPath(f flagValue) string {
+	s := f.String()
+	if !strings.Contains(s, "$(") {
+		s = os.Expand(s, func(name string) string {
+			if value, ok := c.env.lookup(name); ok {
+				return value
+			}
+			return "${" + name + "}"
+		})
+	}
+	if s = strings.TrimPrefix(s, "unix:"); !path.IsAbs(s) {
+		return ""
+	}
+	return path.Clean(s)
+}
+
+// at is where the advertised path is written.
+func (e *endpoint) at() object.Path { return e.flag.text.source().at }
+
+// listening returns the host path of the driver's socket, if the manifest shows it.
+func (c *container) listening() string { return c.hostPath(c.endpoint.address) }
+
+// registrars returns the containers that register a CSI driver.
+func (p *pod) registrars() []*container {
+	return slices.DeleteFunc(slices.Clone(p.containers), func(c *container) bool { return c.endpoint == nil })
+}
+
+// misdirected returns where the driver's socket is on the host, if that is
+// known and is not the path that the registrar advertises.
+func (p *pod) misdirected(c *container) (socket string, wrong bool) {
+	advertised, listening := c.endpoint.advertised, c.listening()
+	pl := p.bases.locate(advertised)
+	if advertised == "" || !pl.ok && !p.bases.locate(listening).ok {
+		return "", false
+	}
+	if listening != "" && listening != advertised && pl == p.bases.locate(listening) {
+		return listening, true
+	}
+	// The driver may reach the same socket through a mount of its own.
+	for _, other := range p.containers {
+		for _, m := range other.mentions() {
+			if host := other.hostPath(m.path); pl.ok && m.entry == pl.entry && host != "" && host != advertised {
+				return host, true
+			}
+		}
+	}
+	// Another container, or a variable that is filled in later, may explain a
+	// different name, provided that some mount can hold the socket at all.
+	fixed, _, _ := strings.Cut(advertised, "$")
+	reachable := slices.ContainsFunc(p.mounts(), func(m *mount) bool {
+		return m.place.ok && (within(advertised, m.host) || fixed != advertised && strings.HasPrefix(m.host, fixed))
+	})
+	switch {
+	case listening == advertised || reachable:
+		return "", false
+	case listening == "":
+		return p.Layout.Path(pl.entry), pl.ok && advertised != p.Layout.Path(pl.entry)
+	}
+	return listening, true
+}
+
+// holdsEndpoint reports whether m is where an advertised socket is rightly
+// found, which need not be under the root.
+func (p *pod) holdsEndpoint(m *mount) bool {
+	if !p.csi {
+		return m.place.in(entryPlugins) && slices.ContainsFunc(m.volume.mounts, func(other *mount) bool {
+			return p.advertises(other) && other.path == other.host && other.host == m.host
+		})
+	}
+	if m.place.covers(entryStaging) || m.place.in(entryRegistry) || !m.place.ok || m.volume.mustExist {
+		return false
+	}
+	return slices.ContainsFunc(p.registrars(), func(c *container) bool {
+		_, wrong := p.misdirected(c)
+		return !wrong && (within(c.endpoint.advertised, m.host) || c.endpoint.advertised != "" && within(m.host, path.Dir(c.endpoint.advertised)))
+	})
+}
+
+// namesEndpoint reports whether a mention is of a directory that rightly holds
+// an advertised socket.
+func (p *pod) namesEndpoint(n mention) bool {
+	return slices.ContainsFunc(p.mounts(), func(m *mount) bool { return m.place.ok && within(n.path, m.host) && p.holdsEndpoint(m) })
+}
+
+// endpoints checks that what a plugin advertises is the socket that it listens on.
+func (p *pod) endpoints() []Finding {
+	const effect = "the kubelet dials an empty place, and the plugin never registers"
+	var found []Finding
+	for _, c := range p.registrars() {
+		if socket, wrong := p.misdirected(c); wrong {
+			found = append(found, findingf(report.Error, ruleEndpoint, c.endpoint.at(),
+				"container %q advertises %s, but on the host the driver's socket is %s", c.name, c.endpoint.advertised, socket).causes(effect))
+		}
+	}
+	for _, m := range p.mounts() {
+		switch {
+		case p.advertises(m) && m.path != m.host:
+			at := m.pathAt()
+			if m.path == p.pathGoal(m) {
+				at = m.hostAt()
+			}
+			found = append(found, findingf(report.Error, ruleEndpoint, at,
+				"container %q advertises a socket in %s, but on the host that directory is %s", m.container.name, m.path, m.host).causes(effect))
+		case p.advertises(m) && m.volume.mustExist && m.host != p.Layout.Path(m.place.entry):
+			found = append(found, findingf(report.Error, ruleEndpoint, m.volume.at.Key("hostPath", "type"),
+				"volume %q must exist at %s, which this kubelet does not make", m.volume.name, m.host).causes("the pod does not start"))
+		case p.fallsBack(m) && m.path != p.Layout.Path(m.place.entry):
+			found = append(found, findingf(report.Error, ruleEndpoint, m.pathAt(),
+				"container %q finds a registry at %s and advertises a socket there, but the host's is %s", m.container.name, m.path, p.Layout.PluginRegistry()).causes(effect))
+		}
+	}
+	return found
+}

@@ -1,0 +1,102 @@
+package rules
+
+import (
+	"bytes"
+	"maps"
+	"slices"
+
+	"github.com/reroot-project/reroot/internal/catalog"
+	"github.com/reroot-project/reroot/internal/object"
+)
+
+// Facts are what some objects of an input say about others. The zero value
+// knows nothing.
+type Facts struct {
+	// drivers are the names of CSIDriver objects, and socketDirs the
+	// directories that registrars advertise.
+	drivers    []string
+	socketDirs map[string]bool
+	// roots are those that a pod's registry volume shows.
+	roots []string
+	// moves are the kubelet paths that pods mount, before and after mending.
+	moves []move
+	// releases are the versions that operators' images show, by add-on.
+	releases map[string]catalog.Release
+}
+
+type move struct{ from, to string }
+
+// Informative returns a quick test of whether a document's text may hold facts,
+// so that the others need not be parsed twice.
+func Informative(t Target) func(text []byte) bool {
+	words := []string{"CSIDriver", "hostPath"}
+	for _, addon := range newEngine(t).Catalog.Versioned() {
+		if addon.VersionFrom.Image != "" {
+			words = append(words, addon.VersionFrom.Image)
+		}
+	}
+	return func(text []byte) bool {
+		return !bytes.Contains(text, []byte("\nkind: CustomResourceDefinition")) &&
+			slices.ContainsFunc(words, func(word string) bool { return bytes.Contains(text, []byte(word)) })
+	}
+}
+
+// Learn returns the facts in an object, or in every object of a List.
+func Learn(doc *object.Node, t Target) *Facts {
+	facts := &Facts{socketDirs: map[string]bool{}, releases: map[string]catalog.Release{}}
+	e := newEngine(t)
+	eachObject(doc, nil, func(obj *object.Node, _ object.Path) {
+		if obj.Str("kind") == "CSIDriver" {
+			facts.drivers = append(facts.drivers, obj.Str("metadata", "name"))
+		}
+		for _, at := range podSpecs(obj) {
+			if p := e.readPod(obj.Get(at...)); !p.forWindows() {
+				facts.learnPod(p)
+			}
+		}
+	})
+	return facts
+}
+
+func (f *Facts) learnPod(p *pod) {
+	for _, host := range p.hostPaths() {
+		if root, ok := rootShownBy(host); ok {
+			f.roots = append(f.roots, root)
+		}
+	}
+	for _, v := range p.volumes {
+		if v.place.ok {
+			f.moves = append(f.moves, move{v.host, p.volumeGoal(v)})
+		}
+	}
+	for _, c := range p.registrars() {
+		f.socketDirs[c.endpoint.socketDir()] = true
+	}
+	for _, addon := range p.Catalog.Versioned() {
+		for _, c := range p.containers {
+			image := c.node.Str("image")
+			if r := catalog.ReleaseOf(image); catalog.ImageIs(image, addon.VersionFrom.Image) && r != catalog.Newest() {
+				f.releases[addon.Name] = r
+			}
+		}
+	}
+}
+
+// Add makes f hold the facts of more too.
+func (f *Facts) Add(more *Facts) {
+	if f.socketDirs == nil {
+		f.socketDirs, f.releases = map[string]bool{}, map[string]catalog.Release{}
+	}
+	f.drivers, f.roots, f.moves = union(f.drivers, more.drivers), union(f.roots, more.roots), union(f.moves, more.moves)
+	maps.Copy(f.socketDirs, more.socketDirs)
+	maps.Copy(f.releases, more.releases)
+}
+
+func union[T comparable](have, more []T) []T {
+	for _, item := range more {
+		if !slices.Contains(have, item) {
+			have = append(have, item)
+		}
+	}
+	return have
+}

@@ -1,0 +1,159 @@
+package rules
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/reroot-project/reroot/internal/object"
+	"github.com/reroot-project/reroot/internal/report"
+	"github.com/reroot-project/reroot/kubelet"
+)
+
+// guesses returns a warning for each thing that the manifest cannot settle.
+func (p *pod) guesses() []Finding {
+	var found []Finding
+	for _, v := range p.volumes {
+		if v.place.isRoot() && p.Layout.Root != kubelet.DefaultRoot && !p.spare(v) && p.useOfRoot(v).guessed {
+			found = append(found, findingf(report.Warning, ruleHostPath, v.hostAt(),
+				"volume %q is the whole kubelet root, and nothing says which part is read", v.name).
+				causes("pods and pod-resources are under "+p.Layout.Root+", but device-plugins and config.yaml are not: one mount cannot show both").
+				byHand("mount only the directories that are needed, or list them in a catalog file"))
+		}
+	}
+	for _, c := range p.containers {
+		for _, m := range c.mounts {
+			found = append(found, p.mountGuess(m)...)
+		}
+		found = append(found, p.unseenValues(c)...)
+		for _, t := range c.texts {
+			if root := p.strayRoot(p.unexplained(c, t), t.value); root != "" && t.at != nil {
+				found = append(found, findingf(report.Warning, ruleContainerPath, t.at,
+					"%s of container %q holds %s in a pattern or a longer path, which is left as it is", t.describe(), c.name, root).
+					causes("it may no longer match this node's paths").byHand("if it means the kubelet's root, make it match %s", p.Layout.Root))
+			}
+		}
+	}
+	return found
+}
+
+func (p *pod) mountGuess(m *mount) []Finding {
+	c, parent := m.container, m.parent()
+	warn := func(f Finding) []Finding { return []Finding{f} }
+	switch {
+	case m.place.ok && parent != nil && p.holdsRoot(parent) && parent.takesNoNested() &&
+		p.bases.locate(parent.resolve(m.path)).ok && parent.resolve(m.path) != m.host:
+		return warn(nestedIn(report.Warning, m, parent))
+	case p.csi && !m.place.in(entryDevicePlugins), !m.inPlace(), m.named(), p.spare(m.volume), p.fallsBack(m), p.readAtCompiledPath(m):
+		return nil
+	case p.sharesMounts(m):
+		if m.path == m.host {
+			return nil
+		}
+		return warn(findingf(report.Warning, ruleSamePath, m.pathAt(), "container %q shares its mounts in %s, which on the host is %s", c.name, m.path, m.host).
+			causes("if it is handed the kubelet's paths, it does not find them").byHand("mount it at %s", m.host))
+	case m.path != onDefaultNode(m.place.entry):
+		return warn(findingf(report.Warning, ruleContainerPath, m.pathAt(),
+			"container %q has a mount at %s that none of its arguments or variables names, as after a text replace", c.name, m.path).
+			causes("a program with " + onDefaultNode(m.place.entry) + " compiled in finds nothing there").
+			byHand("give the program this path, or run fix on the manifest as it was published"))
+	case m.place.in(entryRegistry) && m.path != m.host && !p.mountsEntry(entryPlugins):
+		return warn(findingf(report.Warning, ruleEndpoint, m.pathAt(), "the manifest does not show what container %q advertises to the kubelet", c.name).
+			causes("if it is a path in "+m.path+", the plugin never registers").byHand("give the program %s, if it has a setting for it", m.host))
+	}
+	return nil
+}
+
+// unseenValues warns of paths that reach a container from outside the manifest.
+func (p *pod) unseenValues(c *container) []Finding {
+	if p.Layout.Root == kubelet.DefaultRoot {
+		return nil
+	}
+	var found []Finding
+	unseen := func(rule string, at object.Path, what, want string) {
+		found = append(found, findingf(report.Warning, rule, at, "%s of container %q comes from outside the manifest", what, c.name).
+			causes("it may still name another root").byHand("see that it is %s", want))
+	}
+	if c.endpoint != nil && c.endpoint.advertised == "" {
+		unseen(ruleEndpoint, c.endpoint.flag.text.at, "the registration path", "the host path of the driver's socket")
+	}
+	for _, s := range c.known.Settings {
+		if s.Env != "" && c.env[s.Env] == nil && c.hasEnv(s.Env) {
+			unseen(ruleContainerPath, c.at.Key("env"), "variable "+s.Env, p.Layout.Path(s.Entry))
+		}
+	}
+	fromConfigMap := slices.ContainsFunc(c.node.Items("envFrom"), func(n *object.Node) bool { return n.Get("configMapRef") != nil })
+	if fromConfigMap && (c.endpoint != nil || slices.ContainsFunc(c.mounts, func(m *mount) bool { return m.inPlace() && m.path != onDefaultNode(m.place.entry) })) {
+		unseen(ruleContainerPath, c.at.Key("envFrom"), "part of the environment", "free of paths under any root but "+p.Layout.Root)
+	}
+	return found
+}
+
+// unexplained returns a text without its mentions, and without the paths that
+// lie in a mount with a name of its own.
+func (p *pod) unexplained(c *container, t *text) string {
+	var b strings.Builder
+	done := 0
+	for _, m := range t.mentions {
+		b.WriteString(t.value[done:m.start] + " ")
+		done = m.end
+	}
+	rest := b.String() + t.value[done:]
+	for _, m := range c.mounts {
+		if !m.inPlace() && !p.holdsRoot(m) && m.path != "/" {
+			rest = strings.ReplaceAll(rest, m.path, " ")
+		}
+	}
+	return rest
+}
+
+// strayRoot returns a root that s holds, even without its first slash, where
+// this node keeps nothing of that name. A whole text that also names the right
+// root is taken to allow for both.
+func (e *engine) strayRoot(s, whole string) string {
+	for _, b := range e.bases {
+		name := b.dir[1:]
+		if b.entry != "" || b.hearsay || !strings.Contains(s, name) {
+			continue
+		}
+		parts := strings.Split(s, name)
+		for i, after := range parts[1:] {
+			if before := parts[i]; before != "" && isNameByte(before[len(before)-1]) || after != "" && isNameByte(after[0]) {
+				continue
+			}
+			entry := strings.TrimPrefix(clean(after[:pathLength(after)]), "/")
+			right := strings.TrimSuffix(b.dir+"/"+entry, "/") == e.Layout.Path(entry)
+			if !right && (b.dir == e.Layout.Root || !e.namesRootBeside(whole, name)) {
+				return b.dir
+			}
+		}
+		s = strings.Join(parts, " ") // so that a shorter root is not found inside this one
+	}
+	return ""
+}
+
+func (e *engine) namesRootBeside(s, other string) bool {
+	if len(other) > len(e.Layout.Root) {
+		s = strings.ReplaceAll(s, other, " ")
+	}
+	return strings.Contains(s, e.Layout.Root[1:])
+}
+
+// strayPaths warns of kubelet paths in the parts of an object that no rule has
+// judged, such as a ConfigMap's data or an unknown operator's fields.
+func (e *engine) strayPaths(obj *object.Node, judged []object.Path) []Finding {
+	var found []Finding
+	walk(obj, func(n *object.Node, at object.Path) bool {
+		if slices.ContainsFunc(judged, at.Within) {
+			return false
+		}
+		if n.Kind == object.String && strings.Contains(n.Text, "/") {
+			if root := e.strayRoot(n.Text, n.Text); root != "" {
+				found = append(found, findingf(report.Warning, ruleContainerPath, slices.Clone(at),
+					"%s holds %s, and no rule knows how it is used, so it is left as it is", strings.Join(at, "."), root).
+					causes("whatever reads it may look under the wrong root").byHand("if it is a path on the host, change it for %s", e.Layout.Root))
+			}
+		}
+		return true
+	})
+	return found
+}

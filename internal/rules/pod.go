@@ -1,0 +1,223 @@
+package rules
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/reroot-project/reroot/internal/catalog"
+	"github.com/reroot-project/reroot/internal/object"
+)
+
+// A pod is a pod spec, read for one layout. Paths in it start at the spec.
+type pod struct {
+	*engine
+	spec *object.Node
+	// bases adds the root that the pod's own volumes show to the engine's.
+	bases      bases
+	volumes    []*volume
+	containers []*container
+	// csi is set for a CSI node plugin.
+	csi bool
+	// movedSocket is set while mending, once a CSI driver's socket has moved.
+	movedSocket bool
+}
+
+type volume struct {
+	name string
+	at   object.Path
+	// host is the clean hostPath, or "" for any other kind of volume.
+	host   string
+	place  place
+	mounts []*mount
+	// mustExist is set if the hostPath's type keeps the runtime from making it.
+	mustExist bool
+}
+
+func (v *volume) hostAt() object.Path { return v.at.Key("hostPath", "path") }
+
+type container struct {
+	name   string
+	at     object.Path
+	node   *object.Node
+	known  catalog.Container
+	mounts []*mount
+	texts  []*text
+	env    environment
+	// endpoint is what a CSI registrar advertises, and nil in other containers.
+	endpoint *endpoint
+}
+
+// A mount is one part of a container's view.
+type mount struct {
+	container *container
+	volume    *volume
+	at        object.Path
+	// path is the clean mountPath, and inside what it would mean on a host.
+	path   string
+	inside place
+	// host is the hostPath with the subPath, and place what it means.
+	host  string
+	place place
+	// subKey is "subPath" or "subPathExpr", if the mount has one.
+	subKey, sub string
+
+	propagation string
+	readOnly    bool
+}
+
+func (m *mount) pathAt() object.Path { return m.at.Key("mountPath") }
+
+// hostAt is the field that decides the mount's host side.
+func (m *mount) hostAt() object.Path {
+	if m.sub != "" && !m.volume.place.ok {
+		return m.at.Key(m.subKey)
+	}
+	return m.volume.hostAt()
+}
+
+// inPlace reports whether both sides name the same entry, under any roots.
+func (m *mount) inPlace() bool { return m.place.ok && m.place == m.inside }
+
+func (m *mount) bidirectional() bool { return m.propagation == "Bidirectional" }
+
+// takesNoNested reports whether a mount below m would leak to the host, or
+// could not be given a mount point.
+func (m *mount) takesNoNested() bool { return m.bidirectional() || m.readOnly }
+
+// resolve returns the host path behind a container path that m covers, or "".
+func (m *mount) resolve(p string) string {
+	if m == nil || m.host == "" {
+		return ""
+	}
+	rest, _ := below(p, m.path)
+	return path.Join(m.host, rest)
+}
+
+// covering returns the mount that a container path lies in: the longest.
+func (c *container) covering(p string) *mount {
+	var found *mount
+	for _, m := range c.mounts {
+		if within(p, m.path) && (found == nil || len(m.path) > len(found.path)) {
+			found = m
+		}
+	}
+	return found
+}
+
+// hostPath is the container's view: the host path behind p, or "".
+func (c *container) hostPath(p string) string { return c.covering(p).resolve(p) }
+
+// parent returns the mount that m lies in.
+func (m *mount) parent() *mount {
+	if m.path == "/" {
+		return nil
+	}
+	return m.container.covering(path.Dir(m.path))
+}
+
+// mountsEntry reports whether c mounts this entry or something below it.
+func (c *container) mountsEntry(entry string) bool {
+	return slices.ContainsFunc(c.mounts, func(m *mount) bool { return m.place.in(entry) })
+}
+
+func (p *pod) mountsEntry(entry string) bool {
+	return slices.ContainsFunc(p.containers, func(c *container) bool { return c.mountsEntry(entry) })
+}
+
+// mounts returns the mounts of all containers.
+func (p *pod) mounts() []*mount {
+	var all []*mount
+	for _, c := range p.containers {
+		all = append(all, c.mounts...)
+	}
+	return all
+}
+
+// holdsRoot reports whether m is a parent mount, such as / or /var/lib.
+func (p *pod) holdsRoot(m *mount) bool {
+	return m.host != "" && !m.place.ok && slices.ContainsFunc(p.bases, func(b base) bool { return within(b.dir, m.host) })
+}
+
+func (e *engine) readPod(spec *object.Node) *pod {
+	p := &pod{engine: e, spec: spec, bases: e.bases}
+	for i, n := range spec.Items("volumes") {
+		kind := n.Str("hostPath", "type")
+		p.volumes = append(p.volumes, &volume{
+			name:      n.Str("name"),
+			at:        object.Path{"volumes"}.Item(i),
+			host:      clean(n.Str("hostPath", "path")),
+			mustExist: kind != "" && !strings.HasSuffix(kind, "OrCreate"),
+		})
+	}
+	for _, list := range []string{"initContainers", "containers"} {
+		for i, n := range spec.Items(list) {
+			p.containers = append(p.containers, p.readContainer(n, object.Path{list}.Item(i)))
+		}
+	}
+	for _, host := range p.hostPaths() {
+		if root, ok := rootShownBy(host); ok {
+			p.bases = p.bases.with(base{dir: root})
+		}
+	}
+	for _, v := range p.volumes {
+		v.place = p.bases.locate(v.host)
+	}
+	for _, c := range p.containers {
+		for _, m := range c.mounts {
+			m.place, m.inside = p.bases.locate(m.host), p.bases.locate(m.path)
+		}
+		c.endpoint = c.readEndpoint()
+		p.csi = p.csi || c.endpoint != nil || c.known.CSINode
+		p.findMentions(c)
+	}
+	return p
+}
+
+// hostPaths returns the host side of every hostPath volume and mount.
+func (p *pod) hostPaths() []string {
+	var hosts []string
+	for _, v := range p.volumes {
+		if v.host == "" {
+			continue
+		}
+		hosts = append(hosts, v.host)
+		for _, m := range v.mounts {
+			if m.sub != "" {
+				hosts = append(hosts, m.host)
+			}
+		}
+	}
+	return hosts
+}
+
+func (p *pod) readContainer(n *object.Node, at object.Path) *container {
+	c := &container{name: n.Str("name"), at: at, node: n, known: p.Catalog.Container(n.Str("image"), n.Str("name"))}
+	c.readTexts()
+	for i, n := range n.Items("volumeMounts") {
+		m := &mount{
+			container:   c,
+			volume:      new(volume), // a custom resource may mount a volume that its operator adds
+			at:          at.Key("volumeMounts").Item(i),
+			path:        path.Join("/", n.Str("mountPath")),
+			propagation: n.Str("mountPropagation"),
+			readOnly:    n.Str("readOnly") == "true",
+		}
+		if n.Str("mountPath") == "" {
+			continue
+		}
+		if v := slices.IndexFunc(p.volumes, func(v *volume) bool { return v.name == n.Str("name") }); v >= 0 {
+			m.volume = p.volumes[v]
+		}
+		if sub := n.Str("subPath"); sub != "" {
+			m.subKey, m.sub = "subPath", sub
+		} else if sub := n.Str("subPathExpr"); sub != "" {
+			m.subKey, m.sub = "subPathExpr", c.env.expand(sub)
+		}
+		if m.volume.host != "" {
+			m.host = path.Join(m.volume.host, m.sub)
+		}
+		m.volume.mounts, c.mounts = append(m.volume.mounts, m), append(c.mounts, m)
+	}
+	return c
+}

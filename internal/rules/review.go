@@ -1,0 +1,187 @@
+package rules
+
+import (
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/reroot-project/reroot/internal/catalog"
+	"github.com/reroot-project/reroot/internal/object"
+	"github.com/reroot-project/reroot/kubelet"
+)
+
+// IgnoreAnnotation, set to "true" on an object or its pod template, exempts it.
+const IgnoreAnnotation = "reroot/ignore"
+
+// A Target is the node that objects are judged for.
+type Target struct {
+	Layout kubelet.Layout
+	// From lists clean roots that the input may be written for, besides the
+	// default, the presets' and those that the input shows by itself.
+	From []string
+	// Catalog is the built-in one if nil.
+	Catalog *catalog.Catalog
+	// Versions are the add-on releases that the user named, by add-on.
+	Versions map[string]catalog.Release
+	// Facts are what the rest of the input says, if there is any.
+	Facts *Facts
+	// Admission leaves out the edits that nobody would get to review: guesses
+	// and operators' settings.
+	Admission bool
+}
+
+// An engine is a Target that is ready for use.
+type engine struct {
+	Target
+	bases bases
+}
+
+var presets struct {
+	once sync.Once
+	bases
+}
+
+func newEngine(t Target) *engine {
+	presets.once.Do(func() {
+		for _, p := range kubelet.Presets() {
+			presets.bases = presets.with(layoutBases(p.Layout)...)
+		}
+	})
+	if t.Catalog == nil {
+		t.Catalog = catalog.Builtin()
+	}
+	if t.Facts == nil {
+		t.Facts = new(Facts)
+	}
+	more := layoutBases(t.Layout)
+	for _, root := range t.From {
+		more = append(more, base{dir: root})
+	}
+	for _, root := range t.Facts.roots {
+		more = append(more, base{dir: root, hearsay: true})
+	}
+	return &engine{t, presets.with(more...)}
+}
+
+// Review judges an object, or every object in a List.
+func Review(obj *object.Node, t Target) Result {
+	var result Result
+	e := newEngine(t)
+	eachObject(obj, nil, func(obj *object.Node, at object.Path) {
+		subject := subjectOf(obj)
+		findings, editsCSI := e.object(obj)
+		for _, f := range findings {
+			f.Subject, f.Root = subject, t.Layout.Root
+			result.Findings = append(result.Findings, f.under(at))
+		}
+		if editsCSI {
+			result.CSINodes = append(result.CSINodes, subject)
+		}
+	})
+	return result
+}
+
+// IsCSINodePod reports whether an object holds a Linux pod that registers a CSI driver.
+func IsCSINodePod(obj *object.Node, c *catalog.Catalog) bool {
+	layout, _ := kubelet.ForRoot(kubelet.DefaultRoot) // the default root is valid
+	e := newEngine(Target{Layout: layout, Catalog: c})
+	return slices.ContainsFunc(podSpecs(obj), func(at object.Path) bool {
+		p := e.readPod(obj.Get(at...))
+		return p.csi && !p.forWindows()
+	})
+}
+
+func (e *engine) object(obj *object.Node) (findings []Finding, editsCSI bool) {
+	if ignored(obj) || obj.Str("kind") == "CustomResourceDefinition" || obj.Str("kind") == "ControllerRevision" {
+		return nil, false
+	}
+	judged := podSpecs(obj)
+	for _, at := range judged {
+		if len(at) > 0 && ignored(obj.Get(at[:len(at)-1]...)) {
+			continue
+		}
+		p := e.readPod(obj.Get(at...))
+		for _, f := range p.review() {
+			findings = append(findings, f.under(at))
+			editsCSI = editsCSI || p.csi && f.Edits != nil
+		}
+	}
+	if obj.Str("kind") == "PodSecurityPolicy" {
+		return e.allowedHostPaths(obj), false
+	}
+	if !e.Admission {
+		for _, r := range e.Catalog.Resources(obj.Str("apiVersion"), obj.Str("kind"), obj.Str("metadata", "name")) {
+			findings = append(findings, e.operatorResource(obj, r)...)
+			judged = append(judged, object.Path(r.Field))
+		}
+	}
+	return append(findings, e.strayPaths(obj, judged)...), editsCSI
+}
+
+func ignored(obj *object.Node) bool {
+	return strings.EqualFold(obj.Str("metadata", "annotations", IgnoreAnnotation), "true")
+}
+
+// IsManifest reports whether a document is a Kubernetes object, or a list of them.
+func IsManifest(doc *object.Node) bool {
+	return doc.Str("kind") != "" && doc.Str("apiVersion") != "" || slices.ContainsFunc(doc.Items(), IsManifest)
+}
+
+// eachObject visits doc, or its items if it is a List or a bare array.
+func eachObject(doc *object.Node, at object.Path, visit func(*object.Node, object.Path)) {
+	items, itemsAt := doc, at
+	if strings.HasSuffix(doc.Str("kind"), "List") && doc.Get("items").Is(object.List) {
+		if ignored(doc) {
+			return
+		}
+		items, itemsAt = doc.Get("items"), at.Key("items")
+	}
+	if items.Is(object.Map) {
+		visit(doc, at)
+	}
+	for i, item := range items.Items() {
+		eachObject(item, itemsAt.Item(i), visit)
+	}
+}
+
+func subjectOf(obj *object.Node) string {
+	name := obj.Str("metadata", "name")
+	if name == "" {
+		name = obj.Str("metadata", "generateName")
+	}
+	if namespace := obj.Str("metadata", "namespace"); namespace != "" {
+		name = namespace + "/" + name
+	}
+	return strings.TrimSpace(obj.Str("kind") + " " + name)
+}
+
+// podSpecs finds pod specs by their shape, so that it needs no list of kinds.
+func podSpecs(obj *object.Node) []object.Path {
+	var found []object.Path
+	walk(obj, func(n *object.Node, at object.Path) bool {
+		isContainer := func(c *object.Node) bool { return c.Get("name") != nil || c.Get("image") != nil }
+		if slices.ContainsFunc(n.Items("containers"), isContainer) || slices.ContainsFunc(n.Items("initContainers"), isContainer) {
+			found = append(found, slices.Clone(at))
+			return false
+		}
+		return true
+	})
+	return found
+}
+
+// walk visits what an object asks for, which leaves out its metadata and status.
+// It goes below a node if visit returns true. The path is only lent to visit.
+func walk(obj *object.Node, visit func(*object.Node, object.Path) bool) {
+	var descend func(*object.Node, object.Path)
+	descend = func(n *object.Node, at object.Path) {
+		if !visit(n, at) {
+			return
+		}
+		for i, child := range n.Values {
+			if step := n.Step(i); step != "metadata" && (step != "status" || len(at) > 0) {
+				descend(child, append(at, step))
+			}
+		}
+	}
+	descend(obj, make(object.Path, 0, 32))
+}

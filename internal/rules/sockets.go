@@ -1,0 +1,109 @@
+package rules
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/reroot-project/reroot/internal/object"
+	"github.com/reroot-project/reroot/internal/report"
+)
+
+// maxSocketPath is how many bytes of a path fit in a Unix socket address.
+const maxSocketPath = 107
+
+// socketLengths checks the sockets that the kubelet dials, by their host paths,
+// and those that containers name, by theirs.
+func (p *pod) socketLengths() []Finding {
+	var found []Finding
+	check := func(socket string, at object.Path, effect, remedy string) {
+		if len(socket) > maxSocketPath && !strings.Contains(socket, "$") {
+			found = append(found, findingf(report.Error, ruleSocketLength, at,
+				"the socket path %s is %d bytes long, and %d fit", socket, len(socket), maxSocketPath).causes(effect).
+				byHand("shorten %s or the kubelet's root by %s", remedy, report.Count(len(socket)-maxSocketPath, "byte")))
+		}
+	}
+	const undialled = "the kubelet cannot dial it, and the plugin never registers"
+	registration := func(driver string) string { return path.Join(p.Layout.PluginRegistry(), driver+"-reg.sock") }
+
+	for _, c := range p.registrars() {
+		check(c.endpoint.advertised, c.endpoint.at(), undialled, "the socket's directory")
+		if driver := p.driverName(c); driver != "" {
+			check(registration(driver), p.registryAt(c), undialled, "the driver's name")
+		}
+	}
+	for _, m := range p.mounts() {
+		// A DRA driver's directory has its name.
+		if driver, _ := below(m.place.entry, entryPlugins); p.advertises(m) && driver != "" && !strings.Contains(driver, "/") {
+			check(path.Join(m.host, "dra.sock"), m.hostAt(), undialled, "the driver's name")
+			check(registration(driver), m.hostAt(), undialled, "the driver's name")
+		}
+	}
+	for _, c := range p.containers {
+		for _, t := range c.texts {
+			for _, m := range t.mentions {
+				if t.at != nil && (strings.HasSuffix(m.path, "sock") || strings.HasSuffix(m.path, "socket") || strings.HasPrefix(t.value, "unix:")) {
+					check(m.path, t.source().at, "listening or connecting fails with \"invalid argument\"", "the path")
+				}
+			}
+		}
+	}
+	return found
+}
+
+// registryAt is where a registrar's registry is written.
+func (p *pod) registryAt(c *container) object.Path {
+	if i := slices.IndexFunc(c.mounts, func(m *mount) bool { return m.place.in(entryRegistry) }); i >= 0 {
+		return c.mounts[i].hostAt()
+	}
+	return c.endpoint.at()
+}
+
+// socketDir returns the name of the directory of the advertised socket, which
+// is by custom the driver's.
+func (e *endpoint) socketDir() string {
+	if e.advertised == "" {
+		return ""
+	}
+	return path.Base(path.Dir(e.advertised))
+}
+
+// driverName returns the name of the driver that a container registers: that of
+// its CSIDriver object if the input has one, and else its socket's directory.
+func (p *pod) driverName(c *container) string {
+	dir := c.endpoint.socketDir()
+	if slices.Contains(p.Facts.drivers, dir) {
+		return dir
+	}
+	// A driver whose name is another pod's directory is that pod's.
+	unclaimed := slices.DeleteFunc(slices.Clone(p.Facts.drivers), func(name string) bool { return p.Facts.socketDirs[name] })
+	best, bestScore := dir, 0
+	for _, name := range unclaimed {
+		score := sharedWords(name, dir)
+		if p.says(name) {
+			score += 100
+		}
+		if len(unclaimed) == 1 || score > bestScore {
+			best, bestScore = name, score
+		}
+	}
+	return best
+}
+
+// says reports whether some text of the pod ends in this value.
+func (p *pod) says(value string) bool {
+	return slices.ContainsFunc(p.containers, func(c *container) bool {
+		return slices.ContainsFunc(c.texts, func(t *text) bool { return t.value == value || strings.HasSuffix(t.value, "="+value) })
+	})
+}
+
+// sharedWords counts the telling words of a driver's name that dir holds too.
+func sharedWords(name, dir string) int {
+	n := 0
+	for word := range strings.FieldsFuncSeq(name, func(r rune) bool { return r == '.' || r == '-' }) {
+		if len(word) > 2 && !slices.Contains([]string{"csi", "com", "org", "k8s", "driver", "plugin"}, word) && strings.Contains(dir, word) {
+			n++
+		}
+	}
+	return n
+}

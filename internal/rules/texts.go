@@ -1,0 +1,208 @@
+package rules
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/reroot-project/reroot/internal/catalog"
+	"github.com/reroot-project/reroot/internal/object"
+)
+
+// A text is one of a container's strings: a word of its command, arguments,
+// probes or hooks, a variable's value, or its working directory.
+type text struct {
+	at object.Path
+	// raw is the text as written, and value the same with $(VAR) filled in.
+	raw, value string
+	// expands is set if Kubernetes fills in $(VAR) here.
+	expands bool
+	// env is the name of the variable that this is the value of, if any.
+	env string
+	// uses lists the variables that were filled in, and used is set on each.
+	uses []*text
+	used bool
+	// setting is set if the catalog says that this must name a kubelet path.
+	// If the container lacks it, at is nil and value holds its default.
+	setting  *catalog.Setting
+	mentions []mention
+}
+
+// An environment holds the variables whose values the manifest shows.
+type environment map[string]*text
+
+// maxExpansion bounds a text whose variables multiply each other. Linux passes
+// no longer argument or variable to a program.
+const maxExpansion = 128 << 10
+
+// expandRefs fills in each $(VAR) for which lookup has a value. Unlike the
+// kubelet it keeps "$$", so that the result can be written back.
+func expandRefs(s string, lookup func(name string) (string, bool)) string {
+	if !strings.Contains(s, "$(") {
+		return s
+	}
+	var b strings.Builder
+	for {
+		before, rest, found := strings.Cut(s, "$")
+		b.WriteString(before)
+		end := strings.IndexAny(rest, ")$")
+		switch {
+		case !found:
+			return b.String()
+		case strings.HasPrefix(rest, "$"):
+			b.WriteString("$$")
+			s = rest[1:]
+			continue
+		case strings.HasPrefix(rest, "(") && end > 0 && rest[end] == ')':
+			if value, ok := lookup(rest[1:end]); ok && b.Len()+len(value) <= maxExpansion {
+				b.WriteString(value)
+				s = rest[end+1:]
+				continue
+			}
+		}
+		b.WriteByte('$')
+		s = rest
+	}
+}
+
+func (env environment) lookup(name string) (string, bool) {
+	if t := env[name]; t != nil {
+		return t.value, true
+	}
+	return "", false
+}
+
+func (env environment) expand(s string) string { return expandRefs(s, env.lookup) }
+
+// readTexts lists variables first and in order, since later texts use them.
+func (c *container) readTexts() {
+	c.env = environment{}
+	for i, n := range c.node.Items("env") {
+		name := n.Str("name")
+		if n.Get("valueFrom").Is(object.Map) {
+			delete(c.env, name)
+			continue
+		}
+		t := c.addText(c.at.Key("env").Item(i).Key("value"), n.Str("value"), true)
+		t.env, c.env[name] = name, t
+	}
+	for _, list := range []object.Path{
+		{"command"}, {"args"},
+		{"startupProbe", "exec", "command"}, {"livenessProbe", "exec", "command"}, {"readinessProbe", "exec", "command"},
+		{"lifecycle", "postStart", "exec", "command"}, {"lifecycle", "preStop", "exec", "command"},
+	} {
+		for i, n := range c.node.Items(list...) {
+			c.addText(c.at.Key(list...).Item(i), n.Str(), list[0] != "lifecycle")
+		}
+	}
+	if dir := c.node.Str("workingDir"); dir != "" {
+		c.addText(c.at.Key("workingDir"), dir, false)
+	}
+	for _, s := range c.known.Settings {
+		if s.Include(catalog.ReleaseOf(c.node.Str("image"))) {
+			c.readSetting(&s)
+		}
+	}
+}
+
+func (c *container) addText(at object.Path, raw string, expands bool) *text {
+	t := &text{at: at, raw: raw, value: raw, expands: expands}
+	if expands {
+		t.value = expandRefs(raw, func(name string) (string, bool) {
+			if v := c.env[name]; v != nil {
+				v.used, t.uses = true, append(t.uses, v)
+			}
+			return c.env.lookup(name)
+		})
+	}
+	c.texts = append(c.texts, t)
+	return t
+}
+
+// readSetting marks the text that gives a setting, or adds one for its default.
+func (c *container) readSetting(s *catalog.Setting) {
+	t := c.env[s.Env]
+	if s.Flag != "" {
+		t = c.flag(s.Flag).text
+	} else if t == nil && c.hasEnv(s.Env) {
+		return // its value comes from elsewhere
+	}
+	if t == nil {
+		t = c.addText(nil, "", true)
+	}
+	if t.value == "" {
+		t.raw, t.value = onDefaultNode(s.Entry), onDefaultNode(s.Entry)
+	}
+	t.setting = s
+}
+
+func (c *container) hasEnv(name string) bool {
+	return slices.ContainsFunc(c.node.Items("env"), func(n *object.Node) bool { return n.Str("name") == name })
+}
+
+// A flagValue is the value of a flag, and where in which text it stands.
+type flagValue struct {
+	text       *text
+	start, end int
+}
+
+func (f flagValue) String() string {
+	if f.text == nil {
+		return ""
+	}
+	return f.text.value[f.start:f.end]
+}
+
+// flag finds a flag in the command and arguments: with one dash or two, with
+// its value after "=" or in the next word, or inside a script. The last wins.
+func (c *container) flag(name string) flagValue {
+	var found flagValue
+	name = "-" + strings.TrimLeft(name, "-")
+	for i, t := range c.texts {
+		if !t.at.Within(c.at.Key("command")) && !t.at.Within(c.at.Key("args")) {
+			continue
+		}
+		word := "-" + strings.TrimLeft(t.value, "-")
+		switch {
+		case word == name && t.value[0] == '-' && i+1 < len(c.texts):
+			found = flagValue{c.texts[i+1], 0, len(c.texts[i+1].value)}
+		case strings.HasPrefix(word, name+"=") && t.value[0] == '-':
+			found = flagValue{t, strings.Index(t.value, "=") + 1, len(t.value)}
+		default:
+			if f, ok := scriptFlag(t, name); ok {
+				found = f
+			}
+		}
+	}
+	return found
+}
+
+func scriptFlag(t *text, name string) (flagValue, bool) {
+	i := strings.LastIndex(t.value, name)
+	if i < 0 {
+		return flagValue{}, false
+	}
+	before, rest := strings.TrimSuffix(t.value[:i], "-"), t.value[i+len(name):]
+	value := strings.TrimLeft(rest, "= \t\n\\\"'")
+	if before != "" && isNameByte(before[len(before)-1]) || value == rest {
+		return flagValue{}, false
+	}
+	start := len(t.value) - len(value)
+	length := strings.IndexAny(value, " \t\n\\\"';&|")
+	if length < 0 {
+		length = len(value)
+	}
+	return flagValue{t, start, start + length}, true
+}
+
+// describe names a text for a message.
+func (t *text) describe() string {
+	switch {
+	case t.env != "":
+		return "variable " + t.env
+	case t.setting != nil:
+		return t.setting.Env + t.setting.Flag
+	case t.at[2] == "args":
+		return "an argument"
+	}
+	return "the " + t.at[2]
+}

@@ -1,0 +1,118 @@
+package rules
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/reroot-project/reroot/internal/object"
+	"github.com/reroot-project/reroot/internal/report"
+)
+
+// review judges the pod. If a contract is broken it mends the pod, judges that
+// too, and gives each fault that has gone the edits that made it go.
+func (p *pod) review() []Finding {
+	if p.forWindows() {
+		return nil
+	}
+	faults := p.faults()
+	if !slices.ContainsFunc(faults, func(f Finding) bool { return !f.manual }) {
+		return append(faults, p.guesses()...)
+	}
+	after := p.mended()
+	left := after.faults()
+	for _, f := range left {
+		if f.Rule == ruleNestedMount && !holds(faults, f) {
+			// The edits would do more harm than the faults.
+			return append(unmended(faults, "no safe edit exists: "+f.Mend), p.guesses()...)
+		}
+	}
+	gone := slices.DeleteFunc(faults, func(f Finding) bool { return holds(left, f) })
+	advice := fmt.Sprintf("edit it by hand, so that it leads to the path under %s", p.Layout.Root)
+	return slices.Concat(p.shareOut(gone, object.Diff(p.spec, after.spec)), unmended(left, advice), after.guesses())
+}
+
+func holds(findings []Finding, f Finding) bool {
+	return slices.ContainsFunc(findings, func(have Finding) bool { return have.Rule == f.Rule && slices.Equal(have.Path, f.Path) })
+}
+
+func unmended(faults []Finding, advice string) []Finding {
+	for i, f := range faults {
+		if !f.manual {
+			faults[i] = f.byHand("%s", advice)
+		}
+	}
+	return faults
+}
+
+// shareOut gives each edit to the fault at its place, or else to a fault that
+// has none, or else to a note of its own.
+func (p *pod) shareOut(faults []Finding, edits []object.Op) []Finding {
+	var elsewhere []object.Op
+	for _, op := range edits {
+		i := slices.IndexFunc(faults, func(f Finding) bool { return slices.Equal(op.Path, f.Path) })
+		if i < 0 && op.Verb == object.Add {
+			i = slices.IndexFunc(faults, func(f Finding) bool { return op.Path.Within(f.Path) })
+		}
+		if i < 0 {
+			elsewhere = append(elsewhere, op)
+		} else {
+			faults[i].Edits = append(faults[i].Edits, op)
+		}
+	}
+	for _, op := range elsewhere {
+		if i := slices.IndexFunc(faults, func(f Finding) bool { return f.Edits == nil }); i >= 0 {
+			faults[i].Edits = []object.Op{op}
+			continue
+		}
+		rule := ruleContainerPath
+		if op.Path[0] == "volumes" {
+			rule = ruleHostPath
+		}
+		note := findingf(report.Note, rule, op.Path, "%s changes along with the rest", p.describe(op.Path))
+		note.Edits = []object.Op{op}
+		faults = append(faults, note)
+	}
+	// A fault with no edit left is a consequence of another.
+	faults = slices.DeleteFunc(faults, func(f Finding) bool { return f.Edits == nil })
+	for i, f := range faults {
+		var steps []string
+		for _, op := range f.Edits {
+			steps = append(steps, p.describeEdit(op))
+		}
+		faults[i].Mend = strings.Join(steps, "\n")
+	}
+	return faults
+}
+
+// describe names the field at a path, as in `mountPath in container "driver"`.
+func (p *pod) describe(at object.Path) string {
+	if len(at) < 3 {
+		return at[0]
+	}
+	owner, field := p.spec.Str(at[0], at[1], "name"), at[2]
+	switch last := at[len(at)-1]; {
+	case at[0] == "volumes" && last == "type":
+		return fmt.Sprintf("the type of volume %q", owner)
+	case at[0] == "volumes":
+		return fmt.Sprintf("the hostPath of volume %q", owner)
+	case field == "env" && last == "value":
+		field = p.spec.Str(at[:len(at)-1].Key("name")...)
+	case field == "volumeMounts" && len(at) == 5:
+		field = "the " + last
+	default:
+		field = "the " + field
+	}
+	return fmt.Sprintf("%s in container %q", field, owner)
+}
+
+func (p *pod) describeEdit(op object.Op) string {
+	old := p.spec.Str(op.Path...)
+	switch {
+	case op.Value.Kind != object.String || op.Path[len(op.Path)-1] == object.End:
+		return fmt.Sprintf("add %s to %s", op.Value.AppendJSON(nil), p.describe(op.Path))
+	case strings.Contains(old, "\n") || len(op.Value.Text) > 200:
+		return fmt.Sprintf("change the kubelet's paths in %s", p.describe(op.Path))
+	}
+	return fmt.Sprintf("set %s to %s", p.describe(op.Path), op.Value.Text)
+}
