@@ -46,7 +46,14 @@ const (
 	FromNodeArgs   Source = "node-args"
 	FromFlagz      Source = "flagz"
 	FromCmdline    Source = "cmdline"
+	// FromNode is the node itself, asked from a pod.
+	FromNode Source = "node"
 )
+
+// Annotation returns the key of reroot's that a source reads, or "".
+func (s Source) Annotation() string {
+	return map[Source]string{FromOverride: OverrideAnnotation, FromAnnotation: LayoutAnnotation}[s]
+}
 
 // nodeObject is the little of a Node that is needed.
 type nodeObject struct {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"path"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/version"
@@ -26,23 +27,33 @@ func layoutFromNodeArgs(annotations map[string]string, kubeletVersion string) (k
 	if json.Unmarshal([]byte(cmp.Or(annotations[k3sArgs], annotations[rke2Args])), &args) != nil || len(args) == 0 {
 		return kubelet.Layout{}, errNoNodeArgs
 	}
+	var words []string // with the flags that k3s left whole split too
+	for _, arg := range args {
+		if name, value, joined := strings.Cut(arg, "="); joined && strings.HasPrefix(arg, "-") {
+			words = append(words, name, value)
+		} else {
+			words = append(words, arg)
+		}
+	}
+	words = append(words, "", "") // for values that are missing at the end
 	argv, dataDir, rootless := []string{"kubelet"}, "", false
-	for i, arg := range args {
-		// The padding stands for values that are missing at the end.
-		values := append(args[i+1:min(i+3, len(args)):min(i+3, len(args))], "", "")
-		switch "--" + strings.TrimLeft(arg, "-") {
-		case "--kubelet-arg":
-			flag := "--" + strings.TrimLeft(values[0], "-")
-			if strings.HasPrefix(values[0], "--") && !strings.Contains(flag, "=") {
-				flag += "=" + values[1] // "--kubelet-arg --root-dir=X" was split too
+	for i, word := range words {
+		switch strings.TrimLeft(word, "-") {
+		case "kubelet-arg":
+			name, value, joined := strings.Cut(words[i+1], "=")
+			if !joined {
+				value = words[i+2] // "--kubelet-arg --root-dir=X" was split as well
 			}
-			if strings.Contains(flag, "=") {
-				argv = append(argv, flag)
+			// "name-=" and "name+=" ask for a place before or after the other uses.
+			place := len(argv)
+			if strings.HasSuffix(name, "-") {
+				place = 1
 			}
-		case "--data-dir", "--d":
-			dataDir = values[0]
-		case "--rootless":
-			rootless = values[0] != "false"
+			argv = slices.Insert(argv, place, "--"+strings.Trim(name, "+-")+"="+value)
+		case "data-dir", "d":
+			dataDir = words[i+1]
+		case "rootless":
+			rootless = strings.HasPrefix(word, "-") && words[i+1] != "false"
 		}
 	}
 	layout, err := kubelet.ForCommand(argv)
