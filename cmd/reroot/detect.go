@@ -63,12 +63,9 @@ A root that cannot be established is reported as unknown, never guessed.`,
 
 // writeDetected writes what is known even if the root is not, and then returns unknown.
 func writeDetected(s streams, output string, detected detect.Report, unknown error) error {
-	switch {
-	case output == "json":
-		return errors.Join(report.JSON(s.out, detected), unknown)
-	case output == "text":
-		return errors.Join(detected.WriteText(s.out), unknown)
-	case unknown != nil:
+	if output != "path" {
+		return errors.Join(writeResult(s, output, detected), unknown)
+	} else if unknown != nil {
 		return unknown
 	}
 	root, warnings, err := detected.Path()

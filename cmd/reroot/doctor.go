@@ -12,7 +12,10 @@ import (
 func init() { commands = append(commands, newDoctor) }
 
 func newDoctor(s streams) *cobra.Command {
-	var node nodecheck.Options
+	var (
+		node    nodecheck.Options
+		cluster clusterDoctorFlags
+	)
 	cmd := &cobra.Command{
 		Use:   "doctor",
 		Short: "Find what is broken now on this node or in the cluster, stranded data first",
@@ -35,7 +38,15 @@ and reads it back from another pod.`,
 	output := outputFlag(cmd, "text", "json")
 	cmd.Flags().StringVar(&node.HostDir, "host", "", "`directory` where a container has the node's / mounted")
 	nodeRootFlag(cmd, &node.Root)
+	cluster.register(cmd)
+	for _, ofCluster := range []string{"cluster", "image", "probe"} {
+		cmd.MarkFlagsMutuallyExclusive("host", ofCluster)
+		cmd.MarkFlagsMutuallyExclusive("root", ofCluster)
+	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if cluster.wanted() {
+			return cluster.run(cmd, s, *output)
+		}
 		r, err := nodecheck.Examine(cmd.Context(), node)
 		if err == nil {
 			err = writeResult(s, *output, r)

@@ -15,21 +15,20 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/reroot-project/reroot/internal/cluster"
+	"github.com/reroot-project/reroot/internal/nodecheck"
 	"github.com/reroot-project/reroot/internal/report"
-	"github.com/reroot-project/reroot/kubelet"
 )
 
 // A NodeCheck is the outcome of running 'reroot doctor' on one node.
 type NodeCheck struct {
 	Node string `json:"node"`
-	// Report is that command's JSON.
-	Report json.RawMessage `json:"report,omitempty"`
-	// Unchecked is why there is no Report.
-	Unchecked string `json:"unchecked,omitempty"`
+	// Root is the one that the node itself shows.
+	Root string `json:"root,omitempty"`
+	// Unchecked is why the checks did not run.
+	Unchecked string              `json:"unchecked,omitempty"`
+	Findings  []nodecheck.Finding `json:"-"`
 
-	// Findings and Layout are read from Report.
-	Findings []report.Finding `json:"-"`
-	Layout   kubelet.Layout   `json:"-"`
+	aliases []string
 }
 
 // podsAtOnce bounds the node checks in flight, and so the load on the registry.
@@ -122,11 +121,7 @@ func (s *scratch) checkNode(ctx context.Context, name string, check *NodeCheck) 
 
 // read takes the report from a pod's log, where it may follow lines of standard error.
 func (c *NodeCheck) read(log []byte) error {
-	var parsed struct {
-		Version  int
-		Layout   kubelet.Layout
-		Findings []report.Finding
-	}
+	var parsed nodecheck.Report
 	var whole json.RawMessage
 	start := bytes.Index(append([]byte("\n"), log...), []byte("\n{"))
 	if start < 0 || json.NewDecoder(bytes.NewReader(log[start:])).Decode(&whole) != nil {
@@ -135,7 +130,7 @@ func (c *NodeCheck) read(log []byte) error {
 	if err := json.Unmarshal(whole, &parsed); err != nil || parsed.Version != report.Version {
 		return fmt.Errorf("the image's report is not of version %d; use the image of this release of reroot", report.Version)
 	}
-	c.Report, c.Layout, c.Findings = whole, parsed.Layout, parsed.Findings
+	c.Root, c.Findings, c.aliases = parsed.Root, parsed.Findings, parsed.Aliases
 	return nil
 }
 
@@ -156,7 +151,7 @@ func NodeFindings(checks []NodeCheck) []Finding {
 	for _, c := range checks {
 		for _, f := range c.Findings {
 			f.Subject = strings.TrimSuffix("node "+c.Node+": "+f.Subject, ": ")
-			findings = append(findings, Finding{Finding: f, Nodes: []string{c.Node}})
+			findings = append(findings, Finding{Finding: f.Finding, Stranded: f.Stranded, Nodes: []string{c.Node}})
 		}
 		if c.Unchecked != "" {
 			unchecked.add(c.Unchecked, c.Node)

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/reroot-project/reroot/internal/cluster"
+	"github.com/reroot-project/reroot/internal/host"
 	"github.com/reroot-project/reroot/internal/report"
 )
 
@@ -35,6 +36,8 @@ func (o Options) withDefaults(client *cluster.Client) Options {
 // A Finding says where in the cluster something is wrong.
 type Finding struct {
 	report.Finding
+	// Stranded is set by the node checks, for a finding about a volume.
+	*host.Stranded
 	Nodes []string `json:"nodes,omitempty"`
 	// Workload owns Pods, which are in its namespace.
 	Workload *Workload `json:"workload,omitempty"`

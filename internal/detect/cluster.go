@@ -73,7 +73,7 @@ func (r clusterReport) Path() (string, []report.Finding, error) {
 	return root, r.Findings, nil
 }
 
-func (r clusterReport) WriteText(w io.Writer) error {
+func (r clusterReport) Text(w io.Writer) error {
 	rows := [][]string{{"NODE", "ROOT", "DISTRIBUTION", "EVIDENCE"}}
 	for _, n := range r.Nodes {
 		root, evidence := n.Layout.Root, string(n.Source)

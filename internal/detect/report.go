@@ -13,7 +13,7 @@ import (
 
 // A Report is the output of 'reroot detect'. It marshals to that command's JSON.
 type Report interface {
-	WriteText(io.Writer) error
+	Text(io.Writer) error
 	// Path returns the one root, and what its user should be warned of.
 	Path() (string, []report.Finding, error)
 }
@@ -52,7 +52,7 @@ func Describe(ctx context.Context, hostDir string) (Report, error) {
 
 func (r nodeReport) Path() (string, []report.Finding, error) { return r.Layout.Root, r.Findings, nil }
 
-func (r nodeReport) WriteText(w io.Writer) error {
+func (r nodeReport) Text(w io.Writer) error {
 	if r.Unknown != "" {
 		return nil
 	}

@@ -1,0 +1,104 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/spf13/cobra"
+
+	"github.com/reroot-project/reroot/internal/catalog"
+	"github.com/reroot-project/reroot/internal/checkup"
+)
+
+func init() { commands = append(commands, newProbeVolume) }
+
+// clusterDoctorFlags are doctor's flags for checking a cluster.
+type clusterDoctorFlags struct {
+	cluster  bool
+	request  checkup.Request
+	catalogs []string
+	kube     kubeFlags
+	cmd      *cobra.Command
+}
+
+func (f *clusterDoctorFlags) register(cmd *cobra.Command) {
+	f.cmd = cmd
+	flags := cmd.Flags()
+	flags.BoolVar(&f.cluster, "cluster", false, "check every pod of the current cluster against its node")
+	flags.StringVar(&f.request.Image, "image", "", "also run the node checks on every node, in pods of this reroot `image`")
+	flags.StringVar(&f.request.Probe, "probe", "", "also write to a new volume of this storage `class` and read it back (needs --image)")
+	flags.StringVarP(&f.request.Namespace, "namespace", "n", "", "`namespace` for those pods (default: the context's)")
+	flags.DurationVar(&f.request.Timeout, "timeout", checkup.DefaultTimeout, "how long to wait for each of those pods")
+	flags.StringArrayVar(&f.catalogs, "catalog", nil, "`file` of add-on facts to add to the built-in ones, with --cluster")
+	f.kube.register(cmd)
+}
+
+// wanted reports whether any of the flags was given, so that none is ignored in silence.
+func (f *clusterDoctorFlags) wanted() bool {
+	flags := f.cmd.Flags()
+	return f.asked() || f.catalogs != nil || flags.Changed("namespace") || flags.Changed("timeout") || f.kube.unused() != nil
+}
+
+func (f *clusterDoctorFlags) asked() bool {
+	return f.cluster || f.cmd.Flags().Changed("image") || f.cmd.Flags().Changed("probe")
+}
+
+func (f *clusterDoctorFlags) run(cmd *cobra.Command, s streams, output string) error {
+	request := f.request
+	switch flags := cmd.Flags(); {
+	case !f.asked():
+		return errors.New("a flag was given that is only for checking a cluster\nhint: add --cluster")
+	case flags.Changed("image") && request.Image == "" || flags.Changed("probe") && request.Probe == "":
+		return errors.New("--image and --probe cannot be empty")
+	case request.Probe != "" && request.Image == "":
+		return errors.New("--probe needs an image for its pods\nhint: add --image with an image of reroot that the nodes can pull")
+	case request.Timeout <= 0:
+		return fmt.Errorf("--timeout must be above zero, not %s", request.Timeout)
+	}
+	var err error
+	if request.Catalog, err = catalog.Load(f.catalogs...); err != nil {
+		return err
+	}
+	client, err := f.kube.client()
+	if err != nil {
+		return err
+	}
+	var saying sync.Mutex
+	request.Say = func(format string, args ...any) {
+		saying.Lock()
+		defer saying.Unlock()
+		s.sayf(format, args...)
+	}
+	ctx, stop := interruptible(cmd)
+	defer stop()
+	r, undone := checkup.Cluster(ctx, client, request)
+	if r.Version != 0 {
+		err = writeResult(s, output, r)
+	}
+	if err = errors.Join(err, undone); err == nil && r.Broken() {
+		return errBroken
+	}
+	return err
+}
+
+// newProbeVolume is what the pods of 'doctor --probe' run: reroot's image has no shell.
+func newProbeVolume(streams) *cobra.Command {
+	return &cobra.Command{
+		Use:     checkup.ProbeCommand + " write|read DIR TOKEN",
+		Short:   "Write a token to a volume, or read it back",
+		Long:    "Write a token to a volume, or read it back and remove it. 'doctor --probe' runs this in its pods.",
+		Example: "  reroot " + checkup.ProbeCommand + " write /volume 4kx7",
+		Hidden:  true,
+		Args:    cobra.ExactArgs(3),
+		RunE: func(_ *cobra.Command, args []string) error {
+			switch args[0] {
+			case "write":
+				return checkup.WriteMark(args[1], args[2])
+			case "read":
+				return checkup.ReadMark(args[1], args[2])
+			}
+			return fmt.Errorf("%q is neither write nor read", args[0])
+		},
+	}
+}

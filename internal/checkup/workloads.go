@@ -1,0 +1,174 @@
+package checkup
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/reroot-project/reroot/internal/cluster"
+	"github.com/reroot-project/reroot/internal/host"
+	"github.com/reroot-project/reroot/internal/report"
+)
+
+// allowForAlias softens a fault that the node checks show a link or bind to
+// cover. None covers a CSI driver, whose container must know the root's name.
+func (p *pod) allowForAlias(f fault) fault {
+	for _, alias := range p.node.check.aliases {
+		if !p.csi && f.Severity == report.Error && (f.Rule == "host-path" || f.Rule == "registry") && host.Within(f.value, alias) {
+			f.Severity, f.Effect = report.Note, "none, while "+alias+" on the node leads there"
+		}
+	}
+	return f
+}
+
+// A tally joins the findings that several pods of a workload share.
+type tally struct {
+	findings []Finding
+	index    map[tallyKey]int
+}
+
+type tallyKey struct {
+	Workload
+	report.Finding
+}
+
+func (t *tally) add(p *pod, f report.Finding) {
+	key := tallyKey{p.workload, f}
+	i, seen := t.index[key]
+	if !seen {
+		i, t.index[key] = len(t.findings), len(t.findings)
+		t.findings = append(t.findings, Finding{Finding: f, Workload: &p.workload})
+	}
+	t.findings[i].Pods = append(t.findings[i].Pods, p.Metadata.Name)
+	if p.node != nil {
+		t.findings[i].Nodes = append(t.findings[i].Nodes, p.node.Name)
+	}
+}
+
+// The rules of the findings that end a workload's, and say what to do about them all.
+const (
+	ruleUnmended = "unmended-pod"
+	ruleToMend   = "to-mend"
+	ruleGated    = "gated-pod"
+)
+
+// workloads returns what is wrong with each workload's pods, and what to do.
+func (s *survey) workloads(ctx context.Context) []Finding {
+	t := tally{index: map[tallyKey]int{}}
+	hook := s.readWebhook(ctx)
+	for _, p := range s.pods {
+		if p.gated() {
+			t.add(p, report.Finding{
+				Rule: ruleGated, Severity: report.Error,
+				Message: "held back until the root of its node is known", Effect: "it does not start",
+				Mend: "see why reroot's agent on the node has not published it, or\n" + cluster.UnknownRootMend,
+			})
+		}
+		for _, f := range p.faults {
+			f.Subject = "" // the pod's name, which would keep its fellows apart
+			t.add(p, f.Finding)
+		}
+		if f, ok := p.unregistered(); ok {
+			t.add(p, f)
+		}
+		if slices.ContainsFunc(p.faults, func(f fault) bool { return f.Severity == report.Error && f.mendable }) {
+			t.add(p, s.remedy(p, hook))
+		}
+	}
+	for i := range t.findings {
+		f := &t.findings[i]
+		slices.Sort(f.Nodes)
+		f.Nodes = slices.Compact(f.Nodes)
+		f.Subject = f.Workload.String()
+		if f.Nodes != nil {
+			f.Subject += ", on " + onNodes(f.Nodes)
+		}
+		f.Mend = strings.Replace(f.Mend, podNames, strings.Join(f.Pods, " "), 1)
+	}
+	return t.findings
+}
+
+// podNames stands in a mend for the pods that turn out to share it.
+const podNames = "\x00"
+
+// A webhook is what is known of 'reroot install'.
+type webhook struct {
+	since metav1.Time
+	// exempt are the namespaces that have opted out.
+	exempt []string
+}
+
+// readWebhook returns nil if reroot is not installed, or that cannot be told.
+func (s *survey) readWebhook(ctx context.Context) *webhook {
+	type object struct{ Metadata metav1.ObjectMeta }
+	var config object
+	if s.client.Get(ctx, "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/reroot", &config) != nil {
+		return nil
+	}
+	hook := &webhook{since: config.Metadata.CreationTimestamp}
+	optedOut := map[string][]string{"labelSelector": {cluster.IgnoreLabel + "=true"}}
+	s.gap("namespaces", cluster.List(ctx, s.client, "/api/v1/namespaces", optedOut, func(namespace object) error {
+		hook.exempt = append(hook.exempt, namespace.Metadata.Name)
+		return nil
+	}))
+	return hook
+}
+
+// remedy says how to put right a pod whose faults reroot can mend.
+func (s *survey) remedy(p *pod, hook *webhook) report.Finding {
+	f := report.Finding{Rule: ruleToMend, Severity: report.Note, Root: p.node.Layout.Root, Message: "reroot can mend this"}
+	var steps []string
+	if p.csi {
+		steps = append(steps, "rescue any stranded data first ('reroot doctor' on the node), since a mended driver hides it")
+	}
+	if hook != nil && !p.workload.Static && !slices.Contains(hook.exempt, p.Metadata.Namespace) {
+		f.Rule, f.Severity, f.Message = ruleUnmended, report.Error, whyUnmended(p, hook)
+		restart := "kubectl delete pod -n " + p.Metadata.Namespace + " " + podNames
+		if p.workload.Kind == "Pod" {
+			restart += "\nand create it again from its manifest, as no controller will"
+		}
+		steps = append(steps, restart)
+	} else {
+		if hook != nil && !p.workload.Static {
+			f.Message += ", but the label " + cluster.IgnoreLabel + " keeps the webhook out of its namespace"
+		}
+		steps = append(steps, s.mendAtSource(p.workload, host.ShellWord(f.Root), hook == nil))
+	}
+	f.Mend = strings.Join(steps, "\n")
+	return f
+}
+
+func whyUnmended(p *pod, hook *webhook) string {
+	switch mended, _ := cluster.MendedOf(p.Metadata.Annotations); { // a faulty one explains nothing
+	case mended != nil && mended.Layout.Root != p.node.Layout.Root:
+		return "mended for an earlier root, " + mended.Layout.Root
+	case !hook.since.Before(&p.Metadata.CreationTimestamp):
+		return "not mended, because it predates the install of reroot"
+	}
+	return "not mended: it slipped past the webhook, which may have been down"
+}
+
+func (s *survey) mendAtSource(w Workload, root string, offerInstall bool) string {
+	const install = "'reroot install', which mends each new pod for its own node"
+	var advice string
+	switch {
+	case w.Static:
+		return "on the node, run its manifest through: reroot fix --root " + root
+	case s.mixed && offerInstall:
+		return "the nodes' roots differ, so no one manifest fits them all: use " + install
+	case w.ManagedBy != "":
+		advice = "run " + w.ManagedBy + ", or its operator's manifest, through: reroot fix --root " + root
+	case w.HelmRelease != "":
+		advice = fmt.Sprintf("reroot values --root %s CHART >kubelet-root.yaml\nhelm upgrade %s CHART -n %s --reuse-values -f kubelet-root.yaml",
+			root, host.ShellWord(w.HelmRelease), host.ShellWord(w.HelmNamespace))
+	default:
+		advice = "reroot fix --root " + root + " MANIFEST | kubectl apply -f -"
+	}
+	if offerInstall {
+		advice += "\nor use " + install
+	}
+	return advice
+}
