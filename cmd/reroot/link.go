@@ -1,0 +1,45 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/reroot-project/reroot/internal/host"
+	"github.com/reroot-project/reroot/internal/link"
+)
+
+func init() { commands = append(commands, newLink) }
+
+func newLink(s streams) *cobra.Command {
+	var o link.Options
+	cmd := &cobra.Command{
+		Use:   "link [pod-resources] [device-plugins]",
+		Short: "Give this node's socket directories their standard names",
+		Long: `Link /var/lib/kubelet/pod-resources, and device-plugins where a distribution
+moved it, to the directories that this node's kubelet uses. Metrics exporters
+and device plugins then work as published. The links outlive a reboot.
+
+Nothing else is safe to alias: a CSI driver that registers through a link can
+leave its volumes empty. For those, see 'reroot fix' and 'reroot move'.
+
+Without --apply, link only prints its plan.`,
+		Example: `  sudo reroot link
+  sudo reroot link --apply
+  sudo reroot link pod-resources --distro k0s --apply -o json
+  sudo reroot link --remove --apply`,
+		ValidArgs: link.Safe(),
+	}
+	output := outputFlag(cmd, "text", "json")
+	cmd.Flags().BoolVar(&o.Apply, "apply", false, "carry out the plan")
+	cmd.Flags().BoolVar(&o.Remove, "remove", false, "remove the links")
+	cmd.Flags().StringVar(&o.Distro, "distro", "", "the distribution's `name`, if its layout cannot be detected")
+	nodeRootFlag(cmd, &o.Root)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		o.Dirs = args
+		r, err := link.Run(cmd.Context(), host.Host{}, o)
+		if err != nil {
+			return err
+		}
+		return writeResult(s, *output, r)
+	}
+	return cmd
+}
