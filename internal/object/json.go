@@ -21,8 +21,11 @@ type SyntaxError struct {
 func (e *SyntaxError) Error() string { return fmt.Sprintf("line %d: %s", e.Line, e.Cause) }
 
 // ParseJSON reads one JSON value, with positions. Errors are [*SyntaxError].
-func ParseJSON(src []byte) (*Node, error) {
-	p := jsonParser{src: src, line: 1, column: 1}
+func ParseJSON(src []byte) (*Node, error) { return ParseJSONAt(src, 1) }
+
+// ParseJSONAt is [ParseJSON] for a text that starts on this line of a longer one.
+func ParseJSONAt(src []byte, line int) (*Node, error) {
+	p := jsonParser{src: src, line: line, column: 1}
 	// The standard library judges the syntax, so the walk below can trust it.
 	if !json.Valid(src) {
 		err := json.Unmarshal(src, new(json.RawMessage))

@@ -1,0 +1,277 @@
+package manifest
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/reroot-project/reroot/internal/object"
+)
+
+// A splicer works out the smallest changes to a text that make it say new
+// values. It walks a document in the order in which it is written.
+type splicer struct {
+	*source
+	style   style
+	splices []splice
+	// anchors holds what each anchor stands for once the text is changed. An
+	// alias that must say something else is written out.
+	anchors map[*yaml.Node]*object.Node
+	// written converts the values that only aliases and merges make use of.
+	written *converter
+}
+
+type splice struct {
+	span
+	text string
+}
+
+// A slot is where a value stands.
+type slot struct {
+	// flow is set inside brackets or braces.
+	flow bool
+	// key is set for the value of a block map.
+	key *yaml.Node
+}
+
+func newSplicer(text []byte, json bool) *splicer { return &splicer{source: newSource(text, json)} }
+
+func (s *splicer) put(start, end int, text string) {
+	s.splices = append(s.splices, splice{span{start, end}, text})
+}
+
+// putLines inserts lines at the start of a line.
+func (s *splicer) putLines(at int, lines []string) {
+	eol := s.lineBreak(at)
+	s.put(at, at, strings.Join(lines, eol)+eol)
+}
+
+// result returns the changed text. Of insertions at one place, those for inner
+// values were made first and come first.
+func (s *splicer) result() []byte {
+	slices.SortStableFunc(s.splices, func(a, b splice) int { return a.start - b.start })
+	var out bytes.Buffer
+	done := 0
+	for _, sp := range s.splices {
+		out.Write(s.text[done:max(sp.start, done)])
+		out.WriteString(sp.text)
+		done = max(sp.end, done)
+	}
+	out.Write(s.text[done:])
+	return out.Bytes()[:max(out.Len()-s.padding, 0)]
+}
+
+func (s *splicer) document(y *yaml.Node, want *object.Node) {
+	s.style, s.anchors, s.written = s.styleOf(y), map[*yaml.Node]*object.Node{}, newConverter(0)
+	if !s.json && bytes.Contains(s.text, []byte("*")) {
+		_, _ = s.written.convert(y, 0) // for its anchors; it has been converted once without error
+	}
+	s.value(y, want, slot{})
+}
+
+// value makes y say want.
+func (s *splicer) value(y *yaml.Node, want *object.Node, in slot) {
+	switch {
+	case y.Kind == yaml.AliasNode:
+		if !object.Equal(s.anchors[y.Alias], want) {
+			s.replace(y, want, in)
+		}
+	case y.Kind == yaml.ScalarNode:
+		if kind, text := scalarValue(y); kind != want.Kind || text != want.Text {
+			if kind != object.String || want.Kind != object.String || !s.editString(y, want.Text, in) {
+				s.replace(y, want, in)
+			}
+		}
+	case len(y.Content) == 0 && len(want.Values) > 0:
+		s.replace(y, want, in)
+	case y.Kind == yaml.SequenceNode && want.Kind == object.List:
+		s.list(y, want, in)
+	case y.Kind == yaml.MappingNode && want.Kind == object.Map:
+		s.mapping(y, want, in)
+	default:
+		s.replace(y, want, in)
+	}
+	if y.Anchor != "" {
+		s.anchors[y] = want
+	}
+}
+
+// asWritten returns what y says before any change.
+func (s *splicer) asWritten(y *yaml.Node) *object.Node {
+	s.written.aliased = 0
+	n, _ := s.written.convert(y, 0) // it has been converted once without error
+	return n
+}
+
+func (s *splicer) list(y *yaml.Node, want *object.Node, in slot) {
+	surplus := len(y.Content) - len(want.Values)
+	if surplus > 0 && (isFlow(y) || len(want.Values) == 0 || in.key == nil) {
+		s.replace(y, want, in)
+		return
+	}
+	left := want.Values
+	for _, item := range y.Content {
+		if surplus > 0 && (len(left) == 0 || !object.Equal(s.asWritten(item), left[0])) {
+			s.put(s.dashLine(y, item), s.linesEnd(item), "")
+			surplus--
+			continue
+		}
+		s.value(item, left[0], slot{flow: isFlow(y)})
+		left = left[1:]
+	}
+	if len(left) > 0 {
+		s.extend(y, object.NewList(left...))
+	}
+}
+
+// dashLine returns the start of the line with an item's dash.
+func (s *splicer) dashLine(list, item *yaml.Node) int {
+	_, column := s.position(s.start(list))
+	line := item.Line
+	for line > 1 && s.at(s.offset(line, column)) != '-' {
+		line--
+	}
+	return s.lines[line-1]
+}
+
+func (s *splicer) mapping(y *yaml.Node, want *object.Node, in slot) {
+	wanted := make(map[string]*object.Node, len(want.Keys))
+	for i, key := range want.Keys {
+		wanted[key] = want.Values[i]
+	}
+	last := make(map[string]int, len(want.Keys)) // of a repeated key, the last counts
+	for i := 0; i < len(y.Content); i += 2 {
+		if key := y.Content[i]; !isMerge(key) {
+			last[keyText(key)] = i
+			if wanted[keyText(key)] == nil {
+				s.replace(y, want, in)
+				return
+			}
+		}
+	}
+	if s.isBarePair(y) && len(want.Keys) > 1 {
+		s.replace(y, want, in)
+		return
+	}
+
+	var merged []*object.Node
+	for i := 0; i < len(y.Content); i += 2 {
+		key, value := y.Content[i], y.Content[i+1]
+		at := slot{flow: isFlow(y)}
+		if !at.flow {
+			at.key = key
+		}
+		if key.Anchor != "" {
+			s.anchors[key] = s.asWritten(key)
+		}
+		switch {
+		case isMerge(key):
+			merged = append(merged, s.merges(value, at)...)
+		case last[keyText(key)] == i:
+			s.value(value, wanted[keyText(key)], at)
+		default:
+			s.value(value, s.asWritten(value), at)
+		}
+	}
+	// What a merge does not bring, or brings wrong, becomes a key of this map.
+	added := object.NewMap()
+	for i, key := range want.Keys {
+		if _, own := last[key]; own {
+			continue
+		}
+		from := slices.IndexFunc(merged, func(m *object.Node) bool { return m.Get(key) != nil })
+		if from < 0 || !object.Equal(merged[from].Get(key), want.Values[i]) {
+			added.Keys, added.Values = append(added.Keys, key), append(added.Values, want.Values[i])
+		}
+	}
+	if added.Keys != nil {
+		s.extend(y, added)
+	}
+}
+
+// merges returns the maps that the value of a "<<" key will bring.
+func (s *splicer) merges(y *yaml.Node, in slot) []*object.Node {
+	if y.Kind == yaml.SequenceNode {
+		var all []*object.Node
+		for _, item := range y.Content {
+			all = append(all, s.merges(item, slot{flow: isFlow(y)})...)
+		}
+		return all
+	}
+	brings, written := s.anchors[y.Alias], s.asWritten(y)
+	// An anchor that has gained a key would give it to every map that merges it.
+	if brings == nil || len(brings.Values) != len(written.Values) {
+		brings = written
+		s.value(y, written, in)
+	}
+	if brings.Kind == object.List {
+		return brings.Values
+	}
+	return []*object.Node{brings}
+}
+
+// replace writes want in place of all of y.
+func (s *splicer) replace(y *yaml.Node, want *object.Node, in slot) {
+	start, end := s.start(y), s.end(y)
+	like := y
+	if y.Kind == yaml.AliasNode {
+		like = y.Alias
+	}
+	if in.key != nil && (isBlock(y) || len(want.Values) > 0 && !(isFlow(like) && len(like.Content) > 0)) {
+		// The value goes on lines of its own, or leaves them.
+		start = s.afterProperties(y)
+		if y.Anchor == "" {
+			start = s.skipBlank(s.end(in.key)) + 1
+		}
+		if len(want.Values) == 0 {
+			s.put(start, end, " "+s.style.inline(want, like, false))
+			return
+		}
+		if !isAbsent(y) {
+			s.put(start, end, "")
+		}
+		s.putLines(s.linesEnd(y), s.style.nested(want, like, in.key.Column-1))
+		return
+	}
+
+	text := s.style.inline(want, like, in.flow)
+	if y.Style&yaml.TaggedStyle != 0 && y.Anchor == "" {
+		start = s.offset(y.Line, y.Column) // the tag is the old value's
+	} else if isAbsent(y) && start > 0 && !isSpace(s.at(start-1)) {
+		if s.at(start) == ' ' && (s.at(start+1) == '\n' || s.at(start+1) == '\r') {
+			end++
+		}
+		text = " " + text
+	}
+	s.put(start, end, text)
+}
+
+// extend adds the items or keys of more to the list or map y, which has some.
+func (s *splicer) extend(y *yaml.Node, more *object.Node) {
+	last := y.Content[len(y.Content)-1]
+	_, column := s.position(s.start(y))
+	if isBlock(y) {
+		st := s.style
+		if y.Kind == yaml.SequenceNode && isBlock(last) && s.dashLine(y, last) == s.lines[last.Line-1] {
+			st.dash = last.Column - column
+		}
+		s.putLines(s.linesEnd(y), st.block(more, y, column-1))
+		return
+	}
+
+	// Members are set apart as the first is from the bracket, or by a comma.
+	open := s.start(y) + 1
+	gap, st := s.style.comma, s.style
+	if first := s.skipBlank(open); s.lineOf(first) > s.lineOf(open-1) {
+		indent := string(s.text[s.lineStart(first):first])
+		st.margin = s.lineBreak(s.lineStart(first)) + indent
+		gap = "," + st.margin
+	}
+	var b strings.Builder
+	for i := range more.Values {
+		b.WriteString(gap + st.member(more, i, y))
+	}
+	s.put(s.end(last), s.end(last), b.String())
+}
