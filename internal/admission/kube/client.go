@@ -8,15 +8,19 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
+
+	"github.com/reroot-project/reroot/internal/cluster"
 )
 
 // A Client has one REST client an API group. They share a connection.
@@ -65,11 +69,34 @@ func (c *Client) Mark(ctx context.Context, resource, namespace, name string, mar
 	return c.Core.Patch(types.MergePatchType).NamespaceIfScoped(namespace, namespace != "").Resource(resource).Name(name).Body(patch).Do(ctx).Error()
 }
 
-// LiftGate removes one scheduling gate from this very pod, not from a later one of its name.
-func (c *Client) LiftGate(ctx context.Context, pod *corev1.Pod, gate string) error {
+// Node reads one Node.
+func (c *Client) Node(ctx context.Context, name string) (*corev1.Node, error) {
+	var node corev1.Node
+	return &node, c.Core.Get().Resource("nodes").Name(name).Do(ctx).Into(&node)
+}
+
+// Pod reads one pod.
+func (c *Client) Pod(ctx context.Context, namespace, name string) (*corev1.Pod, error) {
+	var pod corev1.Pod
+	return &pod, c.Core.Get().Namespace(namespace).Resource("pods").Name(name).Do(ctx).Into(&pod)
+}
+
+// Gated reports whether a pod waits behind reroot's scheduling gate.
+func Gated(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && slices.Contains(pod.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: cluster.SchedulingGate})
+}
+
+// LiftGate removes reroot's gate from a pod, unless that has changed since it was read.
+func (c *Client) LiftGate(ctx context.Context, pod *corev1.Pod) error {
 	patch, _ := json.Marshal(map[string]any{ // strings always encode
-		"metadata": map[string]any{"uid": pod.UID},
-		"spec":     map[string]any{"schedulingGates": []map[string]string{{"$patch": "delete", "name": gate}}},
+		"metadata": map[string]any{"resourceVersion": pod.ResourceVersion},
+		"spec":     map[string]any{"schedulingGates": []map[string]string{{"$patch": "delete", "name": cluster.SchedulingGate}}},
 	})
 	return c.Core.Patch(types.StrategicMergePatchType).Namespace(pod.Namespace).Resource("pods").Name(pod.Name).Body(patch).Do(ctx).Error()
+}
+
+// DeletePod deletes a pod, unless it has changed since it was read.
+func (c *Client) DeletePod(ctx context.Context, pod *corev1.Pod) error {
+	options := &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion}}
+	return c.Core.Delete().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).Body(options).Do(ctx).Error()
 }
