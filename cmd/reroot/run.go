@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -39,16 +40,30 @@ var (
 // run runs the command line argv and returns its exit status.
 func run(ctx context.Context, s streams, argv []string) int {
 	root := &cobra.Command{
-		Use:           "reroot",
-		Short:         "Make Kubernetes add-ons work wherever the kubelet keeps its files",
+		Use:   "reroot",
+		Short: "Make Kubernetes add-ons work wherever the kubelet keeps its files",
+		Long: `reroot makes Kubernetes add-ons work wherever the kubelet keeps its files.
+
+k0s, MicroK8s and nodes with a second disk give the kubelet a root other than
+/var/lib/kubelet, and CSI drivers, DRA drivers and KubeVirt assume that one.
+
+Exit status: 0 nothing is wrong, 1 something is broken or could not be mended,
+2 the command could not do its job.`,
+		Example: `  reroot detect --cluster                  # which root do my nodes have?
+  reroot fix --distro k0s csi-driver.yaml  # mend a manifest for it
+  sudo reroot doctor                       # on a node: is any data stranded?`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	if strings.HasPrefix(filepath.Base(argv[0]), "kubectl-") {
-		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl reroot"}
-	}
 	for _, command := range commands {
 		root.AddCommand(command(s))
+	}
+	if strings.HasPrefix(filepath.Base(argv[0]), "kubectl-") {
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl reroot"}
+		invocation := regexp.MustCompile(`(?m)(^\s*|\| |sudo |\$\()reroot `)
+		for _, cmd := range append([]*cobra.Command{root}, root.Commands()...) {
+			cmd.Example = invocation.ReplaceAllString(cmd.Example, "${1}kubectl reroot ")
+		}
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w\nhint: see '%s --help'", err, cmd.CommandPath())

@@ -88,6 +88,15 @@ func Count(n int, noun string) string {
 	return strconv.Itoa(n) + " " + noun
 }
 
+// Tally sums up findings, as in "2 errors and 1 warning".
+func Tally(findings []Finding) string {
+	count := map[Severity]int{}
+	for _, f := range findings {
+		count[f.Severity]++
+	}
+	return Count(count[Error], "error") + " and " + Count(count[Warning], "warning")
+}
+
 // A colour is the parameter of an ANSI escape sequence.
 type colour string
 

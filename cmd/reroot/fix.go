@@ -1,0 +1,218 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/reroot-project/reroot/internal/kustomize"
+	"github.com/reroot-project/reroot/internal/manifest"
+	"github.com/reroot-project/reroot/internal/mend"
+	"github.com/reroot-project/reroot/internal/object"
+	"github.com/reroot-project/reroot/internal/report"
+	"github.com/reroot-project/reroot/kubelet"
+)
+
+func init() { commands = append(commands, newFix) }
+
+type fixCommand struct {
+	streams
+	target      targetFlags
+	write, diff bool
+	emit        choice
+	output      *string
+
+	// What the run has gathered so far.
+	report    fixReport
+	manifests int
+	csiNodes  []string
+	changes   []kustomize.Change
+	joiner    *mend.Joiner
+}
+
+// fixReport is what "fix -o json" prints.
+type fixReport struct {
+	Version  int              `json:"version"`
+	Layout   kubelet.Layout   `json:"layout"`
+	Changed  bool             `json:"changed"`
+	Files    []fixedFile      `json:"files"`
+	Findings []report.Finding `json:"findings"`
+}
+
+type fixedFile struct {
+	File    string `json:"file"`
+	Changed bool   `json:"changed"`
+	// Diff and Output hold what would be printed without -o json.
+	Diff   string `json:"diff,omitempty"`
+	Output string `json:"output,omitempty"`
+}
+
+func newFix(s streams) *cobra.Command {
+	c := &fixCommand{streams: s, emit: choice{"manifests", []string{"manifests", "kustomize"}}}
+	cmd := &cobra.Command{
+		Use:   "fix (--root DIR | --distro NAME | --cluster) [PATH...]",
+		Short: "Mend manifests for a kubelet root",
+		Long: `Fix prints manifests mended for a kubelet root. Bytes that need no change stay
+as they are. A PATH is a file, a folder, or - for standard input, which is the
+default. Guesses, and what could not be mended, go to standard error.
+
+The exit status is 0 if all is mended, 1 if something could not be, and 2 if
+some input could not be read.`,
+		Example: `  reroot fix --distro k0s csi-driver.yaml | kubectl apply -f -
+  reroot fix --distro k0s --diff csi-driver.yaml
+  reroot fix --root /data/kubelet -w manifests/
+  helm template ./chart | reroot fix --cluster --emit kustomize`,
+		RunE: func(cmd *cobra.Command, paths []string) error { return c.run(cmd.Context(), paths) },
+	}
+	c.target.register(cmd)
+	cmd.Flags().BoolVarP(&c.write, "write", "w", false, "edit the files in place")
+	cmd.Flags().BoolVar(&c.diff, "diff", false, "print a diff in place of the manifests")
+	cmd.Flags().Var(&c.emit, "emit", "what to print: manifests, or kustomize for patches")
+	completeFlag(cmd, "emit", c.emit.allowed)
+	c.output = outputFlag(cmd, "text", "json")
+	return cmd
+}
+
+func (c *fixCommand) patches() bool { return c.emit.value == "kustomize" }
+func (c *fixCommand) json() bool    { return *c.output == "json" }
+
+func (c *fixCommand) run(ctx context.Context, paths []string) error {
+	if c.patches() && (c.write || c.diff || c.json()) {
+		return errors.New("--emit kustomize prints patches and nothing else\nhint: leave out -w, --diff and -o json")
+	}
+	if c.write && (len(paths) == 0 || slices.Contains(paths, "-")) {
+		return errors.New("-w edits files, and standard input is none\nhint: name files or folders, or leave out -w")
+	}
+	target, err := c.target.one(ctx, c.streams)
+	if err != nil {
+		return err
+	}
+	in, err := readInputs(c.streams, paths, c.write)
+	if err != nil {
+		return err
+	}
+	defer in.close()
+	for _, path := range in.charts {
+		in.fail(path, errors.New("this is a Helm chart, whose templates are not rendered\nhint: 'reroot values' prints its values for a root; or pipe 'helm template' into 'reroot fix'"))
+	}
+
+	c.report = fixReport{Version: report.Version, Layout: target.Layout, Files: []fixedFile{}, Findings: []report.Finding{}}
+	if len(in.texts) > 1 {
+		c.joiner = mend.NewJoiner(c.out)
+	}
+	job := mend.NewJob(target)
+	in.each(job, func(text input) error { return c.fix(job, text) })
+	if c.manifests == 0 {
+		if in.failed {
+			return errReported
+		} else if len(in.texts) != 1 || in.texts[0].Name != stdinName {
+			return errNoManifest
+		}
+		// A filter passes on what it is given: a chart may render nothing.
+		c.sayf("note: found no Kubernetes manifest on standard input")
+	}
+	if err := c.conclude(); err != nil {
+		return err
+	}
+	return verdict(in, c.report.Findings)
+}
+
+// fix mends one text. Nothing of it is printed or written unless all of it can be.
+func (c *fixCommand) fix(job *mend.Job, text input) error {
+	if c.write && text.stream {
+		return errors.New("-w edits files, and this is a pipe or a device")
+	}
+	var mended mend.Spool
+	defer mended.Close()
+	out := &mend.Output{Text: &mended, UTF8: !c.write && (c.joiner != nil || c.json())}
+	var changes []kustomize.Change
+	if c.patches() {
+		out.Edited = func(doc *object.Node, edits []object.Op) {
+			changes = append(changes, kustomize.Change{Object: doc, Edits: edits})
+		}
+	}
+	outcome, err := job.Run(text.Source, out)
+	if err != nil || outcome.Manifests == 0 && text.found {
+		return err
+	}
+	file := fixedFile{File: text.Name, Changed: outcome.Changed}
+	if err := c.deliver(text, &mended, &file); err != nil {
+		return err
+	}
+	c.manifests, c.changes, c.csiNodes = c.manifests+outcome.Manifests, append(c.changes, changes...), append(c.csiNodes, outcome.CSINodes...)
+	c.report.Files, c.report.Findings = append(c.report.Files, file), append(c.report.Findings, outcome.Findings...)
+	c.report.Changed = c.report.Changed || file.Changed
+	return nil
+}
+
+// deliver prints or writes one mended text, as the flags ask.
+func (c *fixCommand) deliver(text input, mended *mend.Spool, file *fixedFile) (err error) {
+	out := c.out
+	var kept strings.Builder
+	if c.json() {
+		out = &kept
+	}
+	switch {
+	case c.diff && file.Changed:
+		err = writeDiff(out, text.Source, mended.Source(text.Name))
+		file.Diff = kept.String()
+	case c.diff || c.write || c.patches():
+	case c.joiner != nil && !c.json():
+		err = c.joiner.Add(mended.Reader())
+	default:
+		_, err = io.Copy(out, mended.Reader())
+		file.Output = kept.String()
+	}
+	if err == nil && c.write && file.Changed {
+		err = manifest.ReplaceFile(text.Name, mended.Reader())
+	}
+	return err
+}
+
+func writeDiff(w io.Writer, before, after mend.Source) error {
+	old, err := before.Text()
+	if err != nil {
+		return err
+	}
+	updated, err := after.Text()
+	if err != nil {
+		return err
+	}
+	return report.Diff(w, before.Name, old, updated)
+}
+
+// conclude prints what is left once every text is done.
+func (c *fixCommand) conclude() error {
+	var err error
+	switch {
+	case c.json():
+		err = report.JSON(c.out, c.report)
+	case c.patches():
+		err = kustomize.Patches(c.out, c.changes)
+	}
+	if !c.json() {
+		left := slices.DeleteFunc(slices.Clone(c.report.Findings), func(f report.Finding) bool { return f.Mended })
+		err = errors.Join(err, report.Text(c.err, left))
+		for _, file := range c.report.Files {
+			if c.write && file.Changed {
+				c.sayf("mended %s", report.Printable(file.File))
+			}
+		}
+		if c.write && !c.report.Changed && len(left) == 0 {
+			c.sayf("nothing to mend in %s", report.Count(c.manifests, "manifest"))
+		}
+	}
+	if len(c.csiNodes) > 0 {
+		what := c.csiNodes[0] + " is a CSI node plugin"
+		if len(c.csiNodes) > 1 {
+			what = fmt.Sprintf("%d CSI node plugins change", len(c.csiNodes))
+		}
+		c.sayf("warning: %s: a cluster that already ran the unmended one may hold stranded data; run 'reroot doctor' on its nodes before you apply this", report.Printable(what))
+	}
+	return err
+}

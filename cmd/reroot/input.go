@@ -1,0 +1,157 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+
+	"golang.org/x/term"
+
+	"github.com/reroot-project/reroot/internal/chart"
+	"github.com/reroot-project/reroot/internal/manifest"
+	"github.com/reroot-project/reroot/internal/mend"
+	"github.com/reroot-project/reroot/internal/object"
+	"github.com/reroot-project/reroot/internal/report"
+)
+
+const stdinName = "<stdin>"
+
+// An input is one text that check or fix was given.
+type input struct {
+	mend.Source
+	// found is set for a file that was not named, but found in a folder.
+	found bool
+	// stream is set for what cannot be written back: standard input or a pipe.
+	stream bool
+}
+
+// inputs are what the PATH arguments stand for.
+type inputs struct {
+	streams
+	texts  []input
+	charts []string
+	spools []*mend.Spool
+	// failed is set once something could not be read, and that has been said.
+	failed bool
+}
+
+// readInputs finds the texts. If the command is to write them, it leaves out
+// links that lead out of a folder. The caller must close the result.
+func readInputs(s streams, paths []string, write bool) (*inputs, error) {
+	in := &inputs{streams: s}
+	if len(paths) == 0 {
+		if f, ok := s.in.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
+			return nil, errors.New("no input\nhint: name files or folders, or pipe manifests in")
+		}
+		paths = []string{"-"}
+	}
+	for _, path := range paths {
+		if err := in.add(path, write); err != nil {
+			in.fail(path, err)
+		}
+	}
+	seen := map[string]bool{}
+	in.texts = slices.DeleteFunc(in.texts, func(t input) bool {
+		repeated := seen[t.Name]
+		seen[t.Name] = true
+		return repeated
+	})
+	return in, nil
+}
+
+func (in *inputs) add(path string, write bool) error {
+	if path == "-" {
+		return in.addStream(stdinName, in.in)
+	}
+	info, err := os.Stat(path)
+	switch {
+	case err != nil:
+		return err
+	case info.IsDir():
+		return in.addFolder(path, write)
+	case !info.Mode().IsRegular():
+		pipe, err := os.Open(path)
+		if err != nil {
+			return err
+		}
+		defer pipe.Close()
+		return in.addStream(path, pipe)
+	case chart.Is(path):
+		in.charts = append(in.charts, path)
+	default:
+		in.texts = append(in.texts, input{Source: mend.File(path)})
+	}
+	return nil
+}
+
+func (in *inputs) addStream(name string, r io.Reader) error {
+	spool := new(mend.Spool)
+	in.spools = append(in.spools, spool)
+	if _, err := io.Copy(spool, r); err != nil {
+		return err
+	}
+	in.texts = append(in.texts, input{Source: spool.Source(name), stream: true})
+	return nil
+}
+
+func (in *inputs) addFolder(folder string, write bool) error {
+	listing, err := mend.List(folder)
+	if err != nil {
+		return err
+	}
+	for _, link := range listing.Outside {
+		if info, err := os.Stat(link); err == nil && !info.IsDir() && !write {
+			listing.Files = append(listing.Files, link)
+		} else {
+			in.sayf("note: %s is a link that leads out of the folder, and was passed over", report.Printable(link))
+		}
+	}
+	for _, name := range listing.Files {
+		in.texts = append(in.texts, input{Source: mend.File(name), found: true})
+	}
+	in.charts = append(in.charts, listing.Charts...)
+	return nil
+}
+
+func (in *inputs) close() {
+	for _, spool := range in.spools {
+		spool.Close()
+	}
+}
+
+// each runs the job on every text. It says which cannot be read, and goes on.
+func (in *inputs) each(job *mend.Job, run func(input) error) {
+	for _, text := range in.texts {
+		job.Learn(text.Source)
+	}
+	for _, text := range in.texts {
+		if err := run(text); err != nil && !(text.found && mend.Forgivable(text.Source, err)) {
+			in.fail(text.Name, err)
+		}
+	}
+}
+
+// fail says why a text could not be read, and where.
+func (in *inputs) fail(name string, err error) {
+	in.failed = true
+	place, cause := name, err.Error()
+	if syntax, ok := errors.AsType[*object.SyntaxError](err); ok {
+		place, cause = fmt.Sprintf("%s:%d", name, syntax.Line), report.Printable(syntax.Cause)
+		if syntax.Column > 0 {
+			place += fmt.Sprintf(":%d", syntax.Column)
+		}
+	} else if failure, ok := err.(*fs.PathError); ok && failure.Path == name { //nolint:errorlint // a wrapped one has more to say
+		cause = failure.Err.Error()
+	}
+	if manifest.IsTemplate(err) {
+		cause += "\nhint: pipe in the output of 'helm template', or give the chart's folder to 'reroot check' or 'reroot values'"
+	}
+	in.sayf("reroot: %s: %s", report.Printable(place), cause)
+}
+
+// errNoManifest ends a command whose input held nothing to judge, since
+// passing for that would hide a wrong path or a failed pipe.
+var errNoManifest = errors.New("found no Kubernetes manifest in the input\nhint: a manifest has an apiVersion and a kind; in a folder, its name ends in .yaml, .yml or .json")

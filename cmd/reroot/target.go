@@ -1,0 +1,219 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	"github.com/spf13/cobra"
+
+	"github.com/reroot-project/reroot/internal/catalog"
+	"github.com/reroot-project/reroot/internal/cluster"
+	"github.com/reroot-project/reroot/internal/report"
+	"github.com/reroot-project/reroot/internal/rules"
+	"github.com/reroot-project/reroot/kubelet"
+)
+
+// targetFlags say which node manifests are judged for.
+type targetFlags struct {
+	root, distro             string
+	cluster                  bool
+	from, catalogs, versions []string
+	kube                     kubeFlags
+	given                    func(flag string) bool
+}
+
+// register adds the flags, and the list of distributions to the command's help.
+func (t *targetFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&t.root, "root", "", "the kubelet's root `directory`, as given to its --root-dir")
+	flags.StringVar(&t.distro, "distro", "", "use the layout of the distribution with this `name`; --root overrides its root")
+	flags.BoolVar(&t.cluster, "cluster", false, "use the layout of the current cluster's nodes")
+	flags.StringArrayVar(&t.from, "from", nil, "another root `directory` that the input is written for (repeatable)")
+	flags.StringArrayVar(&t.catalogs, "catalog", nil, "`file` of your own facts about add-ons (repeatable)")
+	flags.StringArrayVar(&t.versions, "addon-version", nil, "version of an add-on that the input does not show, as `kubevirt=1.4.0`")
+	t.kube.register(cmd)
+	t.given = flags.Changed
+	completeFlag(cmd, "distro", distroNames())
+	cmd.Long += "\n\n" + distroHelp()
+}
+
+func distroNames() []string {
+	var names []string
+	for _, p := range kubelet.Presets() {
+		names = append(names, p.Name)
+	}
+	return names
+}
+
+// distroHelp lists the presets, those with the default layout together.
+func distroHelp() string {
+	var b strings.Builder
+	b.WriteString("Distributions for --distro:\n")
+	standard, _ := kubelet.ForRoot(kubelet.DefaultRoot) // the default root is valid
+	line := "  With the default root, " + kubelet.DefaultRoot + ":"
+	var rest []string
+	for _, p := range kubelet.Presets() {
+		switch {
+		case p.Layout.Root == standard.Root && p.Layout != standard:
+			fmt.Fprintf(&b, "  %-18s device plugins in %s\n", p.Name, p.Layout.DevicePluginDir)
+		case p.Layout != standard:
+			fmt.Fprintf(&b, "  %-18s %s\n", p.Name, p.Layout.Root)
+		case len(line)+len(p.Name) > 76:
+			rest, line = append(rest, line), "    "+p.Name+","
+		default:
+			line += " " + p.Name + ","
+		}
+	}
+	return b.String() + strings.Join(append(rest, strings.TrimSuffix(line, ",")), "\n")
+}
+
+// all returns a target for each layout: one, or with --cluster one for each
+// that the nodes have.
+func (t *targetFlags) all(ctx context.Context, s streams) ([]rules.Target, []cluster.Group, error) {
+	base, err := t.base()
+	if err != nil {
+		return nil, nil, err
+	}
+	groups, err := t.layouts(ctx, s)
+	if err != nil {
+		return nil, nil, err
+	}
+	targets := make([]rules.Target, len(groups))
+	for i, g := range groups {
+		targets[i] = base
+		targets[i].Layout = g.Layout
+		// A manifest in use on one node is written for that node's root.
+		for _, other := range groups {
+			targets[i].From = append(slices.Clip(targets[i].From), other.Layout.Root)
+		}
+	}
+	return targets, groups, nil
+}
+
+// one returns the target of a command whose result can serve only one layout.
+func (t *targetFlags) one(ctx context.Context, s streams) (rules.Target, error) {
+	targets, groups, err := t.all(ctx, s)
+	if err != nil {
+		return rules.Target{}, err
+	}
+	if len(targets) > 1 {
+		var b strings.Builder
+		for _, g := range groups {
+			fmt.Fprintf(&b, "\n  %s on %s", report.Printable(g.Layout.Root), cluster.Some(g.Nodes))
+			if g.Layout.DevicePluginDir != groups[0].Layout.DevicePluginDir {
+				fmt.Fprintf(&b, " (device plugins in %s)", report.Printable(g.Layout.DevicePluginDir))
+			}
+		}
+		return rules.Target{}, fmt.Errorf("one file cannot serve this cluster: a hostPath is the same on every node, and the nodes have different roots:%s\n"+
+			"hint: 'reroot install' mends each pod for its own node; or give --root, and keep the workload to those nodes with a nodeSelector", &b)
+	}
+	return targets[0], nil
+}
+
+func (t *targetFlags) layouts(ctx context.Context, s streams) ([]cluster.Group, error) {
+	if !t.cluster {
+		layout, err := t.named()
+		return []cluster.Group{{Layout: layout}}, err
+	}
+	if t.given("root") || t.given("distro") {
+		return nil, errors.New("--cluster finds the layout itself\nhint: leave out --root and --distro, or --cluster")
+	}
+	nodes, err := t.kube.layouts(ctx)
+	if err != nil {
+		return nil, err
+	}
+	groups := cluster.Groups(nodes)
+	unknown := slices.DeleteFunc(nodes, cluster.NodeLayout.Known)
+	if len(unknown) == 0 {
+		return groups, nil
+	}
+	var names []string
+	for _, n := range unknown {
+		names = append(names, n.Name)
+	}
+	reason := report.Printable(unknown[0].Name + ": " + unknown[0].Unknown)
+	if len(groups) == 0 {
+		return nil, fmt.Errorf("no node's root is known (%s)\nhint: see 'reroot detect --cluster', or give --root or --distro", reason)
+	}
+	s.sayf("warning: the root of %s is unknown, so this result may not hold there (%s)", cluster.Some(names), reason)
+	return groups, nil
+}
+
+// named returns the layout that --distro and --root name.
+func (t *targetFlags) named() (kubelet.Layout, error) {
+	if err := t.kube.unused(); err != nil {
+		return kubelet.Layout{}, err
+	}
+	if !t.given("distro") {
+		if !t.given("root") {
+			return kubelet.Layout{}, errors.New("which kubelet root?\nhint: give --root DIR, --distro NAME or --cluster; on a node, 'reroot detect' finds it")
+		}
+		return rootFlag("--root", t.root)
+	}
+	layout, ok := kubelet.ForDistro(strings.ToLower(t.distro))
+	if !ok {
+		return layout, fmt.Errorf("unknown distribution %q\nhint: did you mean %s? --help lists them all, and --root takes any directory", t.distro, nearest(t.distro, distroNames()))
+	}
+	if !t.given("root") {
+		return layout, nil
+	}
+	if _, err := rootFlag("--root", t.root); err != nil {
+		return layout, err
+	}
+	return layout.WithRoot(t.root)
+}
+
+func rootFlag(flag, root string) (kubelet.Layout, error) {
+	layout, err := kubelet.ForRoot(root)
+	if err != nil {
+		return layout, fmt.Errorf("%s: %w\nhint: give the kubelet's --root-dir, such as /var/lib/k0s/kubelet", flag, err)
+	}
+	return layout, nil
+}
+
+// nearest returns the name that a mistyped word is most like. A name with the
+// same characters in another order counts as one slip away.
+func nearest(word string, names []string) string {
+	word = strings.ToLower(word)
+	letters := func(s string) string { return string(slices.Sorted(slices.Values([]rune(s)))) }
+	distance := func(name string) int {
+		if letters(name) == letters(word) || len(word) > 3 && strings.HasPrefix(name, word) {
+			return 1
+		}
+		return levenshtein.ComputeDistance(word, name)
+	}
+	return slices.MinFunc(names, func(a, b string) int { return distance(a) - distance(b) })
+}
+
+// base returns all of the target but its layout.
+func (t *targetFlags) base() (rules.Target, error) {
+	known, err := catalog.Load(t.catalogs...)
+	if err != nil {
+		return rules.Target{}, err
+	}
+	target := rules.Target{Catalog: known, Versions: map[string]catalog.Release{}}
+	for _, root := range t.from {
+		layout, err := rootFlag("--from", root)
+		if err != nil {
+			return target, err
+		}
+		target.From = append(target.From, layout.Root)
+	}
+	var names []string
+	for _, addon := range known.Versioned() {
+		names = append(names, addon.Name)
+	}
+	for _, pair := range t.versions {
+		name, text, _ := strings.Cut(pair, "=")
+		release, ok := catalog.ParseRelease(text)
+		if !ok || !slices.Contains(names, name) {
+			return target, fmt.Errorf("--addon-version %q is not NAME=VERSION, as in kubevirt=1.4.0\nhint: the version matters for %s", pair, strings.Join(names, ", "))
+		}
+		target.Versions[name] = release
+	}
+	return target, nil
+}
