@@ -95,7 +95,7 @@ func Main(m *testing.M) {
 // a timeout, a panic, an interrupt, a kill.
 func prepare(t testing.TB) *Lab {
 	t.Helper()
-	needLab(t)
+	NeedLab(t)
 	tmp, err := filepath.EvalSymlinks(os.TempDir())
 	check(t, err)
 	l := &Lab{
@@ -180,7 +180,7 @@ func (l *Lab) Delete(t testing.TB, manifest string) {
 }
 
 // Image gives every node, present and future, a busybox image whose entrypoint
-// is the static program, kept at /<its base name>. Asking again does nothing.
+// is the static program, kept at /<its base name> and linked on PATH. Asking again does nothing.
 func (l *Lab) Image(t testing.TB, name, program string) {
 	t.Helper()
 	l.doOnce("image "+name, func() {

@@ -22,7 +22,8 @@ func Need(t testing.TB, programs ...string) {
 	}
 }
 
-func needLab(t testing.TB) {
+// NeedLab is [Need] for all that a lab takes, root included. [Up] calls it.
+func NeedLab(t testing.TB) {
 	t.Helper()
 	if os.Geteuid() != 0 {
 		skip(t, "the lab needs root")

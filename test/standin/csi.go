@@ -84,11 +84,21 @@ type Volume struct {
 	Node   *lab.Node
 }
 
-// Write creates a [Volume] on a node, and does not wait.
+// Write creates a [Volume] on a node, and does not wait for its pod.
 func (c CSI) Write(t testing.TB, n *lab.Node, name string) Volume {
 	t.Helper()
 	v := Volume{name, c, n}
-	n.Lab.Apply(t, render("volume", v)+"---\n"+v.Pod())
+	n.Lab.Apply(t, render("volume", v))
+	// A kubelet that is given the pod first waits over ten seconds to look again.
+	lab.Until(t, "the claim "+name+" to be bound", func() error {
+		var claim corev1.PersistentVolumeClaim
+		err := n.Lab.Get("/api/v1/namespaces/default/persistentvolumeclaims/"+name, &claim)
+		if err == nil && claim.Status.Phase != corev1.ClaimBound {
+			return fmt.Errorf("it is %s", claim.Status.Phase)
+		}
+		return err
+	})
+	n.Lab.Apply(t, v.Pod())
 	return v
 }
 

@@ -80,3 +80,12 @@ func WaitLog(t testing.TB, n *lab.Node, name, text string) {
 		return nil
 	})
 }
+
+// WaitWatcher puts a new socket in the plugin registry of the node's layout, and
+// waits for the kubelet to dial it. A plugin that was listening before, and has
+// still not been dialled, is not merely late.
+func WaitWatcher(t testing.TB, n *lab.Node) {
+	t.Helper()
+	socket := n.Layout.Root + "/plugins_registry/" + unique("canary")
+	n.Run(t, n.Lab.Install(t, "standin", Program(t)), "canary", "--socket", socket)
+}

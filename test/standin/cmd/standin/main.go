@@ -2,6 +2,8 @@
 // the kubelet's real protocol and treats paths as its real counterparts do.
 //
 //	standin ROLE [FLAG...]
+//
+// A copy named after a role plays that role unless told another.
 package main
 
 import (
@@ -15,6 +17,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -34,16 +37,24 @@ func main() {
 		"csi":           csiDriver,
 		"registrar":     registrar,
 		"provisioner":   provisioner,
+		"canary":        canary,
+		"virt-handler":  virtHandler,
+		"virt-launcher": virtLauncher,
 		"device-plugin": devicePlugin,
 		"dra":           draDriver,
 		"pod-resources": podResources,
 	}
-	if len(os.Args) < 2 || roles[os.Args[1]] == nil {
+	args := os.Args
+	if len(args) > 1 && roles[args[1]] != nil {
+		args = args[1:]
+	}
+	name := filepath.Base(args[0])
+	if roles[name] == nil {
 		log.Fatalf("usage: standin %s [FLAG...]", strings.Join(slices.Sorted(maps.Keys(roles)), "|"))
 	}
-	flags := flag.NewFlagSet(os.Args[1], flag.ExitOnError)
-	run := roles[os.Args[1]](flags)
-	_ = flags.Parse(os.Args[2:]) // It exits on an error.
+	flags := flag.NewFlagSet(name, flag.ExitOnError)
+	run := roles[name](flags)
+	_ = flags.Parse(args[1:]) // It exits on an error.
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	err := run(ctx)
 	stopped := ctx.Err() != nil

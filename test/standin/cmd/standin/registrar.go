@@ -4,6 +4,7 @@ import (
 	"context"
 	"flag"
 	"log"
+	"net"
 	"path/filepath"
 	"time"
 
@@ -53,5 +54,23 @@ func registrar(flags *flag.FlagSet) func(context.Context) error {
 		return serveUntilDone(ctx, filepath.Join(*registry, driver.Name+"-reg.sock"), func(s *grpc.Server) {
 			registerapi.RegisterRegistrationServer(s, registration{info: info})
 		})
+	}
+}
+
+// canary listens on a socket, and exits once something connects: proof that the kubelet's watcher has come by.
+func canary(flags *flag.FlagSet) func(context.Context) error {
+	socket := flags.String("socket", "", "where to listen")
+	return func(ctx context.Context) error {
+		listener, err := net.Listen("unix", *socket)
+		if err != nil {
+			return err
+		}
+		defer listener.Close()
+		context.AfterFunc(ctx, func() { listener.Close() })
+		conn, err := listener.Accept()
+		if err != nil {
+			return err
+		}
+		return conn.Close()
 	}
 }
