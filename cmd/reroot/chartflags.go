@@ -3,11 +3,11 @@ package main
 import (
 	"cmp"
 	"context"
+	"io"
 	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/reroot-project/reroot/internal/chart"
 )
@@ -27,11 +27,12 @@ type chartFlags struct {
 	program, release string
 	files            []string
 	passed           [len(helmFlags)][]string
-	namespace        pflag.Value
+	namespace        string
+	stdin            func() io.Reader
 }
 
-// register must follow kubectl's flags, whose --namespace it shares.
 func (c *chartFlags) register(cmd *cobra.Command) {
+	c.stdin = cmd.InOrStdin
 	flags := cmd.Flags()
 	flags.StringSliceVarP(&c.files, "values", "f", nil, "values `file` for a chart (repeatable, as in helm)")
 	for i, f := range helmFlags {
@@ -39,26 +40,23 @@ func (c *chartFlags) register(cmd *cobra.Command) {
 	}
 	flags.StringVar(&c.release, "release-name", "", "release `name` to render a chart under")
 	flags.StringVar(&c.program, "helm", "", "helm `program` to run, version 3 or 4 (default $HELM_BIN, or helm)")
-	if flags.Lookup("namespace") == nil {
-		flags.StringP("namespace", "n", "", "namespace to render a chart in")
-	}
-	c.namespace = flags.Lookup("namespace").Value
+	flags.StringVarP(&c.namespace, "namespace", "n", "", "`namespace` to render a chart in")
 }
 
 // given reports whether the user gave a flag that only a chart can use.
 func (c *chartFlags) given() bool {
-	return c.release != "" || len(c.files) > 0 || len(slices.Concat(c.passed[:]...)) > 0
+	return c.release != "" || c.namespace != "" || len(c.files) > 0 || len(slices.Concat(c.passed[:]...)) > 0
 }
 
 func (c *chartFlags) helm() chart.Helm {
-	h := chart.Helm{Program: cmp.Or(c.program, os.Getenv("HELM_BIN"), "helm"), Release: c.release, ValuesFiles: c.files}
+	h := chart.Helm{Program: cmp.Or(c.program, os.Getenv("HELM_BIN"), "helm"), Release: c.release, ValuesFiles: c.files, Stdin: c.stdin()}
 	for i, f := range helmFlags {
 		for _, value := range c.passed[i] {
 			h.Flags = append(h.Flags, "--"+f.name+"="+value)
 		}
 	}
-	if namespace := c.namespace.String(); namespace != "" {
-		h.Flags = append(h.Flags, "--namespace="+namespace)
+	if c.namespace != "" {
+		h.Flags = append(h.Flags, "--namespace="+c.namespace)
 	}
 	return h
 }

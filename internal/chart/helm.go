@@ -1,8 +1,8 @@
 // Package chart renders Helm charts and finds their values, through the user's
 // own helm, version 3 or 4.
 //
-// Call [Helm.Render] for a chart's manifests, and [Locate] to point findings in
-// them back at the chart's files.
+// Call [Helm.Render] for a chart's manifests, or [Helm.Fit] for the values that
+// fit it to a kubelet root.
 package chart
 
 import (
@@ -10,10 +10,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/reroot-project/reroot/internal/report"
@@ -45,6 +47,8 @@ type Helm struct {
 	Release string
 	// ValuesFiles are given with --values, in order.
 	ValuesFiles []string
+	// Stdin is read for the values file "-".
+	Stdin io.Reader
 	// Flags are any other flags of "helm template".
 	Flags []string
 }
@@ -61,16 +65,24 @@ func (h Helm) Render(ctx context.Context, path string) ([]byte, error) {
 		args = append(args, h.Release)
 	}
 	out, err := h.run(ctx, append(args, path)...)
+	return out, explain(err)
+}
+
+// explain adds a hint to helm's refusal of a chart.
+func explain(err error) error {
 	if refused, ok := errors.AsType[refusal](err); ok {
-		return nil, fmt.Errorf("helm cannot render the chart: %w\nhint: %s", err, refused.hint())
+		return fmt.Errorf("helm cannot render the chart: %w\nhint: %s", err, refused.hint())
 	}
-	return out, err
+	return err
 }
 
 func (h Helm) run(ctx context.Context, args ...string) ([]byte, error) {
 	cmd := exec.CommandContext(ctx, h.Program, args...)
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
+	if slices.Contains(h.ValuesFiles, "-") {
+		cmd.Stdin = h.Stdin
+	}
 	out, err := cmd.Output()
 	_, exited := errors.AsType[*exec.ExitError](err)
 	switch {

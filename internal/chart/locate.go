@@ -1,18 +1,38 @@
 package chart
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
+	"unicode/utf8"
 
+	"github.com/reroot-project/reroot/internal/mend"
 	"github.com/reroot-project/reroot/internal/report"
+	"github.com/reroot-project/reroot/internal/rules"
 )
+
+// Check judges what helm rendered of the chart at path, and places the findings in the chart.
+func Check(path string, rendered []byte, targets ...rules.Target) (mend.Outcome, error) {
+	job, src := mend.NewJob(targets...), mend.Bytes(path, rendered)
+	job.Learn(src)
+	outcome, err := job.Run(src, nil)
+	Locate(path, rendered, outcome.Findings)
+	return outcome, inRendered(err)
+}
+
+// inRendered flattens an error whose line is one of the rendered text, so that nobody takes it for a line of a file.
+func inRendered(err error) error {
+	if err == nil {
+		return nil
+	}
+	return errors.New("in what helm rendered: " + err.Error())
+}
 
 // Locate rewrites the places of findings, which are positions in rendered, to
 // places in the chart at chartPath. A finding gets the template that made its
-// object, and a position only if its line stands in that template word for
-// word. A template that is no file on disk, as in an archive, is named in the
+// object, and a position only if one line of that template plainly made its
+// line. A template that is no file on disk, as in an archive, is named in the
 // finding's subject.
 func Locate(chartPath string, rendered []byte, findings []report.Finding) {
 	lines := strings.Split(string(rendered), "\n")
@@ -32,21 +52,36 @@ func Locate(chartPath string, rendered []byte, findings []report.Finding) {
 			continue
 		}
 		f.File = file
-
-		// With as many copies of the line on both sides, they pair off in order.
-		templateLines := strings.Split(string(template), "\n")
-		written := copies(templateLines, lines[at])
-		made := slices.DeleteFunc(copies(lines, lines[at]), func(n int) bool { return sources[n] != sources[at] })
-		if len(written) != len(made) {
+		var texts []string
+		index := -1
+		for n, line := range lines {
+			if text := strings.TrimSpace(line); text != "" && sources[n] == sources[at] {
+				if n == at {
+					index = len(texts)
+				}
+				texts = append(texts, text)
+			}
+		}
+		if index < 0 {
 			continue
 		}
-		origin := written[slices.Index(made, at)]
-		shift := indent(templateLines[origin]) - indent(lines[at])
-		f.Line, f.Column = origin+1, was.Column+shift
-		if was.EndLine == was.Line {
-			f.EndLine, f.EndColumn = f.Line, was.EndColumn+shift
+		written := strings.Split(string(template), "\n")
+		if from, ok := origin(shapesOf(written), texts, index); ok {
+			f.Line, f.EndLine = from.line+1, from.line+1
+			f.Column, f.EndColumn = columns(was, lines[at], written[from.line], from)
 		}
 	}
+}
+
+// columns returns the part of a template's line that stands for a finding's
+// part of the rendered one. What an action made runs to the end of the line.
+func columns(f report.Finding, rendered, written string, s shape) (start, end int) {
+	shift := indent(written) - indent(rendered)
+	start = min(f.Column+shift, indent(written)+utf8.RuneCountInString(s.fixed[0])+1)
+	if len(s.fixed) == 1 && f.EndLine == f.Line {
+		return start, f.EndColumn + shift
+	}
+	return start, utf8.RuneCountInString(strings.TrimRight(written, " \t\r")) + 1
 }
 
 // lineSources returns, for each line, the path inside the chart of the template that made it.
@@ -63,17 +98,6 @@ func lineSources(lines []string) []string {
 		sources[i] = source
 	}
 	return sources
-}
-
-// copies returns the indexes of the lines that say the same as line.
-func copies(lines []string, line string) []int {
-	var found []int
-	for i := range lines {
-		if strings.TrimSpace(lines[i]) == strings.TrimSpace(line) {
-			found = append(found, i)
-		}
-	}
-	return found
 }
 
 func indent(line string) int {

@@ -1,0 +1,206 @@
+package chart
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/reroot-project/reroot/internal/catalog"
+	"github.com/reroot-project/reroot/internal/object"
+	"github.com/reroot-project/reroot/internal/report"
+	"github.com/reroot-project/reroot/internal/rules"
+)
+
+// A Fit is the best that a chart's own values can do for one kubelet root.
+type Fit struct {
+	// Values is a values file, to be given after the user's own.
+	Values []byte
+	// Keys names what Values sets.
+	Keys []string
+	// Findings are what is left in the chart when it is rendered with Values,
+	// and advice on values that are not set, or are set without proof.
+	Findings []report.Finding
+	// Patchable is set if "fix" would mend some of what is left.
+	Patchable bool
+}
+
+// Fit finds the fewest values that make the chart work on the target.
+//
+// One render with a different mark in every likely value shows where each ends
+// up. Those that end up where the rules want a change are set, and then each is
+// left out in turn to see whether it is missed. Most charts take three renders.
+func (h Helm) Fit(ctx context.Context, source Source, t rules.Target) (Fit, error) {
+	bench, err := h.openWorkbench(ctx, source)
+	if err != nil {
+		return Fit{}, err
+	}
+	defer bench.close()
+	if t.Catalog == nil {
+		t.Catalog = catalog.Builtin()
+	}
+	s := search{bench: bench, target: t, trials: map[string]trial{}}
+	best, err := s.run(ctx)
+	if err != nil {
+		return Fit{}, err
+	}
+	s.adviseOnKeys(best)
+	left, err := Check(source.Name, best.rendered, t)
+	if err != nil {
+		return Fit{}, err
+	}
+	fit := Fit{Keys: names(best.keys), Findings: slices.Concat(left.Findings, s.advice), Patchable: !maps.Equal(best.have, best.want)}
+	fit.Values, err = s.file(best.keys)
+	return fit, err
+}
+
+type search struct {
+	bench  *workbench
+	target rules.Target
+	// values are all of the chart's, before any of ours.
+	values *object.Node
+	// trials are kept by their values file, so that none is rendered twice.
+	trials map[string]trial
+	// probed holds what is known of every key.
+	probed []probed
+	advice []report.Finding
+}
+
+const noValues = "{}\n"
+
+func (s *search) run(ctx context.Context) (trial, error) {
+	base, err := s.echo(ctx, nil)
+	if err != nil {
+		return trial{}, err
+	}
+	best, err := judge(base.objects, s.target)
+	if err != nil {
+		return trial{}, err
+	}
+	best.rendered, s.values = base.rendered, base.values
+	s.trials[noValues] = best
+	// Guesses come second, so that an empty override never takes the place of the value that it overrides.
+	for _, keys := range [][]key{knownKeys(s.values, newMover(s.target)), guessedKeys(s.values, s.bench.parts, s.target)} {
+		if best, err = s.improve(ctx, best, keys); err != nil {
+			return trial{}, err
+		}
+	}
+	return s.prune(ctx, best)
+}
+
+// improve returns from with those of keys added that help.
+func (s *search) improve(ctx context.Context, from trial, keys []key) (trial, error) {
+	found, err := s.probe(ctx, from, keys)
+	if err != nil {
+		return trial{}, err
+	}
+	s.probed = append(s.probed, found...)
+	var needed, others []key
+	for _, p := range found {
+		switch {
+		case !p.used || p.value == p.old:
+		case p.wanted():
+			needed = append(needed, p.key)
+		default:
+			others = append(others, p.key)
+		}
+	}
+	best := from
+	if len(needed) > 0 {
+		if best, err = s.tryOr(ctx, slices.Concat(from.keys, needed), from); err != nil {
+			return trial{}, err
+		}
+	}
+	if best.errors == 0 || len(others) == 0 {
+		return best, nil
+	}
+	// A value may work in a way that "fix" would not have chosen.
+	all, err := s.tryOr(ctx, slices.Concat(best.keys, others), best)
+	if all.compare(best) < 0 {
+		best = all
+	}
+	return best, err
+}
+
+// prune leaves out each key that does harm or is not missed, the last found
+// first. A key that makes a change that "fix" makes is missed, even if the chart
+// would work with a part of its files left in the old place.
+func (s *search) prune(ctx context.Context, best trial) (trial, error) {
+	for i := len(best.keys) - 1; i >= 0; i-- {
+		without, err := s.try(ctx, slices.Delete(slices.Clone(best.keys), i, i+1))
+		switch {
+		case refused(err):
+		case err != nil:
+			return trial{}, err
+		case without.compare(best) < 0, without.compare(best) == 0 && !best.keys[i].wanted(),
+			maps.Equal(without.have, best.have) && !best.keys[i].trusted:
+			if without.strays < best.strays {
+				s.advise(report.Note, fmt.Sprintf("%s is not set: it would move device-plugins, which stays at %s", best.keys[i], s.target.Layout.DevicePluginDir), "")
+			}
+			best = without
+		}
+	}
+	return best, nil
+}
+
+// file returns the values file that sets keys.
+func (s *search) file(keys []key) ([]byte, error) {
+	return yaml.JSONToYAML(valuesFor(keys, s.values).AppendJSON(nil))
+}
+
+// try renders the user's chart with keys set.
+func (s *search) try(ctx context.Context, keys []key) (trial, error) {
+	file, err := s.file(keys)
+	if err != nil {
+		return trial{}, err
+	}
+	if tried, ok := s.trials[string(file)]; ok {
+		return tried, nil
+	}
+	rendered, err := s.bench.render(ctx, s.bench.chart, file)
+	if err != nil {
+		return trial{}, err
+	}
+	objects, err := parse(rendered)
+	if err != nil {
+		return trial{}, err
+	}
+	tried, err := judge(objects, s.target)
+	tried.keys, tried.rendered = keys, rendered
+	s.trials[string(file)] = tried
+	return tried, err
+}
+
+// tryOr is try, with a fallback for values that the chart refuses.
+func (s *search) tryOr(ctx context.Context, keys []key, fallback trial) (trial, error) {
+	tried, err := s.try(ctx, keys)
+	if refused(err) {
+		why, _ := errors.AsType[refusal](err)
+		s.advise(report.Warning, fmt.Sprintf("the chart refuses the root in %s", strings.Join(names(keys[len(fallback.keys):]), ", ")), "")
+		s.advice[len(s.advice)-1].Effect = string(why)
+		return fallback, nil
+	}
+	return tried, err
+}
+
+// echo renders the copy of the chart that gives back its values.
+func (s *search) echo(ctx context.Context, keys []key) (echo, error) {
+	file, err := s.file(keys)
+	if err != nil {
+		return echo{}, err
+	}
+	rendered, err := s.bench.render(ctx, s.bench.echoing, file)
+	if err != nil {
+		return echo{}, err
+	}
+	return readEcho(rendered)
+}
+
+func refused(err error) bool {
+	_, ok := errors.AsType[refusal](err)
+	return ok
+}

@@ -1,0 +1,186 @@
+package chart
+
+import (
+	"cmp"
+	"iter"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/reroot-project/reroot/internal/object"
+	"github.com/reroot-project/reroot/internal/rules"
+	"github.com/reroot-project/reroot/kubelet"
+)
+
+// A key is one value of a chart that may have to do with the kubelet's root.
+type key struct {
+	path object.Path
+	// old is what the chart gets now, and value what it should get.
+	old, value string
+	// roots are the offsets in old at which kubelet paths start. A key with none is a guess.
+	roots []int
+	// needed is set if the key ends up where the rules want a change, and
+	// trusted if it is to be set though they can see no need.
+	needed, trusted bool
+}
+
+func (k key) wanted() bool { return k.needed || k.trusted }
+
+// marked returns a value for the key that can be told from any other in a rendered chart.
+func (k key) marked(mark string) string {
+	if k.roots == nil {
+		return mark
+	}
+	marked := k.old
+	for _, at := range slices.Backward(k.roots) {
+		marked = marked[:at] + mark + marked[at:]
+	}
+	return marked
+}
+
+// isPath reports whether the key's value is one kubelet path and nothing else.
+func (k key) isPath() bool {
+	return slices.Equal(k.roots, []int{0}) && !strings.ContainsAny(k.value, "\n,:")
+}
+
+func (k key) is(other key) bool { return slices.Equal(k.path, other.path) }
+
+func (k key) String() string { return strings.Join(k.path, ".") }
+
+func names(keys []key) []string {
+	names := make([]string, len(keys))
+	for i, k := range keys {
+		names[i] = k.String()
+	}
+	return names
+}
+
+// leaves yields the scalars of n, with their paths.
+func leaves(n *object.Node) iter.Seq2[object.Path, *object.Node] {
+	return func(yield func(object.Path, *object.Node) bool) {
+		var walk func(object.Path, *object.Node) bool
+		walk = func(at object.Path, n *object.Node) bool {
+			if n.Kind < object.List {
+				return yield(at, n)
+			}
+			for i, value := range n.Values {
+				if !walk(at.Key(n.Step(i)), value) {
+					return false
+				}
+			}
+			return true
+		}
+		_ = n != nil && walk(nil, n)
+	}
+}
+
+// A mover finds kubelet paths in text and moves them to a layout.
+type mover struct {
+	layout kubelet.Layout
+	// paths matches a Windows drive or whatever else comes before a path, then its root, then what lies below that.
+	paths *regexp.Regexp
+}
+
+func newMover(t rules.Target) mover {
+	roots := append([]string{t.Layout.Root}, t.From...)
+	for _, preset := range kubelet.Presets() {
+		roots = append(roots, preset.Layout.Root)
+	}
+	slices.SortFunc(roots, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	for i, root := range roots {
+		roots[i] = regexp.QuoteMeta(root)
+	}
+	return mover{t.Layout, regexp.MustCompile(`(?:((?:^|[\s="'])[A-Za-z]:)|^|[\s=,;"'(\[]|:/*)(` + strings.Join(slices.Compact(roots), "|") + `)([\w./-]*)`)}
+}
+
+// move returns text with its kubelet paths moved, and where in text they start.
+// A trailing slash stays: the chart may append to it.
+func (m mover) move(text string) (moved string, roots []int) {
+	done := 0
+	for _, match := range m.paths.FindAllStringSubmatchIndex(text, -1) {
+		onDrive, start, below := match[2] >= 0, match[4], text[match[6]:match[7]]
+		if onDrive || below != "" && below[0] != '/' || strings.Contains(below+"/", "/../") {
+			continue // a Windows path, a look-alike, or a path that may climb out of the root
+		}
+		moved += text[done:start] + m.layout.Path(below)
+		if strings.HasSuffix(below, "/") {
+			moved += "/"
+		}
+		done, roots = match[7], append(roots, start)
+	}
+	return moved + text[done:], roots
+}
+
+// knownKeys returns the values that hold a kubelet path.
+func knownKeys(values *object.Node, m mover) []key {
+	var keys []key
+	for at, value := range leaves(values) {
+		if moved, roots := m.move(value.Text); roots != nil {
+			keys = append(keys, key{path: at, old: value.Text, value: moved, roots: roots})
+		}
+	}
+	return keys
+}
+
+// guessedKeys returns the values that hold no known kubelet path but may take
+// one: those that the catalog lists, and those that sound like it.
+func guessedKeys(values *object.Node, parts []part, t rules.Target) []key {
+	var keys []key
+	m := newMover(t)
+	add := func(at object.Path, value string, trusted bool) {
+		old := values.Get(at...)
+		_, roots := m.move(old.Str())
+		unset := old.Is(object.Null) || old.Is(object.String) && old.Text == "" || old == nil && settable(values, at)
+		// Any other text, such as "None", is a choice that the root does not overrule.
+		if (unset || strings.HasPrefix(old.Str(), "/") && roots == nil) && !slices.ContainsFunc(keys, key{path: at}.is) {
+			keys = append(keys, key{path: at, old: old.Str(), value: value, trusted: trusted})
+		}
+	}
+	for _, p := range parts {
+		for _, listed := range t.Catalog.ChartValues(p.name) {
+			moved, _ := m.move(listed.Value)
+			add(p.prefix.Key(strings.Split(listed.Key, ".")...), moved, moved != listed.Value)
+		}
+	}
+	likely := regexp.MustCompile(`(?i)(kubelet|device[._-]?plugin|pod[._-]?resources).*(dir|directory|path|root|home|sock|socket)$|kubelet$`)
+	for at, value := range leaves(values) {
+		if likely.MatchString(strings.Join(at, ".")) || strings.Contains(value.Text, "/kubelet") {
+			add(at, t.Layout.Root, false)
+		}
+	}
+	for _, p := range parts {
+		for _, mention := range p.mentions() {
+			if mention.nearRoot || likely.MatchString(strings.Join(mention.path, ".")) {
+				add(mention.path, t.Layout.Root, false)
+			}
+		}
+	}
+	// A template that tests .Values.kubelet before it reads .Values.kubelet.dir wants a map there.
+	all := slices.Clone(keys)
+	return slices.DeleteFunc(keys, func(k key) bool {
+		return slices.ContainsFunc(all, func(inner key) bool {
+			return len(inner.path) > len(k.path) && slices.Equal(inner.path[:len(k.path)], k.path)
+		})
+	})
+}
+
+// settable reports whether the absent value at path can be added without replacing another.
+func settable(values *object.Node, at object.Path) bool {
+	parent := values.Nearest(at)
+	return parent.Is(object.Map) || parent.Is(object.Null)
+}
+
+// valuesFor returns the smallest values that give each key its value. helm
+// merges maps but replaces lists, so a key in a list brings the whole list.
+func valuesFor(keys []key, values *object.Node) *object.Node {
+	out := object.NewMap()
+	for _, k := range keys {
+		for depth := range k.path {
+			if at := k.path[:depth]; values.Get(at...).Is(object.List) && out.Get(at...) == nil {
+				out = object.Put(out, at, values.Get(at...))
+			}
+		}
+		out = object.Put(out, k.path, object.NewString(k.value))
+	}
+	return out
+}

@@ -1,0 +1,59 @@
+package chart
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/reroot-project/reroot/internal/rules"
+	"github.com/reroot-project/reroot/kubelet"
+)
+
+func k0sMover() mover {
+	layout, _ := kubelet.ForDistro("k0s")
+	return newMover(rules.Target{Layout: layout, From: []string{"/old"}})
+}
+
+func TestMove(t *testing.T) {
+	for text, want := range map[string]string{
+		"/var/lib/kubelet":                               "R",
+		"/var/lib/kubelet/":                              "R/",
+		"/var/lib/kubelet//pods/":                        "R/pods/",
+		"/var/lib/kubelet/pki":                           "R/pki",
+		"/old/plugins":                                   "R/plugins",
+		"/var/snap/microk8s/common/var/lib/kubelet/pods": "R/pods",
+		"/var/lib/k0s/kubelet/device-plugins":            "/var/lib/kubelet/device-plugins",
+		"--a=unix:///var/lib/kubelet/a.sock --b /old":    "--a=unix://R/a.sock --b R",
+		"/var/lib/kubelet/plugins/{{ .Name }}":           "R/plugins/{{ .Name }}",
+		"/var/lib/kubelet/device-plugins":                "",
+		"/var/lib/kubelet/config.yaml":                   "",
+		"/var/lib/kubelet-cache":                         "",
+		"/host/var/lib/kubelet":                          "",
+		"/var/lib/kubelet/../docker":                     "",
+		`C:\var\lib\kubelet`:                             "",
+		"C:/var/lib/kubelet":                             "",
+	} {
+		if want = strings.ReplaceAll(want, "R", "/var/lib/k0s/kubelet"); want == "" {
+			want = text
+		}
+		if got, _ := k0sMover().move(text); got != want {
+			t.Errorf("%s: got %s, want %s", text, got, want)
+		}
+	}
+}
+
+func FuzzMove(f *testing.F) {
+	f.Add("--a=unix:///var/lib/kubelet/a.sock --b /old/./device-plugins//")
+	m := k0sMover()
+	f.Fuzz(func(t *testing.T, text string) {
+		moved, roots := m.move(text)
+		if again, _ := m.move(moved); again != moved {
+			t.Errorf("%q moves to %q, and then to %q", text, moved, again)
+		}
+		if roots == nil && moved != text {
+			t.Errorf("%q has no kubelet path, but became %q", text, moved)
+		}
+		if marked := (key{old: text, roots: roots}).marked(mark(0)); roots != nil && len(marked) != len(text)+len(roots)*len(mark(0)) {
+			t.Errorf("%q is marked as %q", text, marked)
+		}
+	})
+}

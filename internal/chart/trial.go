@@ -1,0 +1,108 @@
+package chart
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/reroot-project/reroot/internal/manifest"
+	"github.com/reroot-project/reroot/internal/object"
+	"github.com/reroot-project/reroot/internal/report"
+	"github.com/reroot-project/reroot/internal/rules"
+	"github.com/reroot-project/reroot/kubelet"
+)
+
+// A trial is the chart rendered with some keys set, as the rules judge it.
+type trial struct {
+	keys     []key
+	rendered []byte
+	// have holds the strings of the rendered objects, and want those that "fix" would make of them.
+	have, want places
+	// errors counts broken contracts, and faults every edit and every error that has none.
+	errors, faults int
+	// strays counts the strings in which device-plugins has followed the root.
+	strays int
+}
+
+// parse returns the objects that helm rendered.
+func parse(rendered []byte) ([]*object.Node, error) {
+	objects, err := manifest.Objects(rendered)
+	return slices.DeleteFunc(objects, func(obj *object.Node) bool { return !rules.IsManifest(obj) }), inRendered(err)
+}
+
+func judge(objects []*object.Node, t rules.Target) (trial, error) {
+	tried := trial{have: places{}, want: places{}}
+	t.Facts = rules.Learn(object.NewList(objects...), t)
+	for _, obj := range objects {
+		result := rules.Review(obj, t)
+		mended, err := object.Apply(obj, result.Edits())
+		if err != nil {
+			return trial{}, err
+		}
+		tried.have.addObject(obj)
+		tried.want.addObject(mended)
+		for _, f := range result.Findings {
+			tried.faults += len(f.Edits)
+			if f.Severity == report.Error {
+				tried.errors++
+				if len(f.Edits) == 0 {
+					tried.faults++
+				}
+			}
+		}
+	}
+	if stray := strayDevicePlugins(t.Layout); stray != "" {
+		for place, text := range tried.have {
+			if strings.Contains(strings.ReplaceAll(text, "//", "/"), stray) && text != tried.want[place] {
+				tried.strays++
+			}
+		}
+	}
+	return tried, nil
+}
+
+// strayDevicePlugins returns where device-plugins would be if it followed the
+// root, or "" if that is where it is.
+func strayDevicePlugins(l kubelet.Layout) string {
+	if stray := l.Root + "/device-plugins"; stray != l.DevicePluginDir {
+		return stray
+	}
+	return ""
+}
+
+// compare is negative if t is the better trial.
+func (t trial) compare(other trial) int {
+	return cmp.Or(t.strays-other.strays, min(t.errors, 1)-min(other.errors, 1), t.faults-other.faults)
+}
+
+// places holds strings by where they are. A place names list items by name
+// where it can, so that it is the same in a render that has one more item.
+type places map[string]string
+
+func (p places) addObject(obj *object.Node) {
+	p.add(obj.Str("kind")+"/"+obj.Str("metadata", "namespace")+"/"+obj.Str("metadata", "name"), obj)
+}
+
+func (p places) add(place string, n *object.Node) {
+	switch n.Kind {
+	case object.String:
+		if strings.Contains(n.Text, "/") {
+			p[place] = n.Text
+		}
+	case object.Map:
+		for i, key := range n.Keys {
+			p.add(place+"/"+key, n.Values[i])
+		}
+	case object.List:
+		seen := map[string]int{}
+		for _, item := range n.Values {
+			name := item.Str("name")
+			if flag, _, ok := strings.Cut(item.Text, "="); ok {
+				name = flag
+			}
+			seen[name]++
+			p.add(place+"/"+name+"#"+strconv.Itoa(seen[name]), item)
+		}
+	}
+}
