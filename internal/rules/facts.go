@@ -16,7 +16,7 @@ type Facts struct {
 	// directories that registrars advertise.
 	drivers    []string
 	socketDirs map[string]bool
-	// roots are those that a pod's registry volume shows.
+	// roots are those that pods are plainly written for.
 	roots []string
 	// moves are the kubelet paths that pods mount, before and after mending.
 	moves []move
@@ -59,11 +59,7 @@ func Learn(doc *object.Node, t Target) *Facts {
 }
 
 func (f *Facts) learnPod(p *pod) {
-	for _, host := range p.hostPaths() {
-		if root, ok := rootShownBy(host); ok {
-			f.roots = append(f.roots, root)
-		}
-	}
+	f.roots = append(f.roots, p.rootsShown()...)
 	for _, v := range p.volumes {
 		if v.place.ok {
 			f.moves = append(f.moves, move{v.host, p.volumeGoal(v)})

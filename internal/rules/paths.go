@@ -126,9 +126,3 @@ func (bs bases) locate(p string) place {
 	}
 	return place{}
 }
-
-// rootShownBy returns X if the clean host path is X/plugins_registry.
-func rootShownBy(hostPath string) (string, bool) {
-	root, ok := strings.CutSuffix(hostPath, "/"+entryRegistry)
-	return root, ok && path.IsAbs(root)
-}

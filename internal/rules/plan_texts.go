@@ -71,7 +71,7 @@ func (d *draft) mentionGoal(c *container, t *text, m mention, paths map[*mount]s
 			return through, nil
 		}
 	}
-	if moved.hostPath(want) == want || !serving.place.ok && m.direct && len(d.served(serving, c.mentions())) == 0 {
+	if moved.hostPath(want) == want {
 		return want, nil
 	}
 	// Mount the whole entry, as a socket or a file in it may be made again.

@@ -155,10 +155,8 @@ func (e *engine) readPod(spec *object.Node) *pod {
 			p.containers = append(p.containers, p.readContainer(n, object.Path{list}.Item(i)))
 		}
 	}
-	for _, host := range p.hostPaths() {
-		if root, ok := rootShownBy(host); ok {
-			p.bases = p.bases.with(base{dir: root})
-		}
+	for _, root := range p.rootsShown() {
+		p.bases = p.bases.with(base{dir: root})
 	}
 	for _, v := range p.volumes {
 		v.place = p.bases.locate(v.host)
@@ -174,21 +172,32 @@ func (e *engine) readPod(spec *object.Node) *pod {
 	return p
 }
 
-// hostPaths returns the host side of every hostPath volume and mount.
-func (p *pod) hostPaths() []string {
-	var hosts []string
-	for _, v := range p.volumes {
-		if v.host == "" {
-			continue
+// rootsShown returns the roots that the pod is plainly written for: X where it
+// mounts X/plugins_registry, or where a setting for the root says X.
+func (p *pod) rootsShown() []string {
+	var roots []string
+	show := func(path, entry string) {
+		root, ok := strings.CutSuffix(clean(path), strings.TrimSuffix("/"+entry, "/"))
+		if ok && len(root) > 1 && root[0] == '/' && !strings.Contains(root, "$") && !slices.Contains(roots, root) {
+			roots = append(roots, root)
 		}
-		hosts = append(hosts, v.host)
-		for _, m := range v.mounts {
-			if m.sub != "" {
-				hosts = append(hosts, m.host)
+	}
+	for _, v := range p.volumes {
+		show(v.host, entryRegistry)
+	}
+	for _, c := range p.containers {
+		for _, m := range c.mounts {
+			show(m.host, entryRegistry)
+		}
+		for _, s := range c.known.Settings {
+			if value, _ := c.env.lookup(s.Env); s.Flag == "" {
+				show(value, s.Entry)
+			} else {
+				show(c.flag(s.Flag).String(), s.Entry)
 			}
 		}
 	}
-	return hosts
+	return roots
 }
 
 func (p *pod) readContainer(n *object.Node, at object.Path) *container {

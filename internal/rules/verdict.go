@@ -100,6 +100,8 @@ func (p *pod) describe(at object.Path) string {
 		field = p.spec.Str(at[:len(at)-1].Key("name")...)
 	case field == "volumeMounts" && len(at) == 5:
 		field = "the " + last
+	case field == "args" && last != object.End:
+		field = "an argument"
 	default:
 		field = "the " + field
 	}
