@@ -1,0 +1,90 @@
+package config
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/reroot-project/reroot/internal/manifest"
+	"github.com/reroot-project/reroot/internal/object"
+)
+
+const (
+	kubeadmGroup = "kubeadm.k8s.io/"
+	initKind     = "InitConfiguration"
+	joinKind     = "JoinConfiguration"
+)
+
+func extraArgs() object.Path { return object.Path{"nodeRegistration", "kubeletExtraArgs"} }
+
+func isKubeadm(doc *object.Node) bool { return strings.HasPrefix(doc.Str("apiVersion"), kubeadmGroup) }
+
+func registersNode(doc *object.Node) bool {
+	return doc.Str("kind") == initKind || doc.Str("kind") == joinKind
+}
+
+func (e *editor) kubeadm(src []byte, docs []*object.Node) ([]byte, error) {
+	wanted := func(doc *object.Node) bool { return isKubeadm(doc) && registersNode(doc) }
+	if !slices.ContainsFunc(docs, wanted) {
+		i := slices.IndexFunc(docs, func(doc *object.Node) bool { return isKubeadm(doc) && doc.Str("kind") == "ClusterConfiguration" })
+		if i < 0 {
+			return nil, fmt.Errorf("there is no %s or %s\nhint: give the file that 'kubeadm init' or 'kubeadm join' takes", initKind, joinKind)
+		}
+		// kubeadm init takes a ClusterConfiguration alone, and supplies just this.
+		src = appendLines(src, "---", "apiVersion: "+docs[i].Str("apiVersion"), "kind: "+initKind)
+	}
+	e.leftByReset("'kubeadm reset'")
+	return manifest.Edit(src, func(doc *object.Node) ([]object.Op, error) {
+		if !wanted(doc) {
+			return nil, nil
+		}
+		shape, err := argsShape(doc)
+		if err != nil {
+			return nil, err
+		}
+		if ops, found := e.updateArgs(doc); found {
+			return ops, nil
+		}
+		return e.addArg(doc, shape), nil
+	})
+}
+
+// argsShape returns what kubeletExtraArgs must be in the document's version, and checks that it is.
+func argsShape(doc *object.Node) (object.Kind, error) {
+	shape := object.Map
+	switch version := strings.TrimPrefix(doc.Str("apiVersion"), kubeadmGroup); version {
+	case "v1beta2", "v1beta3":
+	case "v1beta4":
+		shape = object.List
+	default:
+		return shape, fault(doc.Nearest(object.Path{"apiVersion"}), "kubeadm's %q is not known to this reroot\nhint: 'kubeadm config migrate' converts to v1beta3 or v1beta4", version)
+	}
+	if err := expect(doc, extraArgs(), shape); err != nil {
+		return shape, fmt.Errorf("%w in %s", err, doc.Str("apiVersion"))
+	}
+	return shape, nil
+}
+
+// updateArgs corrects every root-dir in the document's kubeletExtraArgs, of either shape.
+func (e *editor) updateArgs(doc *object.Node) (ops []object.Op, found bool) {
+	args := doc.Get(extraArgs()...)
+	if args == nil {
+		return nil, false
+	}
+	for i, arg := range args.Values {
+		if args.Is(object.Map) && isRootFlag(args.Keys[i]) {
+			ops, found = append(ops, setString(doc, extraArgs().Key(args.Keys[i]), e.root)...), true
+		} else if args.Is(object.List) && isRootFlag(arg.Str("name")) {
+			ops, found = append(ops, setString(doc, extraArgs().Item(i).Key("value"), e.root)...), true
+		}
+	}
+	return ops, found
+}
+
+func (e *editor) addArg(doc *object.Node, shape object.Kind) []object.Op {
+	if shape == object.Map {
+		return setString(doc, extraArgs().Key("root-dir"), e.root)
+	}
+	arg := object.NewMap().With("name", object.NewString("root-dir")).With("value", object.NewString(e.root))
+	return []object.Op{object.Set(doc, extraArgs().Key(object.End), arg)}
+}
