@@ -223,3 +223,16 @@ func TestFits(t *testing.T) {
 		}
 	}
 }
+
+// BenchmarkCopy copies, syncs and verifies 2,000 small files and one of 256 MiB.
+func BenchmarkCopy(b *testing.B) {
+	src := b.TempDir()
+	for i := range 2000 {
+		put(fmt.Sprintf("%s/%d/%d", src, i/50, i), strings.Repeat("s", 4000))
+	}
+	put(src+"/large", strings.Repeat("l", 256<<20))
+	b.SetBytes(must(Host{}.Size(b.Context(), src)).Bytes)
+	for b.Loop() {
+		check(Host{}.Copy(b.Context(), src, b.TempDir(), nil))
+	}
+}

@@ -31,7 +31,8 @@ type Table struct {
 	All []Mount
 
 	top      Mount
-	children map[attachment]Mount
+	byID     map[int]Mount
+	children map[attachment]Mount // the topmost of what is mounted there
 }
 
 type attachment struct {
@@ -60,23 +61,28 @@ func ParseMounts(text []byte) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Table{children: map[attachment]Mount{}}
-	ids := map[int]bool{}
+	t := &Table{byID: map[int]Mount{}, children: map[attachment]Mount{}}
 	for _, i := range infos {
-		ids[i.ID] = true
-		t.All = append(t.All, Mount{
+		t.byID[i.ID] = Mount{
 			ID: i.ID, Parent: i.Parent, Device: fmt.Sprintf("%d:%d", i.Major, i.Minor), Root: i.Root, Point: i.Mountpoint,
 			Type: i.FSType, Source: i.Source, Shared: strings.Contains(i.Optional, "shared:"),
-		})
+		}
+		t.All = append(t.All, t.byID[i.ID])
 	}
 	// In a chroot no mount may be at /, and top stands for the one out of sight.
 	t.top = Mount{ID: -1, Root: "/", Point: "/"}
 	for _, m := range t.All {
 		parent := m.Parent
-		if !ids[parent] || parent == m.ID {
+		if _, listed := t.byID[parent]; !listed || parent == m.ID {
 			parent = t.top.ID
 		}
 		t.children[attachment{parent, m.Point}] = m
+	}
+	// A leak stacks tens of thousands of mounts on one point, so each stack is climbed only once.
+	for at, m := range t.children {
+		if under, ok := t.byID[at.parent]; !ok || under.Point != at.point {
+			t.children[at] = t.climb(m)
+		}
 	}
 	return t, nil
 }
@@ -93,10 +99,17 @@ func (t *Table) Holding(real string) Mount {
 }
 
 func (t *Table) topmost(m Mount, point string) Mount {
+	if over, ok := t.children[attachment{m.ID, point}]; ok {
+		return over
+	}
+	return m
+}
+
+func (t *Table) climb(m Mount) Mount {
 	// The bound is for a table read while IDs were being reused.
 	for range t.All {
-		over, ok := t.children[attachment{m.ID, point}]
-		if !ok {
+		over := t.topmost(m, m.Point)
+		if over.ID == m.ID {
 			break
 		}
 		m = over

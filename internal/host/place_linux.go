@@ -165,11 +165,15 @@ func (v *View) Describe(p string) (Place, error) {
 // boundOnItself reports whether m, and any mounts that it is stacked on, show
 // just what lies beneath them.
 func (t *Table) boundOnItself(m Mount) bool {
-	for _, parent := range t.All {
-		if parent.ID == m.Parent && parent.ID != m.ID {
-			same := parent.Device == m.Device && path.Join(parent.Root, strings.TrimPrefix(m.Point, parent.Point)) == m.Root
-			return same && (parent.Point != m.Point || t.boundOnItself(parent))
+	for range t.All {
+		parent, ok := t.byID[m.Parent]
+		if !ok || parent.Device != m.Device || path.Join(parent.Root, strings.TrimPrefix(m.Point, parent.Point)) != m.Root {
+			return false
 		}
+		if parent.Point != m.Point {
+			return true
+		}
+		m = parent
 	}
 	return false
 }

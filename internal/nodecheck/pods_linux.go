@@ -80,8 +80,9 @@ func (p *pod) add(proc string, mountinfo []byte, registrar *regexp.Regexp) {
 		p.endpoint = string(match[1])
 	}
 	for _, m := range mounts.All {
-		if base := path.Base(m.Root); base == "plugins_registry" || base == "device-plugins" {
-			p.socketDirs = append(p.socketDirs, host.Location{Device: m.Device, Path: m.Root})
+		dir := host.Location{Device: m.Device, Path: m.Root}
+		if base := path.Base(m.Root); (base == "plugins_registry" || base == "device-plugins") && !slices.Contains(p.socketDirs, dir) {
+			p.socketDirs = append(p.socketDirs, dir)
 		}
 	}
 }
