@@ -1,0 +1,50 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/reroot-project/reroot/internal/install"
+)
+
+func init() { commands = append(commands, newUninstall) }
+
+func newUninstall(s streams) *cobra.Command {
+	var (
+		kube      kubeFlags
+		namespace string
+		marksOnly bool
+	)
+	cmd := &cobra.Command{
+		Use:   "uninstall",
+		Short: "Remove the webhook, the agents and every mark that they left",
+		Long: `Remove what 'reroot install' applied, the webhook's registration first, and then
+reroot's labels, annotations and scheduling gates from all nodes and pods.
+
+Mended pods run on, but their replacements will not be mended: put the add-ons
+right with 'reroot fix' or 'reroot values' beforehand.
+
+After 'helm uninstall', this removes the marks that are left.`,
+		Example: `  reroot uninstall`,
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			client, err := kube.client()
+			if err != nil {
+				return err
+			}
+			var removal install.Removal
+			if marksOnly {
+				removal, err = install.RemoveMarks(cmd.Context(), client)
+			} else {
+				removal, err = install.Uninstall(cmd.Context(), client, namespace, s.sayf)
+			}
+			if err != nil {
+				return err
+			}
+			return removal.Text(s.out)
+		},
+	}
+	cmd.Flags().StringVarP(&namespace, "namespace", "n", "", "refuse unless reroot runs in the namespace of this `name` (default: wherever it is)")
+	cmd.Flags().BoolVar(&marksOnly, "marks-only", false, "delete no object of the chart; this is what its Helm hook runs")
+	kube.register(cmd)
+	return cmd
+}

@@ -1,0 +1,17 @@
+# Made from the presets and the catalog by: go test ./deploy -run ChartKnows -update
+csiNodeImages: []
+outsideRoots:
+- /var/snap/microk8s/current/certs
+roots:
+- /var/lib/kubelet
+- /var/lib/k0s/kubelet
+- /var/snap/microk8s/common/var/lib/kubelet
+- /var/data/kubelet
+- /var/vcap/data/kubelet
+- /var/lib/rancher/k3s/agent/kubelet
+- /var/lib/embedded-cluster/k0s/kubelet
+- /mnt/paas/kubernetes/kubelet
+- /var/nutanix/var/lib/kubelet
+- /var/lib/edged
+- /var/lib/origin/openshift.local.volumes
+- /opt/rke/var/lib/kubelet

@@ -1,0 +1,85 @@
+package install
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/reroot-project/reroot/deploy"
+	"github.com/reroot-project/reroot/internal/catalog"
+)
+
+// Settings are the chart's values as a command line gives them. Image and CatalogFiles beat ValuesFile.
+type Settings struct {
+	Image, ValuesFile string
+	CatalogFiles      []string
+}
+
+// A Release is what to install.
+type Release struct {
+	image   string
+	values  deploy.Values
+	catalog *catalog.Catalog
+}
+
+// Read finds every fault in the settings that would otherwise show only in a failing pod.
+func (s Settings) Read() (Release, error) {
+	values := deploy.Values{}
+	if s.ValuesFile != "" {
+		text, err := os.ReadFile(s.ValuesFile)
+		if err != nil {
+			return Release{}, fmt.Errorf("cannot read the values: %w", err)
+		}
+		if values, err = deploy.ParseValues(text); err != nil {
+			return Release{}, fmt.Errorf("%s: %w", s.ValuesFile, err)
+		}
+	}
+	if s.Image != "" {
+		values["image"] = s.Image
+	}
+	r := Release{values: values}
+	switch r.image, _ = values["image"].(string); {
+	case r.image == "":
+		return Release{}, errors.New("no image was named, and none is published\nhint: build one with 'make image', and give --image REF")
+	case strings.ContainsFunc(r.image, func(c rune) bool { return c <= ' ' || c > '~' }) || strings.Contains(r.image, "://"):
+		return Release{}, fmt.Errorf("%q is no image reference\nhint: write it as registry.example/reroot:1", r.image)
+	case values["uninstallHook"] == true:
+		return Release{}, errors.New("the value uninstallHook is for Helm\nhint: leave it out; 'reroot uninstall' does the same")
+	}
+
+	var err error
+	if len(s.CatalogFiles) > 0 {
+		if _, err = catalog.Load(s.CatalogFiles...); err != nil { // its errors name the file
+			return Release{}, err
+		}
+		if values["catalog"], err = joinDocuments(s.CatalogFiles); err != nil {
+			return Release{}, err
+		}
+	}
+	if text, _ := values["catalog"].(string); text != "" {
+		if r.catalog, err = catalog.Parse([]byte(text)); err != nil {
+			return Release{}, fmt.Errorf("the value catalog: %w", err)
+		}
+	}
+	return r, nil
+}
+
+// joinDocuments returns YAML files as one stream in UTF-8, which a ConfigMap needs.
+func joinDocuments(files []string) (string, error) {
+	var documents []string
+	for _, name := range files {
+		text, err := os.ReadFile(name)
+		if err == nil {
+			text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+		}
+		if err != nil {
+			return "", fmt.Errorf("catalog %s: %w", name, err)
+		}
+		documents = append(documents, string(text))
+	}
+	return strings.Join(documents, "\n---\n"), nil
+}
