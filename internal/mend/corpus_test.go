@@ -177,11 +177,11 @@ func TestCorpusPromises(t *testing.T) {
 
 func toCRLF(text []byte) []byte { return bytes.ReplaceAll(text, []byte("\n"), []byte("\r\n")) }
 
-func objects(t testing.TB, text []byte) []*object.Node {
+func objects(t failer, text []byte) []*object.Node {
 	t.Helper()
 	all, err := manifest.Objects(text)
 	if err != nil {
-		t.Fatal(err)
+		t.Fatalf("%v", err)
 	}
 	return all
 }

@@ -106,7 +106,7 @@ func (p *pod) samePaths() []Finding {
 // is there to show.
 func (p *pod) handedOver(m *mount) []string {
 	// A parent mount such as /var/lib is in place too, for all that it holds.
-	parent := m.host == m.path && m.bidirectional() && p.holdsRoot(m) && within(onDefaultNode(""), m.host) && !m.container.mountsEntry(entryPods)
+	parent := m.host == m.path && m.bidirectional() && m.holdsRoot && within(onDefaultNode(""), m.host) && !m.container.mountsEntry(entryPods)
 	if !m.inPlace() && !parent || m.container.translates() {
 		return nil
 	}
@@ -140,7 +140,7 @@ func (p *pod) containerPaths() []Finding {
 				}
 			}
 		}
-		for _, m := range p.compiledIn(c) {
+		for _, m := range c.compiledIn {
 			// A wrong host side is the volume's fault, and reported there.
 			serving := p.mountFor(c, m)
 			if c.hostPath(m.path) != p.Layout.Path(m.entry) && (serving.host == p.hostGoal(serving) || !within(m.path, serving.path)) {
@@ -173,9 +173,9 @@ func (p *pod) mentionHolds(c *container, t *text, m mention) bool {
 		return true
 	case !serving.place.ok:
 		return p.leadsToMounts(c, m)
-	case p.spare(serving.volume):
+	case serving.volume.spare:
 		return p.csi && m.entry == "" || serving.resolve(m.path) == want
-	case serving.place.isRoot() && (!m.direct && m.entry == "" || serving.sub == "" && p.useOfRoot(serving.volume).held):
+	case serving.place.isRoot() && (!m.direct && m.entry == "" || serving.sub == "" && serving.volume.use.held):
 		return true
 	}
 	// While the host side is wrong, that is the fault to report.

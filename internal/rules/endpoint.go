@@ -18,6 +18,9 @@ type endpoint struct {
 	advertised string
 	// address is the driver's socket in the registrar's container.
 	address string
+	// elsewhere is the driver's socket on the host, if it is known not to be
+	// the advertised one.
+	elsewhere string
 }
 
 // defaultCSIAddress is where node-driver-registrar looks for the driver.
@@ -66,20 +69,20 @@ func (p *pod) registrars() []*container {
 
 // misdirected returns where the driver's socket is on the host, if that is
 // known and is not the path that the registrar advertises.
-func (p *pod) misdirected(c *container) (socket string, wrong bool) {
+func (p *pod) misdirected(c *container) string {
 	advertised, listening := c.endpoint.advertised, c.listening()
 	pl := p.bases.locate(advertised)
 	if advertised == "" || !pl.ok && !p.bases.locate(listening).ok {
-		return "", false
+		return ""
 	}
 	if listening != "" && listening != advertised && pl == p.bases.locate(listening) {
-		return listening, true
+		return listening
 	}
 	// The driver may reach the same socket through a mount of its own.
 	for _, other := range p.containers {
-		for _, m := range other.mentions() {
+		for _, m := range other.mentions {
 			if host := other.hostPath(m.path); pl.ok && m.entry == pl.entry && host != "" && host != advertised {
-				return host, true
+				return host
 			}
 		}
 	}
@@ -91,11 +94,11 @@ func (p *pod) misdirected(c *container) (socket string, wrong bool) {
 	})
 	switch {
 	case listening == advertised || reachable:
-		return "", false
-	case listening == "":
-		return p.Layout.Path(pl.entry), pl.ok && advertised != p.Layout.Path(pl.entry)
+		return ""
+	case listening == "" && pl.ok && advertised != p.Layout.Path(pl.entry):
+		return p.Layout.Path(pl.entry)
 	}
-	return listening, true
+	return listening
 }
 
 // holdsEndpoint reports whether m is where an advertised socket is rightly
@@ -110,8 +113,8 @@ func (p *pod) holdsEndpoint(m *mount) bool {
 		return false
 	}
 	return slices.ContainsFunc(p.registrars(), func(c *container) bool {
-		_, wrong := p.misdirected(c)
-		return !wrong && (within(c.endpoint.advertised, m.host) || c.endpoint.advertised != "" && within(m.host, path.Dir(c.endpoint.advertised)))
+		e := c.endpoint
+		return e.elsewhere == "" && (within(e.advertised, m.host) || e.advertised != "" && within(m.host, path.Dir(e.advertised)))
 	})
 }
 
@@ -126,7 +129,7 @@ func (p *pod) endpoints() []Finding {
 	const effect = "the kubelet dials an empty place, and the plugin never registers"
 	var found []Finding
 	for _, c := range p.registrars() {
-		if socket, wrong := p.misdirected(c); wrong {
+		if socket := c.endpoint.elsewhere; socket != "" {
 			found = append(found, findingf(report.Error, ruleEndpoint, c.endpoint.at(),
 				"container %q advertises %s, but on the host the driver's socket is %s", c.name, c.endpoint.advertised, socket).causes(effect))
 		}

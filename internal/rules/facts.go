@@ -50,7 +50,7 @@ func Learn(doc *object.Node, t Target) *Facts {
 			facts.drivers = append(facts.drivers, obj.Str("metadata", "name"))
 		}
 		for _, at := range podSpecs(obj) {
-			if p := e.readPod(obj.Get(at...)); !p.forWindows() {
+			if p := e.readPod(obj.Get(at...)); !p.forWindows() && p.excess == "" {
 				facts.learnPod(p)
 			}
 		}

@@ -9,9 +9,22 @@ import (
 // This file says where each side of a mount belongs. The contracts judge a pod
 // by it, and the plan moves things to it.
 
+// classify works out what each volume is for.
+func (p *pod) classify() {
+	for _, v := range p.volumes {
+		v.pinnedBy, v.spare = p.pin(v), p.isSpare(v)
+		if v.place.isRoot() {
+			v.use = p.useOfRoot(v)
+		}
+	}
+	for _, c := range p.registrars() {
+		c.endpoint.elsewhere = p.misdirected(c)
+	}
+}
+
 // named reports whether the container's texts name a path in the mount or above it.
 func (m *mount) named() bool {
-	return slices.ContainsFunc(m.container.mentions(), func(n mention) bool { return n.direct && overlap(n.entry, m.inside.entry) })
+	return slices.ContainsFunc(m.container.mentions, func(n mention) bool { return n.direct && overlap(n.entry, m.inside.entry) })
 }
 
 // translates reports whether the container turns the kubelet's paths into its own.
@@ -21,11 +34,11 @@ func (c *container) translates() bool {
 
 // served returns those of the mentions that m is meant to serve.
 func (p *pod) served(m *mount, mentions []mention) []mention {
-	return slices.DeleteFunc(mentions, func(n mention) bool { return p.mountFor(m.container, n) != m })
+	return slices.DeleteFunc(slices.Clone(mentions), func(n mention) bool { return p.mountFor(m.container, n) != m })
 }
 
 func (p *pod) readAtCompiledPath(m *mount) bool {
-	return len(p.served(m, p.compiledIn(m.container))) > 0
+	return len(p.served(m, m.container.compiledIn)) > 0
 }
 
 // advertises reports whether m holds the socket of a plugin other than a CSI
@@ -38,9 +51,9 @@ func (p *pod) advertises(m *mount) bool {
 	return m.container.mountsEntry(entryRegistry) || p.mountsEntry(entryRegistry) && !slices.ContainsFunc(p.containers, both)
 }
 
-// pinnedBy returns the mount whose compiled-in path is advertised, and so keeps
+// pin returns the mount whose compiled-in path is advertised, and so keeps
 // the volume where it is on both sides.
-func (p *pod) pinnedBy(v *volume) *mount {
+func (p *pod) pin(v *volume) *mount {
 	for _, m := range v.mounts {
 		if p.advertises(m) && !m.named() {
 			return m
@@ -63,9 +76,9 @@ func (p *pod) sharesMounts(m *mount) bool {
 	return m.bidirectional() && (m.place.in(entryPods) || m.place.in(entryPlugins)) && !p.mountsEntry(entryRegistry)
 }
 
-// spare reports whether v is a harmless mount of another root, in a pod whose
+// isSpare reports whether v is a harmless mount of another root, in a pod whose
 // containers also mount the right one.
-func (p *pod) spare(v *volume) bool {
+func (p *pod) isSpare(v *volume) bool {
 	if !v.place.ok || len(v.mounts) == 0 || v.mustExist && v.host != onDefaultNode("") ||
 		!v.place.isRoot() && !v.place.in(entryPods) && !v.place.in(entryPlugins) {
 		return false
@@ -98,10 +111,10 @@ func (p *pod) useOfRoot(v *volume) rootUse {
 		case p.csi && m.inPlace():
 			return rootUse{goal: p.Layout.Root}
 		}
-		for _, n := range p.served(m, p.compiledIn(m.container)) {
+		for _, n := range p.served(m, m.container.compiledIn) {
 			compiled = append(compiled, p.rootHolding(n.entry))
 		}
-		for _, n := range p.served(m, m.container.mentions()) {
+		for _, n := range p.served(m, m.container.mentions) {
 			if n.direct || n.entry != "" {
 				named = append(named, p.rootHolding(n.entry))
 			}
@@ -147,14 +160,14 @@ func (p *pod) wouldNest(v *volume) bool {
 
 // volumeGoal returns where a volume's hostPath belongs.
 func (p *pod) volumeGoal(v *volume) string {
-	pin := p.pinnedBy(v)
+	pin := v.pinnedBy
 	switch {
-	case !v.place.ok || p.spare(v):
+	case !v.place.ok || v.spare:
 		return v.host
 	case pin != nil && pin.sub == "":
 		return p.pathGoal(pin)
 	case v.place.isRoot():
-		return p.useOfRoot(v).goal
+		return v.use.goal
 	}
 	return p.Layout.Path(v.place.entry)
 }
@@ -162,11 +175,11 @@ func (p *pod) volumeGoal(v *volume) string {
 // hostGoal returns where a mount's host side belongs.
 func (p *pod) hostGoal(m *mount) string {
 	switch {
-	case m.sub == "" || p.spare(m.volume):
+	case m.sub == "" || m.volume.spare:
 		return path.Join(p.volumeGoal(m.volume), m.sub)
 	case !m.place.ok:
 		return m.host
-	case p.pinnedBy(m.volume) == m:
+	case m.volume.pinnedBy == m:
 		return p.pathGoal(m)
 	}
 	return p.Layout.Path(m.place.entry)
@@ -175,7 +188,7 @@ func (p *pod) hostGoal(m *mount) string {
 // pathGoal returns where a mount's container side belongs.
 func (p *pod) pathGoal(m *mount) string {
 	scratch := p.csi && m.host == "" && m.inside.ok // an emptyDir that stands in for a kubelet directory
-	if !m.inPlace() && !scratch || m.container.translates() || p.spare(m.volume) {
+	if !m.inPlace() && !scratch || m.container.translates() || m.volume.spare {
 		return m.path
 	}
 	stock, goal := onDefaultNode(m.inside.entry), p.Layout.Path(m.inside.entry)
@@ -185,7 +198,7 @@ func (p *pod) pathGoal(m *mount) string {
 	switch {
 	case p.readAtCompiledPath(m), goal == stock:
 		return stock
-	case m.place.in(entryPlugins) && p.pinnedBy(m.volume) != nil:
+	case m.place.in(entryPlugins) && m.volume.pinnedBy != nil:
 		return m.path
 	case p.csi && !m.inside.in(entryDevicePlugins), m.named(), p.sharesMounts(m), p.fallsBack(m):
 		return goal

@@ -13,7 +13,7 @@ import (
 func (p *pod) guesses() []Finding {
 	var found []Finding
 	for _, v := range p.volumes {
-		if v.place.isRoot() && p.Layout.Root != kubelet.DefaultRoot && !p.spare(v) && p.useOfRoot(v).guessed {
+		if v.place.isRoot() && p.Layout.Root != kubelet.DefaultRoot && !v.spare && v.use.guessed {
 			found = append(found, findingf(report.Warning, ruleHostPath, v.hostAt(),
 				"volume %q is the whole kubelet root, and nothing says which part is read", v.name).
 				causes("pods and pod-resources are under "+p.Layout.Root+", but device-plugins and config.yaml are not: one mount cannot show both").
@@ -40,10 +40,10 @@ func (p *pod) mountGuess(m *mount) []Finding {
 	c, parent := m.container, m.parent()
 	warn := func(f Finding) []Finding { return []Finding{f} }
 	switch {
-	case m.place.ok && parent != nil && p.holdsRoot(parent) && parent.takesNoNested() &&
+	case m.place.ok && parent != nil && parent.holdsRoot && parent.takesNoNested() &&
 		p.bases.locate(parent.resolve(m.path)).ok && parent.resolve(m.path) != m.host:
 		return warn(nestedIn(report.Warning, m, parent))
-	case p.csi && !m.place.in(entryDevicePlugins), !m.inPlace(), m.named(), p.spare(m.volume), p.fallsBack(m), p.readAtCompiledPath(m):
+	case p.csi && !m.place.in(entryDevicePlugins), !m.inPlace(), m.named(), m.volume.spare, p.fallsBack(m), p.readAtCompiledPath(m):
 		return nil
 	case p.sharesMounts(m):
 		if m.path == m.host {
@@ -99,7 +99,7 @@ func (p *pod) unexplained(c *container, t *text) string {
 	}
 	rest := b.String() + t.value[done:]
 	for _, m := range c.mounts {
-		if !m.inPlace() && !p.holdsRoot(m) && m.path != "/" {
+		if !m.inPlace() && !m.holdsRoot && m.path != "/" {
 			rest = strings.ReplaceAll(rest, m.path, " ")
 		}
 	}

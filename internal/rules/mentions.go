@@ -2,6 +2,7 @@ package rules
 
 import (
 	"cmp"
+	"iter"
 	"path"
 	"slices"
 	"strings"
@@ -43,7 +44,7 @@ func (p *pod) anchors(c *container) []anchor {
 			all = append(all, anchor{hostRootByPID + b.dir, b.dir})
 		}
 		for _, m := range c.mounts {
-			if rest, ok := below(b.dir, m.host); ok && m.host != "" && !m.place.ok {
+			if rest, ok := below(b.dir, m.host); ok && m.holdsRoot {
 				all = append(all, anchor{path.Join(m.path, rest), b.dir})
 			}
 		}
@@ -58,18 +59,20 @@ const hostRootByPID = "/proc/1/root"
 func (p *pod) findMentions(c *container) {
 	anchors := p.anchors(c)
 	for _, t := range c.texts {
-		for i := 0; i < len(t.value); i++ {
-			m, ok := p.mentionAt(t.value, i, anchors)
-			if !ok {
+		for m := range p.pathsIn(t.value, anchors) {
+			m.onHost = t.env != "" && t.env == c.known.HostRootEnv || c.endpoint != nil && m.path == c.endpoint.advertised
+			if !m.onHost && (!c.means(m) || isPattern(t.value, m)) {
 				continue
 			}
-			i = m.end - 1
-			m.onHost = t.env != "" && t.env == c.known.HostRootEnv || c.endpoint != nil && m.path == c.endpoint.advertised
-			if m.onHost || c.means(m) && !isPattern(t.value, m) {
-				t.mentions = append(t.mentions, m)
+			if t.mentions = append(t.mentions, m); !m.onHost && (!c.known.Operator || t.setting == nil) {
+				c.mentions = append(c.mentions, m)
+			}
+			if p.count(); p.excess != "" {
+				return
 			}
 		}
 	}
+	c.compiledIn = p.compiledIn(c)
 }
 
 // means reports whether a path that looks like the kubelet's is meant so: one
@@ -85,9 +88,23 @@ func (c *container) means(m mention) bool {
 	return !cover.place.ok && (!m.direct || cover.host == cover.path)
 }
 
+// pathsIn yields what looks like a kubelet path in s.
+func (p *pod) pathsIn(s string, anchors []anchor) iter.Seq[mention] {
+	return func(yield func(mention) bool) {
+		for i := 0; i < len(s); i++ {
+			if m, ok := p.mentionAt(s, i, anchors); ok {
+				if !yield(m) {
+					return
+				}
+				i = m.end - 1
+			}
+		}
+	}
+}
+
 // mentionAt reads the kubelet path that starts at s[i], if one does.
 func (p *pod) mentionAt(s string, i int, anchors []anchor) (mention, bool) {
-	if s[i] != '/' || !startsPath(s[:i]) {
+	if s[i] != '/' || strings.HasPrefix(s[i:], "//") || !startsPath(s[:i]) {
 		return mention{}, false
 	}
 	for _, a := range anchors {
@@ -171,7 +188,7 @@ func isPattern(s string, m mention) bool {
 // in or, in a half-moved pod, the one in place for its entry.
 func (p *pod) mountFor(c *container, m mention) *mount {
 	found := c.covering(m.path)
-	if found != nil && (!p.holdsRoot(found) || !m.direct) {
+	if found != nil && (!found.holdsRoot || !m.direct) {
 		return found
 	}
 	for _, candidate := range c.mounts {
@@ -182,29 +199,16 @@ func (p *pod) mountFor(c *container, m mention) *mount {
 	return found
 }
 
-// mentions returns the paths that the container's texts name for its own use.
-func (c *container) mentions() []mention {
-	var all []mention
-	for _, t := range c.texts {
-		for _, m := range t.mentions {
-			if !m.onHost && !(c.known.Operator && t.setting != nil && t.at == nil) {
-				all = append(all, m)
-			}
-		}
-	}
-	return all
-}
-
 // compiledIn returns the paths that the catalog says the container opens, of
 // those that it has a mount for and that no text gives it in their place.
 func (p *pod) compiledIn(c *container) []mention {
 	var all []mention
 	for _, entry := range c.known.Reads {
-		if slices.ContainsFunc(c.mentions(), func(m mention) bool { return within(m.entry, entry) }) {
+		if slices.ContainsFunc(c.mentions, func(m mention) bool { return within(m.entry, entry) }) {
 			continue
 		}
 		read := mention{path: onDefaultNode(entry), entry: entry, direct: true}
-		if m := p.mountFor(c, read); m != nil && m.place.ok {
+		if m := p.mountFor(c, read); m != nil && m.place.ok && m.inside.ok {
 			all = append(all, read)
 		} else if i := slices.IndexFunc(c.mounts, func(m *mount) bool { return m.place.isRoot() }); i >= 0 {
 			all = append(all, mention{path: path.Join(c.mounts[i].path, entry), entry: entry})

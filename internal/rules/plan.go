@@ -21,7 +21,9 @@ func (p *pod) mended() *pod {
 			e.bases = p.bases
 			next := e.readPod(d.edited)
 			next.movedSocket = p.movedSocket
-			p = next
+			if p = next; p.excess != "" {
+				break
+			}
 		}
 	}
 	return p
@@ -55,7 +57,7 @@ func (d *draft) move() {
 	for _, v := range d.volumes {
 		goal := d.volumeGoal(v)
 		d.setPath(v.hostAt(), goal)
-		if pin := d.pinnedBy(v); pin != nil && pin.sub == "" && goal != d.Layout.Path(v.place.entry) {
+		if pin := v.pinnedBy; pin != nil && pin.sub == "" && goal != d.Layout.Path(v.place.entry) {
 			d.set(v.at.Key("hostPath", "type"), "DirectoryOrCreate")
 		}
 		for _, m := range v.mounts {
@@ -170,7 +172,7 @@ func (d *draft) reconnect() {
 				needs = append(needs, need{d.Layout.Root, d.Layout.Root, m})
 			}
 		}
-		for _, m := range d.compiledIn(c) {
+		for _, m := range c.compiledIn {
 			needs = append(needs, need{d.Layout.Path(m.entry), m.path, d.mountFor(c, m)})
 		}
 		d.meet(c, needs)
@@ -195,7 +197,7 @@ func (d *draft) propagate() {
 // manifest cannot have followed the socket, and is written out.
 func (d *draft) readvertise() {
 	for _, c := range d.registrars() {
-		_, wrong := d.misdirected(c)
+		wrong := c.endpoint.elsewhere != ""
 		socket, flag := c.listening(), c.endpoint.flag
 		if socket != "" && (wrong || c.endpoint.advertised == "" && d.movedSocket) && socket != c.endpoint.advertised && flag.text.canHold(socket) {
 			d.set(flag.text.at, flag.text.value[:flag.start]+socket+flag.text.value[flag.end:])

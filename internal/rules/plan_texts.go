@@ -60,10 +60,10 @@ func (d *draft) mentionGoal(c *container, t *text, m mention, paths map[*mount]s
 
 	host := d.hostGoal(serving)
 	root := serving.place.isRoot()
-	if rest, ok := below(m.entry, serving.place.entry); ok && serving.place.ok && d.pinnedBy(serving.volume) != nil && m.entry != entryRegistry {
+	if rest, ok := below(m.entry, serving.place.entry); ok && serving.place.ok && serving.volume.pinnedBy != nil && m.entry != entryRegistry {
 		return path.Join(paths[serving], rest), nil
 	}
-	if root && (!m.direct && m.entry == "" || serving.sub == "" && d.useOfRoot(serving.volume).held) {
+	if root && (!m.direct && m.entry == "" || serving.sub == "" && serving.volume.use.held) {
 		return m.path, nil
 	}
 	if rest, ok := below(want, host); ok && t.setting == nil {
@@ -83,7 +83,7 @@ func (d *draft) mentionGoal(c *container, t *text, m mention, paths map[*mount]s
 // namesPinned reports whether a mention is of a directory that stays where it is.
 func (d *draft) namesPinned(n mention) bool {
 	for _, v := range d.volumes {
-		if pin := d.pinnedBy(v); pin != nil && within(n.path, d.pathGoal(pin)) {
+		if pin := v.pinnedBy; pin != nil && within(n.path, d.pathGoal(pin)) {
 			return true
 		}
 	}
@@ -166,11 +166,8 @@ func (d *draft) spellings(c *container, t *text) []string {
 	for _, raw := range []string{t.raw, inlined} {
 		written := &text{value: raw}
 		var goals []string
-		anchors := d.anchors(c)
-		for i := 0; i < len(raw); i++ {
-			if m, ok := d.mentionAt(raw, i, anchors); ok {
-				written.mentions, goals, i = append(written.mentions, m), append(goals, d.Layout.Path(m.entry)), m.end-1
-			}
+		for m := range d.pathsIn(raw, d.anchors(c)) {
+			written.mentions, goals = append(written.mentions, m), append(goals, d.Layout.Path(m.entry))
 		}
 		all = append(all, written.rewritten(goals))
 	}

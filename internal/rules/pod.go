@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -21,6 +22,9 @@ type pod struct {
 	csi bool
 	// movedSocket is set while mending, once a CSI driver's socket has moved.
 	movedSocket bool
+	// paths counts the kubelet paths. If excess names a limit, the pod is read only in part.
+	paths  int
+	excess string
 }
 
 type volume struct {
@@ -32,6 +36,10 @@ type volume struct {
 	mounts []*mount
 	// mustExist is set if the hostPath's type keeps the runtime from making it.
 	mustExist bool
+	// pinnedBy, spare and use are what goals.go finds the volume to be.
+	pinnedBy *mount
+	spare    bool
+	use      rootUse
 }
 
 func (v *volume) hostAt() object.Path { return v.at.Key("hostPath", "path") }
@@ -44,6 +52,9 @@ type container struct {
 	mounts []*mount
 	texts  []*text
 	env    environment
+	// mentions are the paths that its texts name for its own use, and compiledIn
+	// those that the catalog says it opens.
+	mentions, compiledIn []mention
 	// endpoint is what a CSI registrar advertises, and nil in other containers.
 	endpoint *endpoint
 }
@@ -61,6 +72,8 @@ type mount struct {
 	place place
 	// subKey is "subPath" or "subPathExpr", if the mount has one.
 	subKey, sub string
+	// holdsRoot marks a parent mount, such as / or /var/lib.
+	holdsRoot bool
 
 	propagation string
 	readOnly    bool
@@ -134,13 +147,30 @@ func (p *pod) mounts() []*mount {
 	return all
 }
 
-// holdsRoot reports whether m is a parent mount, such as / or /var/lib.
-func (p *pod) holdsRoot(m *mount) bool {
-	return m.host != "" && !m.place.ok && slices.ContainsFunc(p.bases, func(b base) bool { return within(b.dir, m.host) })
+// Judging a pod compares its paths with each other, so their number is bounded.
+// The largest real add-ons have about 130 mounts and 25 kubelet paths.
+const (
+	maxMounts = 2000
+	maxPaths  = 250
+)
+
+// count notes one more kubelet path.
+func (p *pod) count() {
+	if p.paths++; p.paths > maxPaths {
+		p.excess = fmt.Sprintf("%d kubelet paths", maxPaths)
+	}
 }
 
 func (e *engine) readPod(spec *object.Node) *pod {
 	p := &pod{engine: e, spec: spec, bases: e.bases}
+	size := len(spec.Items("volumes"))
+	for _, c := range slices.Concat(spec.Items("initContainers"), spec.Items("containers")) {
+		size += 1 + len(c.Items("volumeMounts"))
+	}
+	if size > maxMounts {
+		p.excess = fmt.Sprintf("%d containers, volumes and mounts", maxMounts)
+		return p
+	}
 	for i, n := range spec.Items("volumes") {
 		kind := n.Str("hostPath", "type")
 		p.volumes = append(p.volumes, &volume{
@@ -155,21 +185,39 @@ func (e *engine) readPod(spec *object.Node) *pod {
 			p.containers = append(p.containers, p.readContainer(n, object.Path{list}.Item(i)))
 		}
 	}
-	for _, root := range p.rootsShown() {
-		p.bases = p.bases.with(base{dir: root})
-	}
-	for _, v := range p.volumes {
-		v.place = p.bases.locate(v.host)
-	}
-	for _, c := range p.containers {
-		for _, m := range c.mounts {
-			m.place, m.inside = p.bases.locate(m.host), p.bases.locate(m.path)
-		}
-		c.endpoint = c.readEndpoint()
-		p.csi = p.csi || c.endpoint != nil || c.known.CSINode
-		p.findMentions(c)
+	p.locate()
+	if p.excess == "" {
+		p.classify()
 	}
 	return p
+}
+
+// locate finds the pod's kubelet paths.
+func (p *pod) locate() {
+	var shown []base
+	for _, root := range p.rootsShown() {
+		shown = append(shown, base{dir: root})
+	}
+	p.bases = p.bases.with(shown...)
+	for _, v := range p.volumes {
+		if v.place = p.bases.locate(v.host); v.place.ok {
+			p.count()
+		}
+	}
+	for _, c := range p.containers {
+		c.endpoint = c.readEndpoint()
+		p.csi = p.csi || c.endpoint != nil || c.known.CSINode
+		for _, m := range c.mounts {
+			m.place, m.inside = p.bases.locate(m.host), p.bases.locate(m.path)
+			m.holdsRoot = m.host != "" && !m.place.ok && slices.ContainsFunc(p.bases, func(b base) bool { return within(b.dir, m.host) })
+			if m.place.ok || m.inside.ok || m.holdsRoot {
+				p.count()
+			}
+		}
+		if p.excess == "" {
+			p.findMentions(c)
+		}
+	}
 }
 
 // rootsShown returns the roots that the pod is plainly written for: X where it

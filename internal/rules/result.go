@@ -21,6 +21,7 @@ const (
 	ruleNestedMount     = "nested-mount"
 	ruleSocketLength    = "socket-length"
 	ruleOperatorSetting = "operator-setting"
+	ruleLimit           = "limit"
 )
 
 // A Finding is a broken contract (an error), a guess (a warning), or an edit

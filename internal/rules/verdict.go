@@ -15,21 +15,41 @@ func (p *pod) review() []Finding {
 	if p.forWindows() {
 		return nil
 	}
+	if p.excess != "" {
+		return []Finding{findingf(report.Error, ruleLimit, nil, "the pod has more than %s, which is the limit", p.excess).
+			causes("it is neither judged nor mended").byHand("edit it by hand, and exempt it with the annotation %s", IgnoreAnnotation)}
+	}
 	faults := p.faults()
-	if !slices.ContainsFunc(faults, func(f Finding) bool { return !f.manual }) {
-		return append(faults, p.guesses()...)
-	}
-	after := p.mended()
-	left := after.faults()
-	for _, f := range left {
-		if f.Rule == ruleNestedMount && !holds(faults, f) {
-			// The edits would do more harm than the faults.
-			return append(unmended(faults, "no safe edit exists: "+f.Mend), p.guesses()...)
-		}
-	}
-	gone := slices.DeleteFunc(faults, func(f Finding) bool { return holds(left, f) })
 	advice := fmt.Sprintf("edit it by hand, so that it leads to the path under %s", p.Layout.Root)
+	after, left := p.settled(faults)
+	if after == nil {
+		after, left = p, faults
+	}
+	if i := slices.IndexFunc(left, func(f Finding) bool { return f.Rule == ruleNestedMount && !holds(faults, f) }); i >= 0 {
+		// The edits would do more harm than the faults.
+		after, left, advice = p, faults, "no safe edit exists: "+left[i].Mend
+	}
+	gone := slices.DeleteFunc(slices.Clone(faults), func(f Finding) bool { return holds(left, f) })
 	return slices.Concat(p.shareOut(gone, object.Diff(p.spec, after.spec)), unmended(left, advice), after.guesses())
+}
+
+// settled mends the pod until mending would change nothing more, and returns it
+// with the faults that are left. An added mount can change what another is for,
+// so one round may not do. It returns nil if the rules do not come to rest.
+func (p *pod) settled(faults []Finding) (*pod, []Finding) {
+	for range 4 {
+		if !slices.ContainsFunc(faults, func(f Finding) bool { return !f.manual }) {
+			return p, faults
+		}
+		next := p.mended()
+		if next.excess != "" {
+			break
+		} else if object.Equal(next.spec, p.spec) {
+			return p, faults
+		}
+		p, faults = next, next.faults()
+	}
+	return nil, nil
 }
 
 func holds(findings []Finding, f Finding) bool {
