@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"math"
 	"os"
 	"path"
 	"slices"
@@ -145,7 +146,8 @@ func (t *Table) Locate(real string) Location {
 }
 
 // Names returns every path that shows what real shows, real among them. The
-// first is the original: the one on the widest mount of the file system.
+// first is the original: the shortest that lies in a wider mount, or else the
+// first to be mounted.
 func (t *Table) Names(real string) []string {
 	if names := t.NamesOf(t.Locate(real)); len(names) > 0 {
 		return names
@@ -161,7 +163,13 @@ func (t *Table) NamesOf(at Location) []string {
 			wider = append(wider, m)
 		}
 	}
-	slices.SortStableFunc(wider, func(a, b Mount) int { return cmp.Compare(len(a.Root), len(b.Root)) })
+	rank := func(m Mount) int {
+		if m.Root == at.Path {
+			return math.MaxInt
+		}
+		return len(path.Join(m.Point, strings.TrimPrefix(at.Path, m.Root)))
+	}
+	slices.SortStableFunc(wider, func(a, b Mount) int { return cmp.Compare(rank(a), rank(b)) })
 	var names []string
 	for _, m := range wider {
 		name := path.Join(m.Point, strings.TrimPrefix(at.Path, m.Root))

@@ -12,6 +12,7 @@ import (
 
 // The kubelet's directory is a bind of part of a second disk, and covers an earlier mount.
 const boundRoot = `20 1 8:1 / / rw shared:1 - ext4 /dev/sda1 rw
+19 20 8:17 / /sysroot/mnt/deployed rw - xfs /dev/sdb1 rw
 21 20 8:17 / /mnt/big\040disk rw shared:2 - xfs /dev/sdb1 rw
 22 20 0:40 / /var/lib/kubelet/old rw - tmpfs tmpfs rw
 23 20 8:17 /kubelet /var/lib/kubelet rw shared:3 - xfs /dev/sdb1 rw
@@ -66,26 +67,26 @@ func TestHolding(t *testing.T) {
 	if !table.Holding("/var/lib/kubelet").Shared || table.Holding("/var/lib/kubelet/pods/a").Shared {
 		t.Error("only a mount with a shared: tag is shared")
 	}
-	want := []string{"/mnt/big disk/kubelet/pods", "/var/lib/kubelet/pods"}
-	if got := table.Names("/var/lib/kubelet/pods"); !slices.Equal(got, want) {
+	want := []string{"/mnt/big disk/kubelet", "/sysroot/mnt/deployed/kubelet", "/var/lib/kubelet"}
+	if got := table.Names("/var/lib/kubelet"); !slices.Equal(got, want) {
 		t.Errorf("Names = %q, want %q", got, want)
 	}
 }
 
 func TestDescribe(t *testing.T) {
-	h := fakeNode(t, boundRoot, map[string]string{"/var/lib/kubelet/": "", "/mnt/big disk/": "", "/opt/self/": "", "/opt/file": ""})
+	h := fakeNode(t, boundRoot, map[string]string{"/var/lib/kubelet/": "", "/sysroot/mnt/deployed/": "", "/opt/self/": "", "/opt/file": ""})
 	for name, target := range map[string]string{"/opt/abs": "/var/lib", "/opt/rel": "../../../opt/abs/kubelet", "/opt/loop": "loop", "/opt/gone": "/nowhere"} {
 		check(os.Symlink(target, h.Local(name)))
 	}
 	for path, want := range map[string]Place{
-		"/var/lib/kubelet":  {Bind, "/var/lib/kubelet", "/mnt/big disk/kubelet"},
-		"/opt/abs/kubelet/": {Bind, "/var/lib/kubelet", "/mnt/big disk/kubelet"},
-		"/mnt/big disk":     {Disk, "/mnt/big disk", "/dev/sdb1"},
-		"/opt/self":         {Directory, "/opt/self", ""},
-		"/opt/rel":          {Link, "/var/lib/kubelet", "/var/lib/kubelet"},
-		"/opt/gone":         {Link, "/nowhere", "/nowhere"},
-		"/opt/file":         {File, "/opt/file", ""},
-		"/opt/abs/no/such":  {Absent, "/var/lib/no/such", ""},
+		"/var/lib/kubelet":      {Bind, "/var/lib/kubelet", "/mnt/big disk/kubelet"},
+		"/opt/abs/kubelet/":     {Bind, "/var/lib/kubelet", "/mnt/big disk/kubelet"},
+		"/sysroot/mnt/deployed": {Disk, "/sysroot/mnt/deployed", "/dev/sdb1"},
+		"/opt/self":             {Directory, "/opt/self", ""},
+		"/opt/rel":              {Link, "/var/lib/kubelet", "/var/lib/kubelet"},
+		"/opt/gone":             {Link, "/nowhere", "/nowhere"},
+		"/opt/file":             {File, "/opt/file", ""},
+		"/opt/abs/no/such":      {Absent, "/var/lib/no/such", ""},
 	} {
 		if got, err := h.Describe(path); got != want || err != nil {
 			t.Errorf("Describe(%q) = %v, %v; want %v", path, got, err, want)

@@ -78,6 +78,9 @@ func (n *node) multiplyingMounts() []report.Finding {
 	return []report.Finding{f}
 }
 
+// unmountAll matches from the start of a path: one root may end in another, as MicroK8s's does.
+const unmountAll = `findmnt -ln -o TARGET | awk -v r=%s 'index($0,r"/pods/")==1 || index($0,r"/plugins/")==1' | sort -r | xargs -rd '\n' umount`
+
 // leftMounts finds pods' volumes that are mounted where no kubelet will ever
 // unmount them, as after kubeadm reset on a node with a root of its own.
 func (n *node) leftMounts() []report.Finding {
@@ -106,7 +109,7 @@ func (n *node) leftMounts() []report.Finding {
 			Message: fmt.Sprintf("%s left under %s, %s", report.Count(len(mounts), "mount"), root, why),
 			Effect:  "nothing will unmount them; they are in memory, and may hold secrets",
 			Mend: fmt.Sprintf("1. do not delete %s yet\n", root) +
-				fmt.Sprintf("2. unmount them, or reboot: findmnt -ln -o TARGET | grep -F %s | sort -r | xargs -rd '\\n' umount\n", host.ShellWord(root+"/")) +
+				fmt.Sprintf("2. stop any container that still uses them, and unmount them (or reboot): "+unmountAll+"\n", host.ShellWord(root)) +
 				"3. run 'reroot doctor' again before deleting anything",
 		}
 		if i := slices.IndexFunc(mounts, func(m host.Mount) bool { return m.Type != "tmpfs" }); i >= 0 {

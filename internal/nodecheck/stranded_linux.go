@@ -89,11 +89,14 @@ func (n *node) strandedData(s search) []Finding {
 		default:
 			f.Message = fmt.Sprintf("%s on the node's own disk, not in the volume: %s is no mount point%s", amount(data.Usage), data.Path, proof)
 			f.Effect = "the volume lacks this data; a mended driver mounts over it, and deleting the pod can then destroy it"
-			quoted := host.ShellWord(data.Path)
+			stop := "stop the workload; its pod stays Terminating. Rescue again, for what it wrote meanwhile"
+			if proof == "" {
+				stop = "have the application stop writing, rescue again, and only then stop the workload: a driver that works now may delete the files with the pod"
+			}
 			f.Mend = "1. do not mend the driver, restart the kubelet or delete the pod yet\n" +
 				"2. copy the files out: reroot rescue --to DIR\n" +
-				"3. stop the workload; its pod stays Terminating. Rescue again, for what it wrote meanwhile\n" +
-				fmt.Sprintf("4. once that copy is verified, remove the originals: mountpoint -q %s || rm -r --one-file-system %[1]s\n", quoted) +
+				"3. " + stop + "\n" +
+				fmt.Sprintf("4. once that copy is verified, remove the originals: mountpoint -q %s || rm -r --one-file-system %[1]s\n", host.ShellWord(data.Path)) +
 				"5. " + mendDriver + "\n" +
 				"6. put the copy into the volume, then start the workload"
 		}

@@ -35,9 +35,9 @@ type finding struct {
 
 // diagnose returns doctor's findings, or an error unless they are of just these
 // rules, in this order, each given as "severity rule".
-func diagnose(t *testing.T, n *lab.Node, want []string, flags ...string) ([]finding, error) {
+func diagnose(t *testing.T, n *lab.Node, want []string) ([]finding, error) {
 	t.Helper()
-	got := n.Try(t, append([]string{n.Lab.Reroot(t), "doctor", "-o", "json"}, flags...)...)
+	got := n.Try(t, n.Lab.Reroot(t), "doctor", "-o", "json")
 	var report struct{ Findings []finding }
 	if err := json.Unmarshal([]byte(got.Stdout), &report); err != nil {
 		return nil, fmt.Errorf("%w: %v", err, got)
@@ -228,7 +228,9 @@ func afterReset(t *testing.T, n *lab.Node) {
 	n.Run(t, "kubeadm", "reset", "--force")
 	f := finds(t, n, "error left-mounts")[0]
 	says(t, f.Message, "left under "+root)
-	n.Sh(t, command(t, f, "findmnt"))
+	// The advice spares a path that merely ends in the root's.
+	n.Sh(t, `mkdir -p "/snap$1/pods/a"; mount -t tmpfs tmpfs "/snap$1/pods/a"`, root)
+	n.Sh(t, command(t, f, "findmnt")+"; mountpoint /snap"+root+"/pods/a")
 	finds(t, n)
 	if n.Run(t, "rm", "-rf", root); !volume.Stored(t) {
 		t.Error("the volume's data went with the root")

@@ -68,8 +68,9 @@ func onLossyNode(t *testing.T, n *lab.Node) {
 	n.Sh(t, command(t, about(t, finds(t, n, both...), "saved"), "mountpoint"))
 	l.Kubectl(t, "wait", "--for=delete", "pod/saved", "--timeout=5m")
 
+	mended := lab.Try(t, lab.Stdin(driver.Manifest(), l.Command(l.Reroot(t), "fix", "--root", layout.Root))).OK(t)
 	l.Delete(t, driver.Manifest())
-	l.Apply(t, driver.Adapted(layout.Root).Manifest())
+	l.Apply(t, mended)
 	driver.WaitStores(t, n)
 	l.Apply(t, fmt.Sprintf(restorePod, n.Name))
 	restore := saved.Target(layout.Root, n.WaitPod(t, "app=restore"))
@@ -86,6 +87,9 @@ func onLossyNode(t *testing.T, n *lab.Node) {
 	if f := finds(t, n, "error stranded-data", "warning unsafe-alias")[0]; !f.Hidden || f.Path != buriedAt {
 		t.Errorf("the finding is %+v", f)
 	}
+	t.Run("without the right to mount", func(t *testing.T) {
+		says(t, n.Run(t, "setpriv", "--bounding-set=-sys_admin", l.Reroot(t), "doctor"), "hidden beneath mounted volumes were not looked for")
+	})
 	mounts := len(n.Mounts(t, "/"))
 	rescue(t, n, "/rescued", "buried", buriedAt)
 	if now := len(n.Mounts(t, "/")); now != mounts || buried.Stored(t) {
@@ -212,6 +216,10 @@ func refusals(t *testing.T, n *lab.Node, original string) {
 		says(t, n.Try(t, n.Lab.Reroot(t), "rescue", "--to", to).Exits(t, 2).Stderr, why, "hint: ")
 		n.Run(t, "test", "!", "-e", to)
 	}
+
+	// A bind of the same file system has the same device, and is a mount point all the same.
+	n.Sh(t, `mkdir "$1/inner"; mount --bind /etc "$1/inner"; "$2" rescue --to /nested
+		rmdir /nested/default_saved_*/saved/inner; umount "$1/inner"; rmdir "$1/inner"`, original, n.Lab.Reroot(t))
 
 	// A busy file cannot be verified, and its copy is kept under a name that says so.
 	log, err := os.Create(onDisk(n, original+"/log"))
