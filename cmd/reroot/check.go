@@ -103,15 +103,7 @@ func (c *checkCommand) checkChart(ctx context.Context, path string, targets []ru
 	if err != nil {
 		return mend.Outcome{}, err
 	}
-	job, src := mend.NewJob(targets...), mend.Bytes(path, rendered)
-	job.Learn(src)
-	outcome, err := job.Run(src, nil)
-	if err != nil {
-		// Its line is one of the rendered text, which is no file.
-		return outcome, errors.New("in what helm rendered: " + err.Error())
-	}
-	chart.Locate(path, rendered, outcome.Findings)
-	return outcome, nil
+	return chart.Check(path, rendered, targets...)
 }
 
 func (c *checkCommand) write(r checkReport) error {

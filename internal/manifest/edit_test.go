@@ -50,6 +50,8 @@ var editCases = []struct {
 	{"new key", "a:\n    b: 'c'  # comment\n«→    d:\n        e: f\n»\n# next\ng: 1\n", []string{`/a/d/e="f"`}},
 	{"new key copies quotes", "a:\n  b: \"c\"\n«→  d: \"e\"\n»", []string{`/a/d="e"`}},
 	{"new key with no last line break", "a:\n  b: c«→\n  d: e»", []string{`/a/d="e"`}},
+	{"new lines of text with no last line break", "a:\n  b: c«→\n  d: |\n    e\n»", []string{`/a/d="e\n"`}},
+	{"new key after text with no last line break", "a:\n  b: |«→-»\n    c«→\n  d: e»", []string{`/a/d="e"`}},
 	{"new key after kept lines", "a:\n  b: |+\n    x\n\n«→  c: d\n»e: 1\n", []string{`/a/c="d"`}},
 	{"new keys at two depths", "a:\n  b:\n    c: 1\n«→    d: 2\n  e: 3\n»", []string{`/a/e=3`, `/a/b/d=2`}},
 	{"new item", "a:\n-   value: 'x'\n    name: b\n«→-   value: 'z'\n    name: c\n»", []string{`/a/-={"name":"c","value":"z"}`}},

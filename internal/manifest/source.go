@@ -166,11 +166,17 @@ func (s *source) isBarePair(y *yaml.Node) bool {
 	return y.Kind == yaml.MappingNode && isFlow(y) && s.at(s.start(y)) != '{'
 }
 
-// linesEnd returns the start of the first line that is no part of y.
-func (s *source) linesEnd(y *yaml.Node) int {
+// lastLeaf returns the last value in y that is no block list or map.
+func lastLeaf(y *yaml.Node) *yaml.Node {
 	for isBlock(y) {
 		y = y.Content[len(y.Content)-1]
 	}
+	return y
+}
+
+// linesEnd returns the start of the first line that is no part of y.
+func (s *source) linesEnd(y *yaml.Node) int {
+	y = lastLeaf(y)
 	end := s.nextLine(max(s.end(y)-1, 0))
 	if isBlockScalar(y) { // with "|+" the empty lines after it are its own
 		for range strings.Count(y.Value[len(strings.TrimRight(y.Value, " \t\n")):], "\n") - 1 {

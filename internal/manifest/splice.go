@@ -21,6 +21,8 @@ type splicer struct {
 	anchors map[*yaml.Node]*object.Node
 	// written converts the values that only aliases and merges make use of.
 	written *converter
+	// chomped and keepPadding are set by lines added to a text with no last line break.
+	chomped, keepPadding bool
 }
 
 type splice struct {
@@ -42,8 +44,21 @@ func (s *splicer) put(start, end int, text string) {
 	s.splices = append(s.splices, splice{span{start, end}, text})
 }
 
-// putLines inserts lines at the start of a line.
-func (s *splicer) putLines(at int, lines []string) {
+// putAfter inserts the lines of n after the last line of y. Where the text has
+// no last line break, that break matters to a "|" scalar on either side.
+func (s *splicer) putAfter(y *yaml.Node, n *object.Node, lines []string) {
+	at := s.linesEnd(y)
+	if at == len(s.text) && s.padding > 0 {
+		if leaf := lastLeaf(y); isBlockScalar(leaf) && !s.chomped && !strings.HasSuffix(leaf.Value, "\n") {
+			if header := s.start(leaf) + 1; s.at(header) != '-' {
+				s.put(header, header, "-")
+			}
+		}
+		for len(n.Values) > 0 {
+			n = n.Values[len(n.Values)-1]
+		}
+		s.chomped, s.keepPadding = true, strings.HasSuffix(n.Text, "\n")
+	}
 	eol := s.lineBreak(at)
 	s.put(at, at, strings.Join(lines, eol)+eol)
 }
@@ -60,6 +75,9 @@ func (s *splicer) result() []byte {
 		done = max(sp.end, done)
 	}
 	out.Write(s.text[done:])
+	if s.keepPadding {
+		return out.Bytes()
+	}
 	return out.Bytes()[:max(out.Len()-s.padding, 0)]
 }
 
@@ -232,7 +250,7 @@ func (s *splicer) replace(y *yaml.Node, want *object.Node, in slot) {
 		if !isAbsent(y) {
 			s.put(start, end, "")
 		}
-		s.putLines(s.linesEnd(y), s.style.nested(want, like, in.key.Column-1))
+		s.putAfter(y, want, s.style.nested(want, like, in.key.Column-1))
 		return
 	}
 
@@ -257,7 +275,7 @@ func (s *splicer) extend(y *yaml.Node, more *object.Node) {
 		if y.Kind == yaml.SequenceNode && isBlock(last) && s.dashLine(y, last) == s.lines[last.Line-1] {
 			st.dash = last.Column - column
 		}
-		s.putLines(s.linesEnd(y), st.block(more, y, column-1))
+		s.putAfter(y, more, st.block(more, y, column-1))
 		return
 	}
 
