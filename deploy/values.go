@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -20,14 +21,15 @@ type Values map[string]any
 // ParseValues reads a values file. Unlike Helm it refuses what would be ignored,
 // or would only fail once the pods start.
 func ParseValues(text []byte) (Values, error) {
-	var v Values
-	if err := yaml.UnmarshalStrict(text, &v); err != nil {
+	text, err := yaml.YAMLToJSONStrict(text)
+	if err != nil {
 		return nil, err
 	}
-	if v == nil {
-		v = Values{}
+	v := Values{}
+	if string(text) != "null" && json.Unmarshal(text, &v) != nil {
+		return nil, errors.New("it must hold keys and values")
 	}
-	_, err := v.overDefaults()
+	_, err = v.overDefaults()
 	return v, err
 }
 
