@@ -25,6 +25,8 @@ type arrangement struct {
 	// rule is the contract that check must report broken. A failing arrangement
 	// has none if no manifest could show the fault; check must still warn.
 	rule string
+	// unmendable is for a fault that no move of a path cures.
+	unmendable bool
 	// nameLength, if set, is that of the add-on's name.
 	nameLength int
 }
@@ -58,15 +60,20 @@ func reader(compiledIn bool) addon {
 	}
 }
 
-// moved is the add-on with another root wherever the default one stands between these two texts.
-func (a addon) moved(root, before, after string) addon {
+// edited is the add-on with a text replaced throughout its manifest.
+func (a addon) edited(from, to string) addon {
 	return func(name string, n *lab.Node) (string, func(*testing.T) outcome) {
 		manifest, observe := a(name, n)
-		if !strings.Contains(manifest, before+stockRoot+after) {
-			panic("the manifest has no " + before + stockRoot + after)
+		if !strings.Contains(manifest, from) {
+			panic("the manifest has no " + from)
 		}
-		return strings.ReplaceAll(manifest, before+stockRoot+after, before+root+after), observe
+		return strings.ReplaceAll(manifest, from, to), observe
 	}
+}
+
+// moved is the add-on with another root wherever the default one stands between these two texts.
+func (a addon) moved(root, before, after string) addon {
+	return a.edited(before+stockRoot+after, before+root+after)
 }
 
 func (a addon) replaced(root string) addon  { return a.moved(root, "", "") }
@@ -138,6 +145,35 @@ func byHand(root string) []arrangement {
 	}
 }
 
+// spellings are stock manifests that name the kubelet's paths less plainly, on another root.
+func spellings() []arrangement {
+	const (
+		mountIndent = "\n              "
+		itemIndent  = "\n            "
+	)
+	stock := csi(standin.CSI{})
+	// The volumes and mounts named pods become the whole root, and those named plugins something else.
+	wholeRoot := stock.edited(stockRoot+"/pods", stockRoot).edited(stockRoot+"/plugins\n", "/run/unused\n")
+	subPath := stock.edited(" path: "+stockRoot+"/plugins_registry", " path: "+stockRoot).
+		edited("mountPath: /registration", "mountPath: /registration"+mountIndent+"subPath: plugins_registry")
+	variable := stock.edited("path="+stockRoot, "path=$(ROOT)").
+		edited("args:"+itemIndent+"- registrar", "env: [{name: ROOT, value: "+stockRoot+"}]\n          args:"+itemIndent+"- registrar")
+	parent := reader(false).edited(" path: "+stockRoot+"/pod-resources", " path: /var/lib").
+		edited("mountPath: "+stockRoot+"/pod-resources", "mountPath: /host/var/lib").edited("socket=", "socket=/host")
+	return []arrangement{
+		{title: "CSI that mounts the whole root", addon: wholeRoot, want: neverRegisters, rule: "registry"},
+		{title: "CSI with the registry as a subPath", addon: subPath, want: neverRegisters, rule: "registry"},
+		{title: "CSI with the root in a variable", addon: variable, want: neverRegisters, rule: "registry"},
+		{title: "reader through a parent mount", addon: parent, want: findsNoKubelet, rule: "container-path"},
+	}
+}
+
+// unshared has every path right, and keeps the driver's mounts from reaching the host.
+func unshared(root string) []arrangement {
+	driver := csi(standin.CSI{}.Adapted(root)).edited("Bidirectional", "HostToContainer")
+	return []arrangement{{title: "CSI without Bidirectional", addon: driver, want: strands, rule: "same-path", unmendable: true}}
+}
+
 // aliased is for another root that the default one is a link to, or a bind of.
 func aliased() []arrangement {
 	return []arrangement{
@@ -155,7 +191,7 @@ func longEndpoints(root string) []arrangement {
 	}
 	return []arrangement{
 		{title: "CSI endpoint of 107 bytes", addon: sized(maxSocket), want: works},
-		{title: "CSI endpoint of 108 bytes", addon: sized(maxSocket + 1), want: tooLong, rule: "socket-length"},
+		{title: "CSI endpoint of 108 bytes", addon: sized(maxSocket + 1), want: tooLong, rule: "socket-length", unmendable: true},
 	}
 }
 
@@ -165,6 +201,6 @@ func longNames(root string) []arrangement {
 	fits := maxSocket - len(root+"/plugins_registry/-reg.sock")
 	return []arrangement{
 		{title: "CSI registration socket of 107 bytes", addon: driver, nameLength: fits, want: works},
-		{title: "CSI registration socket of 108 bytes", addon: driver, nameLength: fits + 1, want: tooLong, rule: "socket-length"},
+		{title: "CSI registration socket of 108 bytes", addon: driver, nameLength: fits + 1, want: tooLong, rule: "socket-length", unmendable: true},
 	}
 }

@@ -35,7 +35,7 @@ func hosts() []host {
 		{name: "default-linked", layout: lab.Default, prepare: "mkdir -p /data/kubelet; ln -s /data/kubelet " + stockRoot,
 			arrangements: stockWorks()},
 		{name: "k0s", layout: lab.K0s,
-			arrangements: slices.Concat(stockFails(), byHand(k0s), longEndpoints(k0s), longNames(k0s))},
+			arrangements: slices.Concat(stockFails(), byHand(k0s), spellings(), unshared(k0s), longEndpoints(k0s), longNames(k0s))},
 		{name: "k0s-bound", layout: lab.K0s, prepare: fmt.Sprintf("mkdir -p %[1]s %[2]s; mount --rbind %[1]s %[2]s", k0s, stockRoot),
 			arrangements: aliased()},
 		{name: "microk8s", layout: lab.MicroK8sNoLink,
@@ -72,8 +72,7 @@ func (h host) run(t *testing.T, l *lab.Lab) {
 	mended := new(sync.Map)
 	for _, a := range h.arrangements {
 		add(a.title, func(t *testing.T) { a.judge(t, n) })
-		// No edit shortens a driver's name, or knows what is compiled in.
-		if a.rule != "" && a.rule != "socket-length" {
+		if a.rule != "" && !a.unmendable {
 			add(a.title+" after fix", func(t *testing.T) { a.mend(t, n, mended) })
 		}
 	}
@@ -115,6 +114,8 @@ func (a arrangement) judge(t *testing.T, n *lab.Node) {
 		}
 	case checked.Code != 1 || !slices.Contains(report.Findings, finding{a.rule, "error"}):
 		t.Errorf("%s, and check does not report %s broken: %v", a.want, a.rule, checked)
+	case a.unmendable:
+		reroot(t, n, manifest, "fix").Exits(t, 1)
 	}
 }
 
