@@ -22,7 +22,7 @@ func (s *search) adviseOnKeys(best trial) {
 		set := slices.ContainsFunc(best.keys, p.is)
 		value := object.Quote(p.value)
 		switch {
-		case p.value == p.old || p.needed:
+		case p.value == p.old || p.needed || p.trusted && !set:
 		case p.overruled && p.roots != nil && best.errors > 0:
 			s.advise(report.Warning, fmt.Sprintf("%s is set on the command line, which beats any values file", p),
 				"leave that flag out, or make the value "+value)

@@ -57,3 +57,14 @@ func FuzzMove(f *testing.F) {
 		}
 	})
 }
+
+func TestStrays(t *testing.T) {
+	const right = "/var/lib/kubelet/device-plugins"
+	// Each root ends the default one, or ends in it, or is it.
+	for root, want := range map[string]int{"/kubelet": 1, "/var/snap/microk8s/common/var/lib/kubelet": 1, "/var/lib/kubelet": 0} {
+		layout, _ := kubelet.ForRoot(root)
+		if got := strays(right+" /host"+root+"//device-plugins/kubelet.sock", layout); got != want {
+			t.Errorf("%s: got %d, want %d", root, got, want)
+		}
+	}
+}

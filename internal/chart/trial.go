@@ -21,7 +21,7 @@ type trial struct {
 	have, want places
 	// errors counts broken contracts, and faults every edit and every error that has none.
 	errors, faults int
-	// strays counts the strings in which device-plugins has followed the root.
+	// strays counts the paths in which device-plugins has followed the root.
 	strays int
 }
 
@@ -52,23 +52,22 @@ func judge(objects []*object.Node, t rules.Target) (trial, error) {
 			}
 		}
 	}
-	if stray := strayDevicePlugins(t.Layout); stray != "" {
-		for place, text := range tried.have {
-			if strings.Contains(strings.ReplaceAll(text, "//", "/"), stray) && text != tried.want[place] {
-				tried.strays++
-			}
-		}
+	for _, text := range tried.have {
+		tried.strays += strays(text, t.Layout)
 	}
 	return tried, nil
 }
 
-// strayDevicePlugins returns where device-plugins would be if it followed the
-// root, or "" if that is where it is.
-func strayDevicePlugins(l kubelet.Layout) string {
-	if stray := l.Root + "/device-plugins"; stray != l.DevicePluginDir {
-		return stray
+// strays counts the times that text has device-plugins under the root, if it is
+// not there. This needs no rule, so it holds in an operator's settings too.
+func strays(text string, l kubelet.Layout) int {
+	text = strings.ReplaceAll(text, "//", "/")
+	stray := l.Root + "/device-plugins"
+	n := strings.Count(text, stray)
+	if strings.HasSuffix(l.DevicePluginDir, stray) {
+		n -= strings.Count(text, l.DevicePluginDir)
 	}
-	return ""
+	return n
 }
 
 // compare is negative if t is the better trial.

@@ -1,15 +1,18 @@
 package chart
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/reroot-project/reroot/internal/object"
 )
@@ -103,7 +106,7 @@ func (w *workbench) copyChart(ctx context.Context, source Source) error {
 	}
 	chart, err := unpack(data)
 	if err != nil {
-		return fmt.Errorf("not a chart archive: %w", err)
+		return fmt.Errorf("not a chart archive: %w\nhint: name the chart's folder, or the .tgz that 'helm package' makes", err)
 	}
 	w.parts = chart.parts(nil)
 	chart[echoFile] = []byte(echoTemplate)
@@ -129,6 +132,8 @@ func (w *workbench) archive(ctx context.Context, source Source) (string, error) 
 		if _, err = w.helm.run(ctx, "package", "--destination="+w.folder, "--", source.Name); err != nil {
 			return "", explain(err)
 		}
+	case filepath.IsAbs(source.Name) || strings.HasPrefix(source.Name, ".") || errors.Is(err, fs.ErrPermission):
+		return "", cmp.Or(errors.Unwrap(err), errors.New("--repo takes a chart's name, not a path"))
 	default:
 		_, err = w.helm.run(ctx, "pull", "--destination="+w.folder, "--repo="+source.Repo, "--version="+source.Version, "--", source.Name)
 		if _, ok := errors.AsType[refusal](err); ok {

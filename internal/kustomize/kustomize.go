@@ -16,7 +16,6 @@ import (
 	"io"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -70,39 +69,33 @@ func Patches(w io.Writer, changes []Change) error {
 	return errors.Join(enc.Encode(map[string][]patch{"patches": patches}), enc.Close())
 }
 
-// unwrapLists returns the changes that have edits, with a List's given to its
-// items: kustomize takes a List apart as it reads it.
+// unwrapLists returns the changes that have edits, with those of a List or a
+// bare array given to its items: kustomize takes both apart as it reads them.
 func unwrapLists(changes []Change) []Change {
 	var out []Change
 	for _, c := range changes {
-		items := c.Object.Items("items")
-		switch {
-		case len(c.Edits) == 0:
-		case items == nil || !strings.HasSuffix(c.Object.Str("kind"), "List"):
-			out = append(out, c)
-		default:
-			inner := make([]Change, len(items))
-			for _, op := range c.Edits {
-				if i, ok := itemOf(op.Path, len(items)); ok {
-					op.Path = op.Path[2:]
-					inner[i] = Change{items[i], append(inner[i].Edits, op)}
-				} else {
-					// The List has no name, so targetOf refuses this.
-					out = append(out, Change{c.Object, []object.Op{op}})
-				}
-			}
-			out = append(out, unwrapLists(inner)...)
+		var at object.Path
+		if strings.HasSuffix(c.Object.Str("kind"), "List") {
+			at = object.Path{"items"}
 		}
+		items := c.Object.Items(at...)
+		inner, own := make([]Change, len(items)), Change{Object: c.Object}
+		for _, op := range c.Edits {
+			depth := len(at) + 1
+			if items == nil || len(op.Path) <= depth || !slices.Equal(op.Path[:len(at)], at) || c.Object.Get(op.Path[:depth]...) == nil {
+				own.Edits = append(own.Edits, op)
+				continue
+			}
+			i := c.Object.Get(at...).Index(op.Path[len(at)])
+			op.Path = op.Path[depth:]
+			inner[i] = Change{items[i], append(inner[i].Edits, op)}
+		}
+		if own.Edits != nil {
+			out = append(out, own)
+		}
+		out = append(out, unwrapLists(inner)...)
 	}
 	return out
-}
-
-func itemOf(path object.Path, items int) (int, bool) {
-	if len(path) < 3 || path[0] != "items" {
-		return 0, false
-	}
-	i, err := strconv.Atoi(path[1])
-	return i, err == nil && i >= 0 && i < items
 }
 
 func targetOf(obj *object.Node) (target, error) {

@@ -65,7 +65,7 @@ items:
 - {apiVersion: v1, kind: Pod, metadata: {name: untouched}}
 - {apiVersion: v1, kind: Pod, metadata: {name: twin}}
 - {apiVersion: v1, kind: Pod, metadata: {name: twin, namespace: other}}`, "items/1/p", "items/2/p")
-	custom := change(t, `{apiVersion: example.com/v1, kind: Driver, metadata: {name: a.b}}`, "p")
+	custom := change(t, `[{apiVersion: example.com/v1, kind: Driver, metadata: {name: a.b}}]`, "0/p")
 	policy := change(t, `{apiVersion: policy/v1beta1, kind: PodSecurityPolicy, metadata: {name: "true", namespace: ignored}}`, "p")
 	var out strings.Builder
 	if err := Patches(&out, []Change{list, custom, custom, policy}); err != nil {
