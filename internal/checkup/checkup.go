@@ -47,8 +47,10 @@ type Report struct {
 // Cluster checks a cluster, and lists stranded data first. Beside an error, a
 // report with a Version holds what could be checked all the same.
 func Cluster(ctx context.Context, client *cluster.Client, req Request) (Report, error) {
+	var provisioner string
 	if req.Probe != "" {
-		if err := findClass(ctx, client, req.Probe); err != nil {
+		var err error
+		if provisioner, err = provisionerOf(ctx, client, req.Probe); err != nil {
 			return Report{}, err
 		}
 	}
@@ -72,14 +74,14 @@ func Cluster(ctx context.Context, client *cluster.Client, req Request) (Report, 
 		}})
 	}
 
-	s, err := newSurvey(ctx, client, r.Nodes, r.NodeChecks, req.Catalog)
-	if err != nil {
+	s := newSurvey(client, r.Nodes, r.NodeChecks, req.Catalog)
+	if err := s.read(ctx); err != nil {
 		undone = append(undone, err)
 	} else {
 		r.Checked.Pods, r.Findings = s.judged, append(r.Findings, s.findings(ctx)...)
 	}
 	if req.Probe != "" && ctx.Err() == nil {
-		if r.Probes, err = probe(ctx, client, r.Nodes, req.Probe, req.Options); err != nil {
+		if r.Probes, err = probe(ctx, client, s.nodesWith(provisioner), req.Probe, req.Options); err != nil {
 			undone = append(undone, err)
 		}
 		r.Findings = append(r.Findings, probeFindings(r.Probes)...)

@@ -213,6 +213,12 @@ func TestDriversMissingFromCSINode(t *testing.T) {
 	}
 }
 
+func TestARegisteredDriverIsNotSaidNeverToRegister(t *testing.T) {
+	if f := one(t, api{pods: stockPod("p", ""), csiNodes: registered}.check(t), "registry"); !strings.Contains(f.Effect, "hiding the fault") {
+		t.Errorf("the effect is %q", f.Effect)
+	}
+}
+
 func TestEventsAreConfirmedBeforeTheyAreBlamed(t *testing.T) {
 	const (
 		user = `

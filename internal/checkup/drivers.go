@@ -81,13 +81,33 @@ func (n *node) pluginsOf(driver string) []*pod {
 	return nameless
 }
 
+// nodesWith returns the nodes that are meant to have a CSI driver, whether it
+// works there or not. If there are none, it may be no CSI driver, and all will do.
+func (s *survey) nodesWith(driver string) []cluster.NodeLayout {
+	var all, with []cluster.NodeLayout
+	for _, n := range s.order {
+		all = append(all, n.NodeLayout)
+		if slices.Contains(n.registered, driver) || slices.ContainsFunc(n.pods, func(p *pod) bool { return slices.Contains(p.drivers, driver) }) {
+			with = append(with, n.NodeLayout)
+		}
+	}
+	if with == nil {
+		return all
+	}
+	return with
+}
+
+// registered reports whether p may be the plugin of a driver in its node's CSINode.
+func (p *pod) registered() bool {
+	return slices.ContainsFunc(p.node.registered, func(driver string) bool { return slices.Contains(p.node.pluginsOf(driver), p) })
+}
+
 // registrationTime is ample for a running plugin to show in CSINode.
 const registrationTime = time.Minute
 
 // unregistered returns a finding if a CSI node plugin is surely missing from its CSINode.
 func (p *pod) unregistered() (report.Finding, bool) {
-	if !p.csi || p.node.registered == nil || p.node.Down ||
-		slices.ContainsFunc(p.node.registered, func(driver string) bool { return slices.Contains(p.node.pluginsOf(driver), p) }) {
+	if !p.csi || p.node.registered == nil || p.node.Down || p.registered() {
 		return report.Finding{}, false
 	}
 	name := strings.Join(p.drivers, " or ")

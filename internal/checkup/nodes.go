@@ -83,6 +83,7 @@ func (s *scratch) nodePod(name, node string) corev1.Pod {
 	pod := s.pod(name, "doctor", "--host", "/host", "--output", "json")
 	// It must run where the scheduler would not put it, and with no pod network.
 	pod.Spec.NodeName, pod.Spec.HostNetwork, pod.Spec.HostPID = node, true, true
+	pod.Spec.TerminationGracePeriodSeconds = new(int64(0)) // so that deleting it waits for no kubelet
 	pod.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 	pod.Spec.Volumes = []corev1.Volume{{Name: "host", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/"}}}}
 	c := &pod.Spec.Containers[0]
@@ -95,7 +96,7 @@ func (s *scratch) checkNode(ctx context.Context, name string, check *NodeCheck) 
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
-	defer s.removeAtOnce(ctx, name) // first: a create that fails may still have landed
+	defer s.remove(ctx, s.path("pods", name)) // first: a create that fails may still have landed
 	if err := s.create(ctx, s.path("pods"), s.nodePod(name, check.Node), nil); err != nil {
 		return err
 	}

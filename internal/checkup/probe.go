@@ -1,6 +1,7 @@
 package checkup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -40,10 +42,8 @@ func probe(ctx context.Context, client *cluster.Client, nodes []cluster.NodeLayo
 	const waits = 4 // the writer, its end, the reader, the clean-up
 	s := newScratch(ctx, client, o, waits)
 	defer s.close(ctx)
-	for resource, object := range map[string]any{"persistentvolumeclaims": s.claim(s.name, class), "pods": s.probePod(s.name, "read", nil)} {
-		if err := s.mayCreate(ctx, resource, object); err != nil {
-			return nil, fmt.Errorf("cannot probe: %w\nhint: give --namespace one in which you may create claims, and pods that run as root", err)
-		}
+	if err := cmp.Or(s.mayCreate(ctx, "persistentvolumeclaims", s.claim(s.name, class)), s.mayCreate(ctx, "pods", s.probePod(s.name, "read", nil))); err != nil {
+		return nil, fmt.Errorf("cannot probe: %w\nhint: give --namespace one in which you may create claims, and pods that run as root", err)
 	}
 	s.Say("probing the storage class %s from the namespace %s", class, s.Namespace)
 
@@ -73,22 +73,25 @@ func probe(ctx context.Context, client *cluster.Client, nodes []cluster.NodeLayo
 	return results, running.Wait()
 }
 
-// findClass fails for a storage class that does not exist, and names those that do.
-func findClass(ctx context.Context, client *cluster.Client, class string) error {
+// provisionerOf returns a storage class's provisioner, or "" if classes may not
+// be read. For a class that does not exist, it names those that do.
+func provisionerOf(ctx context.Context, client *cluster.Client, class string) (provisioner string, err error) {
 	var names []string
-	err := cluster.List(ctx, client, "/apis/storage.k8s.io/v1/storageclasses", nil, func(c storagev1.StorageClass) error {
-		names = append(names, c.Name)
+	err = cluster.List(ctx, client, "/apis/storage.k8s.io/v1/storageclasses", nil, func(c storagev1.StorageClass) error {
+		if names = append(names, c.Name); c.Name == class {
+			provisioner = c.Provisioner
+		}
 		return nil
 	})
 	switch {
 	case apierrors.IsForbidden(err) || slices.Contains(names, class):
-		return nil
+		return provisioner, nil
 	case err != nil:
-		return fmt.Errorf("listing storage classes: %w", err)
+		return "", fmt.Errorf("listing storage classes: %w", err)
 	case names == nil:
-		return fmt.Errorf("there is no storage class %q, nor any other", class)
+		return "", fmt.Errorf("there is no storage class %q, nor any other", class)
 	}
-	return fmt.Errorf("there is no storage class %q\nhint: the cluster has %s", class, strings.Join(names, ", "))
+	return "", fmt.Errorf("there is no storage class %q\nhint: the cluster has %s", class, strings.Join(names, ", "))
 }
 
 func (s *scratch) claim(name, class string) corev1.PersistentVolumeClaim {
@@ -142,7 +145,11 @@ func (s *scratch) runToEnd(ctx context.Context, pod corev1.Pod, claim string) (c
 	if err := s.create(ctx, s.path("pods"), pod, nil); err != nil {
 		return corev1.Pod{}, err
 	}
+	created := time.Now()
 	pod, err := s.awaitPod(ctx, pod.Name, func(_ context.Context, pod corev1.Pod) (bool, error) {
+		if why := unschedulable(pod); why != "" && time.Since(created) > min(schedulingTime, s.Timeout/2) {
+			return false, errors.New(why)
+		}
 		end := state(pod).Terminated
 		if end != nil && end.ExitCode != 0 {
 			return false, errors.New(strings.TrimPrefix(firstLine(end.Message), "reroot: "))
@@ -156,6 +163,20 @@ func (s *scratch) runToEnd(ctx context.Context, pod corev1.Pod, claim string) (c
 		}
 	}
 	return pod, err
+}
+
+// schedulingTime is how long a pod may go on fitting no node.
+const schedulingTime = 15 * time.Second
+
+// unschedulable says why no node takes a pod, unless it only waits for its volume to be made.
+func unschedulable(pod corev1.Pod) string {
+	for _, c := range pod.Status.Conditions {
+		if c.Reason == corev1.PodReasonUnschedulable && !strings.Contains(strings.ToLower(c.Message), "persistentvolumeclaim") {
+			why, _, _ := strings.Cut(c.Message, ". ") // the rest is about preemption
+			return why
+		}
+	}
+	return ""
 }
 
 func (s *scratch) awaitGone(ctx context.Context, path string) error {

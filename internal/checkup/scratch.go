@@ -14,7 +14,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/rest"
 
 	"github.com/reroot-project/reroot/internal/cluster"
 )
@@ -101,19 +100,11 @@ func (s *scratch) create(ctx context.Context, path string, object, out any) erro
 
 // remove deletes an object, with its dependents, even when ctx has ended.
 func (s *scratch) remove(ctx context.Context, path string) {
-	s.delete(ctx, s.client.Request(http.MethodDelete, path).Param("propagationPolicy", "Background"))
-}
-
-// removeAtOnce deletes a pod without waiting for its kubelet, which may be gone.
-func (s *scratch) removeAtOnce(ctx context.Context, pod string) {
-	s.delete(ctx, s.client.Request(http.MethodDelete, s.path("pods", pod)).Param("gracePeriodSeconds", "0"))
-}
-
-func (s *scratch) delete(ctx context.Context, r *rest.Request) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writePatience)
 	defer cancel()
+	r := s.client.Request(http.MethodDelete, path).Param("propagationPolicy", "Background")
 	if err := cluster.Do(ctx, r, nil); err != nil && !apierrors.IsNotFound(err) {
-		s.Say("could not delete %s: %v", r.URL().Path, err)
+		s.Say("could not delete %s: %v", path, err)
 	}
 }
 

@@ -90,7 +90,7 @@ func (p livePod) gated() bool {
 	return slices.Contains(p.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: cluster.SchedulingGate})
 }
 
-func newSurvey(ctx context.Context, client *cluster.Client, nodes []cluster.NodeLayout, checks []NodeCheck, c *catalog.Catalog) (*survey, error) {
+func newSurvey(client *cluster.Client, nodes []cluster.NodeLayout, checks []NodeCheck, c *catalog.Catalog) *survey {
 	s := &survey{client: client, catalog: c, owners: owners{client, map[string]metav1.ObjectMeta{}}, nodes: map[string]*node{}}
 	s.mixed = len(cluster.Groups(nodes)) > 1
 	for _, n := range nodes {
@@ -100,10 +100,14 @@ func newSurvey(ctx context.Context, client *cluster.Client, nodes []cluster.Node
 	for _, check := range checks {
 		s.nodes[check.Node].check = check
 	}
+	return s
+}
+
+func (s *survey) read(ctx context.Context) error {
 	s.readDrivers(ctx)
 	alive := url.Values{"fieldSelector": {"status.phase!=Succeeded,status.phase!=Failed"}}
-	if err := cluster.List(ctx, client, "/api/v1/pods", alive, s.visit); err != nil {
-		return nil, fmt.Errorf("listing pods: %w", err)
+	if err := cluster.List(ctx, s.client, "/api/v1/pods", alive, s.visit); err != nil {
+		return fmt.Errorf("listing pods: %w", err)
 	}
 	// Not while listing: a slow page would let the list expire.
 	for _, p := range s.pods {
@@ -111,7 +115,7 @@ func newSurvey(ctx context.Context, client *cluster.Client, nodes []cluster.Node
 			p.workload = s.owners.workloadOf(ctx, p.Metadata)
 		}
 	}
-	return s, nil
+	return nil
 }
 
 func (s *survey) visit(text json.RawMessage) error {

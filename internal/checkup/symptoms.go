@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	_ "embed"
-	"fmt"
 	"net/url"
 	"path"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -174,7 +174,12 @@ func (sym symptom) culprit(c complaint, driver string) string {
 }
 
 func (sym symptom) explain(message, culprit string) report.Finding {
-	quoted := fmt.Sprintf("%q", firstLine(sym.Pattern.FindString(message)))
+	const end = 40 // long paths lie in the middle
+	seen := []rune(sym.Pattern.FindString(message))
+	if len(seen) > 3*end {
+		seen = slices.Concat(seen[:end], []rune("..."), seen[len(seen)-end:])
+	}
+	quoted := strconv.Quote(string(seen))
 	if culprit != "" {
 		return report.Finding{Rule: "event", Severity: report.Error, Message: quoted + ": " + sym.Cause, Mend: "see what was found for " + culprit}
 	}

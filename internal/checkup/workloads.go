@@ -24,6 +24,18 @@ func (p *pod) allowForAlias(f fault) fault {
 	return f
 }
 
+// asLived returns a fault as it holds for a running pod, and not for a manifest.
+func (p *pod) asLived(f fault) report.Finding {
+	f.Subject = "" // the pod's name, which would keep its fellows apart
+	if f.mendable && f.Severity != report.Warning {
+		f.Mend = "" // a live pod's paths cannot be edited; its remedy follows
+	}
+	if f.Rule == "registry" && p.registered() {
+		f.Effect = "it has registered all the same, so a link or bind on the node is hiding the fault"
+	}
+	return f.Finding
+}
+
 // A tally joins the findings that several pods of a workload share.
 type tally struct {
 	findings []Finding
@@ -68,8 +80,7 @@ func (s *survey) workloads(ctx context.Context) []Finding {
 			})
 		}
 		for _, f := range p.faults {
-			f.Subject = "" // the pod's name, which would keep its fellows apart
-			t.add(p, f.Finding)
+			t.add(p, p.asLived(f))
 		}
 		if f, ok := p.unregistered(); ok {
 			t.add(p, f)
