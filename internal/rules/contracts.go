@@ -91,15 +91,22 @@ func (p *pod) samePaths() []Finding {
 				"the kubelet hands the driver paths in %s, which container %q does not see", want, c.name).causes(effectFalseMount))
 		}
 	}
-	if found != nil || pods == nil || slices.ContainsFunc(pods, (*mount).bidirectional) {
+	if found != nil || pods == nil || slices.ContainsFunc(p.mounts(), p.propagatesPods) {
 		return found
 	}
 	f := findingf(report.Error, ruleSamePath, pods[0].at, "no container mounts %s with Bidirectional propagation", p.Layout.PodsDir()).
 		causes("mounts stay inside the driver's container, and writes go to the node's disk")
-	if !slices.ContainsFunc(pods, func(m *mount) bool { return p.needsPropagation(m) }) {
+	if !slices.ContainsFunc(pods, p.needsPropagation) {
 		f = f.byHand("set mountPropagation to Bidirectional in the driver's container, which must be privileged")
 	}
 	return []Finding{f}
+}
+
+// propagatesPods reports whether what is mounted in the pods directory through m
+// reaches the host. Some drivers do that through a mount of the host's /.
+func (p *pod) propagatesPods(m *mount) bool {
+	dir := p.Layout.PodsDir()
+	return m.bidirectional() && (m.holdsRoot && within(dir, m.host) || m.path == m.host && overlap(dir, m.host))
 }
 
 // handedOver returns the entries that the kubelet names in CSI calls and that m
@@ -259,5 +266,5 @@ func nestedIn(severity report.Severity, m, parent *mount) Finding {
 	}
 	return findingf(severity, ruleNestedMount, m.pathAt(), "container %q mounts %s inside its %s mount of %s",
 		m.container.name, m.host, kind, parent.host).causes(effect).
-		byHand("mount the directories that are needed one by one, side by side")
+		byHand("drop one of the two mounts, or mount the directories that are needed side by side")
 }

@@ -41,7 +41,8 @@ func (p *pod) mountGuess(m *mount) []Finding {
 	warn := func(f Finding) []Finding { return []Finding{f} }
 	switch {
 	case m.place.ok && parent != nil && parent.holdsRoot && parent.takesNoNested() &&
-		p.bases.locate(parent.resolve(m.path)).ok && parent.resolve(m.path) != m.host:
+		p.bases.locate(parent.resolve(m.path)).ok && parent.resolve(m.path) != m.host,
+		m.inPlace() && parent != nil && parent.inPlace() && parent.bidirectional() && parent.resolve(m.path) == m.host:
 		return warn(nestedIn(report.Warning, m, parent))
 	case p.csi && !m.place.in(entryDevicePlugins), !m.inPlace(), m.named(), m.volume.spare, p.fallsBack(m), p.readAtCompiledPath(m):
 		return nil

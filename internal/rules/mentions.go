@@ -61,7 +61,7 @@ func (p *pod) findMentions(c *container) {
 	for _, t := range c.texts {
 		for m := range p.pathsIn(t.value, anchors) {
 			m.onHost = t.env != "" && t.env == c.known.HostRootEnv || c.endpoint != nil && m.path == c.endpoint.advertised
-			if !m.onHost && (!c.means(m) || isPattern(t.value, m)) {
+			if !m.onHost && (!p.means(c, m) || isPattern(t.value, m)) {
 				continue
 			}
 			if t.mentions = append(t.mentions, m); !m.onHost && (!c.known.Operator || t.setting == nil) {
@@ -77,13 +77,13 @@ func (p *pod) findMentions(c *container) {
 
 // means reports whether a path that looks like the kubelet's is meant so: one
 // in a volume that has nothing to do with the root is not.
-func (c *container) means(m mention) bool {
+func (p *pod) means(c *container, m mention) bool {
 	cover := c.covering(m.path)
 	switch {
 	case cover == nil || cover.inPlace() || cover.place.isRoot():
 		return true
 	case cover.host == "":
-		return cover.inside.ok && c.endpoint != nil
+		return cover.inside.ok && p.csi
 	}
 	return !cover.place.ok && (!m.direct || cover.host == cover.path)
 }

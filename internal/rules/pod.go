@@ -182,7 +182,8 @@ func (e *engine) readPod(spec *object.Node) *pod {
 	}
 	for _, list := range []string{"initContainers", "containers"} {
 		for i, n := range spec.Items(list) {
-			p.containers = append(p.containers, p.readContainer(n, object.Path{list}.Item(i)))
+			c := p.readContainer(n, object.Path{list}.Item(i))
+			p.containers, p.csi = append(p.containers, c), p.csi || c.endpoint != nil || c.known.CSINode
 		}
 	}
 	p.locate()
@@ -205,8 +206,6 @@ func (p *pod) locate() {
 		}
 	}
 	for _, c := range p.containers {
-		c.endpoint = c.readEndpoint()
-		p.csi = p.csi || c.endpoint != nil || c.known.CSINode
 		for _, m := range c.mounts {
 			m.place, m.inside = p.bases.locate(m.host), p.bases.locate(m.path)
 			m.holdsRoot = m.host != "" && !m.place.ok && slices.ContainsFunc(p.bases, func(b base) bool { return within(b.dir, m.host) })
@@ -251,6 +250,7 @@ func (p *pod) rootsShown() []string {
 func (p *pod) readContainer(n *object.Node, at object.Path) *container {
 	c := &container{name: n.Str("name"), at: at, node: n, known: p.Catalog.Container(n.Str("image"), n.Str("name"))}
 	c.readTexts()
+	c.endpoint = c.readEndpoint()
 	for i, n := range n.Items("volumeMounts") {
 		m := &mount{
 			container:   c,

@@ -12,6 +12,9 @@ import (
 // maxSocketPath is how many bytes of a path fit in a Unix socket address.
 const maxSocketPath = 107
 
+// registrationSuffix follows a driver's name in that of its registration socket.
+const registrationSuffix = "-reg.sock"
+
 // socketLengths checks the sockets that the kubelet dials, by their host paths,
 // and those that containers name, by theirs.
 func (p *pod) socketLengths() []Finding {
@@ -24,19 +27,19 @@ func (p *pod) socketLengths() []Finding {
 		}
 	}
 	const undialled = "the kubelet cannot dial it, and the plugin never registers"
-	registration := func(driver string) string { return path.Join(p.Layout.PluginRegistry(), driver+"-reg.sock") }
 
 	for _, c := range p.registrars() {
 		check(c.endpoint.advertised, c.endpoint.at(), undialled, "the socket's directory")
 		if driver := p.driverName(c); driver != "" {
-			check(registration(driver), p.registryAt(c), undialled, "the driver's name")
+			dir, at := p.registry(c)
+			check(path.Join(dir, driver+registrationSuffix), at, undialled, "the driver's name")
 		}
 	}
 	for _, m := range p.mounts() {
 		// A DRA driver's directory has its name.
 		if driver, _ := below(m.place.entry, entryPlugins); p.advertises(m) && driver != "" && !strings.Contains(driver, "/") {
 			check(path.Join(m.host, "dra.sock"), m.hostAt(), undialled, "the driver's name")
-			check(registration(driver), m.hostAt(), undialled, "the driver's name")
+			check(path.Join(p.Layout.PluginRegistry(), driver+registrationSuffix), m.hostAt(), undialled, "the driver's name")
 		}
 	}
 	for _, c := range p.containers {
@@ -51,12 +54,13 @@ func (p *pod) socketLengths() []Finding {
 	return found
 }
 
-// registryAt is where a registrar's registry is written.
-func (p *pod) registryAt(c *container) object.Path {
+// registry returns the host directory in which a registrar makes its socket,
+// which may be below the kubelet's registry, and where that is written.
+func (p *pod) registry(c *container) (string, object.Path) {
 	if i := slices.IndexFunc(c.mounts, func(m *mount) bool { return m.place.in(entryRegistry) }); i >= 0 {
-		return c.mounts[i].hostAt()
+		return p.hostGoal(c.mounts[i]), c.mounts[i].hostAt()
 	}
-	return c.endpoint.at()
+	return p.Layout.PluginRegistry(), c.endpoint.at()
 }
 
 // socketDir returns the name of the directory of the advertised socket, which
