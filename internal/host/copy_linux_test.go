@@ -118,6 +118,22 @@ func TestCopyRefuses(t *testing.T) {
 	}
 }
 
+func TestDeepTrees(t *testing.T) {
+	nest := func(pathLength int) string {
+		top, name := t.TempDir(), strings.Repeat("d", 199)
+		root := must(os.OpenRoot(top))
+		defer root.Close()
+		check(root.MkdirAll(strings.Repeat(name+"/", pathLength/200), 0o755))
+		return top
+	}
+	if err := (Host{}).Copy(t.Context(), nest(2*unix.PathMax), t.TempDir(), nil); err != nil {
+		t.Errorf("a tree deeper than a path can name gives %.200v", err)
+	}
+	if _, err := (Host{}).Size(t.Context(), nest(2*maxPath)); err == nil || !strings.Contains(err.Error(), "too deeply") {
+		t.Errorf("an absurdly deep tree gives %.200v", err)
+	}
+}
+
 func TestEveryChangeCanFail(t *testing.T) {
 	src := oddTree(t)
 	for failAt := 0; ; failAt++ {

@@ -23,6 +23,10 @@ type entry struct {
 	stat unix.Stat_t
 }
 
+// maxPath is far beyond what programs can name. It keeps a pod that nests
+// directories without end from using up the node's memory through a walk.
+const maxPath = 4 * unix.PathMax
+
 const handleFlags = unix.O_PATH | unix.O_NOFOLLOW | unix.O_CLOEXEC
 
 func newEntry(fd int, path string) (*entry, error) {
@@ -67,6 +71,9 @@ func (e *entry) self() string { return "/proc/self/fd/" + strconv.Itoa(e.fd) }
 // child opens a name in the directory e. It follows no link, and returns
 // [ErrMountPoint] without touching what is mounted there.
 func (e *entry) child(name string) (*entry, error) {
+	if len(e.path) > maxPath {
+		return nil, fmt.Errorf("directories are nested too deeply below %.300s", e.path)
+	}
 	var fd int
 	err := retry(func() (err error) {
 		fd, err = unix.Openat2(e.fd, name, &unix.OpenHow{Flags: handleFlags, Resolve: unix.RESOLVE_NO_XDEV})

@@ -61,7 +61,7 @@ func (e *entry) listening() bool {
 	if err != nil {
 		return false
 	}
-	defer unix.Close(fd) //nolint:errcheck // nothing was sent
+	defer unix.Close(fd)
 	err = unix.Connect(fd, &unix.SockaddrUnix{Name: e.self()})
 	return err == nil || errors.Is(err, unix.EAGAIN)
 }

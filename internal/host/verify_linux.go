@@ -53,12 +53,12 @@ type verifier struct {
 }
 
 func (v *verifier) compare(ctx context.Context, src, dst *entry) error {
-	what, err := v.difference(ctx, src, dst)
-	if err != nil {
+	switch what, err := v.difference(ctx, src, dst); {
+	case err != nil:
 		return err
-	} else if what != "" {
+	case what != "":
 		return &MismatchError{src.path, what}
-	} else if !src.isDir() {
+	case !src.isDir():
 		return nil
 	}
 	return src.each(ctx, false, func(name string, child *entry) error {
