@@ -64,7 +64,7 @@ func (n node) findHolders(listeners []listener) {
 			inode, isSocket := strings.CutPrefix(target, "socket:[")
 			for i, l := range listeners {
 				if isSocket && inode == strconv.FormatUint(l.inode, 10)+"]" {
-					listeners[i].pids = append(l.pids, pid)
+					listeners[i].pids = append(listeners[i].pids, pid)
 				}
 			}
 		}

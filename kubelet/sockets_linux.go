@@ -18,11 +18,13 @@ const (
 )
 
 type diagRequest struct {
-	header            syscall.NlMsghdr
-	family, protocol  uint8
-	_                 uint16
-	states, ino, show uint32
-	cookie            [2]uint32
+	header syscall.NlMsghdr
+	family uint8
+	_      [3]byte // protocol and padding
+	states uint32
+	_      uint32 // inode
+	show   uint32
+	_      [2]uint32 // cookie
 }
 
 // askKernelForListeners lists the listening Unix sockets of the caller's
@@ -32,7 +34,7 @@ func askKernelForListeners() ([]listener, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer syscall.Close(fd) //nolint:errcheck // nothing was written that a close could lose
+	defer syscall.Close(fd)
 
 	request := diagRequest{family: syscall.AF_UNIX, states: 1 << stateListen, show: showName | showUID}
 	request.header = syscall.NlMsghdr{Len: uint32(binary.Size(request)), Type: sockDiagByFamily, Flags: syscall.NLM_F_REQUEST | syscall.NLM_F_DUMP}
