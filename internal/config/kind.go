@@ -1,7 +1,6 @@
 package config
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,13 +22,7 @@ func isKind(doc *object.Node) bool {
 }
 
 func (e *editor) kind(src []byte, _ []*object.Node) ([]byte, error) {
-	// A patch at the very end of the file needs a line end after it.
-	ended := appendLines(src)
-	text, err := editEach(ended, isKind, e.updatePatches, e.addPatch(initKind), e.addPatch(joinKind))
-	if bytes.Equal(text, ended) {
-		return src, err
-	}
-	return text, err
+	return editEach(src, isKind, e.updatePatches, e.addPatch(initKind), e.addPatch(joinKind))
 }
 
 // editEach makes several edits in turn to each wanted document, so that each sees the last one's result.
