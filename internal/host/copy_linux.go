@@ -13,20 +13,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Copy copies the directory src to dst, which must be absent or empty but for a
-// lost+found. It keeps owners, modes, times, links, holes, special files and
-// extended attributes, syncs, and then checks the copy as [Host.Verify] does.
-// A mount point below src is an error. Progress, if not nil, is told how many
-// of the tree's [Usage.Bytes] are done.
-func (h Host) Copy(ctx context.Context, src, dst string, progress func(done int64)) error {
-	from, err := h.openDir(src)
-	if err != nil {
-		return err
-	}
-	defer from.close()
-	return h.copyTree(ctx, from, dst, progress)
-}
-
+// copyTree copies the directory src to dst, which must be absent or empty but
+// for a lost+found. It keeps owners, modes, times, links, holes, special files
+// and extended attributes, syncs, and then verifies the copy. A mount point below
+// src is an error. Progress, if not nil, is told how many of [Usage.Bytes] are done.
 func (h Host) copyTree(ctx context.Context, src *entry, dst string, progress func(int64)) error {
 	if err := h.MkdirAll(dst, 0o700); err != nil {
 		return err

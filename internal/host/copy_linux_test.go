@@ -38,6 +38,12 @@ func oddTree(t *testing.T) string {
 	return src
 }
 
+func opened(t testing.TB, dir string) *entry {
+	e := must(Host{}.openDir(dir))
+	t.Cleanup(e.close)
+	return e
+}
+
 func lstat(name string) (st unix.Stat_t) {
 	check(unix.Lstat(name, &st))
 	return st
@@ -47,7 +53,7 @@ func TestCopyKeepsEverything(t *testing.T) {
 	src, dst := oddTree(t), t.TempDir()+"/a/b"
 	var h Host
 	var done int64
-	check(h.Copy(t.Context(), src, dst, func(n int64) { done = n }))
+	check(h.copyTree(t.Context(), opened(t, src), dst, func(n int64) { done = n }))
 
 	for _, name := range []string{"", "/dir", "/dir/file", "/link", "/fifo", "/sparse", "/new\nline \xff"} {
 		if a, b := lstat(src+name), lstat(dst+name); a.Mode != b.Mode || a.Mtim != b.Mtim {
@@ -68,7 +74,7 @@ func TestCopyKeepsEverything(t *testing.T) {
 	if n, err := unix.Getxattr(dst+"/twin", "user.note", nil); n != 300 {
 		t.Errorf("the attribute has %d bytes: %v", n, err)
 	}
-	if u := must(h.Size(t.Context(), src)); u.Files != 6 || u.Dirs != 2 || u.Bytes != sparseSize+7 || done != u.Bytes {
+	if u := must(opened(t, src).size(t.Context(), true)); u.Files != 6 || u.Dirs != 2 || u.Bytes != sparseSize+7 || done != u.Bytes {
 		t.Errorf("size %+v, and progress ended at %d", u, done)
 	}
 }
@@ -99,9 +105,9 @@ func TestVerifySeesEachDifference(t *testing.T) {
 		}},
 	} {
 		src, dst := oddTree(t), t.TempDir()
-		check(Host{}.Copy(t.Context(), src, dst, nil))
+		check(Host{}.copyTree(t.Context(), opened(t, src), dst, nil))
 		c.spoil(dst)
-		if m, ok := errors.AsType[*MismatchError](Host{}.Verify(t.Context(), src, dst)); !ok || m.What != c.want {
+		if m, ok := errors.AsType[*MismatchError](Host{}.verifyTree(t.Context(), opened(t, src), dst)); !ok || m.What != c.want {
 			t.Errorf("got %v, want a difference in %s", m, c.want)
 		}
 	}
@@ -110,10 +116,10 @@ func TestVerifySeesEachDifference(t *testing.T) {
 func TestCopyRefuses(t *testing.T) {
 	src, full := oddTree(t), t.TempDir()
 	put(full+"/mine", "")
-	if err := (Host{}).Copy(t.Context(), src, full, nil); !errors.Is(err, unix.ENOTEMPTY) {
+	if err := (Host{}).copyTree(t.Context(), opened(t, src), full, nil); !errors.Is(err, unix.ENOTEMPTY) {
 		t.Errorf("a target in use gives %v", err)
 	}
-	if err := (Host{}).Copy(t.Context(), src, src+"/dir/inner", nil); err == nil || !strings.Contains(err.Error(), "into itself") {
+	if err := (Host{}).copyTree(t.Context(), opened(t, src), src+"/dir/inner", nil); err == nil || !strings.Contains(err.Error(), "into itself") {
 		t.Errorf("a target inside the source gives %v", err)
 	}
 }
@@ -126,10 +132,10 @@ func TestDeepTrees(t *testing.T) {
 		check(root.MkdirAll(strings.Repeat(name+"/", pathLength/200), 0o755))
 		return top
 	}
-	if err := (Host{}).Copy(t.Context(), nest(2*unix.PathMax), t.TempDir(), nil); err != nil {
+	if err := (Host{}).copyTree(t.Context(), opened(t, nest(2*unix.PathMax)), t.TempDir(), nil); err != nil {
 		t.Errorf("a tree deeper than a path can name gives %.200v", err)
 	}
-	if _, err := (Host{}).Size(t.Context(), nest(2*maxPath)); err == nil || !strings.Contains(err.Error(), "too deeply") {
+	if _, err := opened(t, nest(2*maxPath)).size(t.Context(), true); err == nil || !strings.Contains(err.Error(), "too deeply") {
 		t.Errorf("an absurdly deep tree gives %.200v", err)
 	}
 }
@@ -145,7 +151,7 @@ func TestEveryChangeCanFail(t *testing.T) {
 			return nil
 		}}
 		dst := t.TempDir()
-		err := h.Copy(t.Context(), src, dst, nil)
+		err := h.copyTree(t.Context(), opened(t, src), dst, nil)
 		if len(ops) <= failAt {
 			if err != nil || ops[len(ops)-1] != (Op{OpSync, dst}) {
 				t.Errorf("a copy ends with %v and %v, want a sync", ops[len(ops)-1], err)
@@ -178,7 +184,7 @@ func TestSwappedLinksAreNotFollowed(t *testing.T) {
 	check(Host{}.RemoveAll(t.Context(), top+"/tree"))
 	must(os.Stat(top + "/outside/secret"))
 
-	err := swapping().Copy(t.Context(), top+"/tree", top+"/copy", nil)
+	err := swapping().copyTree(t.Context(), opened(t, top+"/tree"), top+"/copy", nil)
 	if got := string(must(os.ReadFile(top + "/copy/dir/secret"))); got != "the pod's" || err == nil {
 		t.Errorf("the copy holds %q, and returned %v", got, err)
 	}
@@ -247,8 +253,8 @@ func BenchmarkCopy(b *testing.B) {
 		put(fmt.Sprintf("%s/%d/%d", src, i/50, i), strings.Repeat("s", 4000))
 	}
 	put(src+"/large", strings.Repeat("l", 256<<20))
-	b.SetBytes(must(Host{}.Size(b.Context(), src)).Bytes)
+	b.SetBytes(must(opened(b, src).size(b.Context(), true)).Bytes)
 	for b.Loop() {
-		check(Host{}.Copy(b.Context(), src, b.TempDir(), nil))
+		check(Host{}.copyTree(b.Context(), opened(b, src), b.TempDir(), nil))
 	}
 }

@@ -128,7 +128,8 @@ func (v *View) judgeStaging(s *Stranded, target string, names []string, volumes 
 	return s.Files > int64(len(notes))
 }
 
-// Rescue copies stranded data to dst as [Host.Copy] does, from beneath any mount that hides it.
+// Rescue copies stranded data to the new directory dst, from beneath any mount
+// that hides it. It keeps all attributes, links and holes, syncs, and verifies.
 func (h Host) Rescue(ctx context.Context, s Stranded, dst string, progress func(done int64)) error {
 	v, err := h.View()
 	if err != nil {

@@ -9,16 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Size measures the directory p, without what is mounted below it.
-func (h Host) Size(ctx context.Context, p string) (Usage, error) {
-	dir, err := h.openDir(p)
-	if err != nil {
-		return Usage{}, err
-	}
-	defer dir.close()
-	return dir.size(ctx, true)
-}
-
+// size measures e and all below it. A mount point is an error, unless skipMounts is set.
 func (e *entry) size(ctx context.Context, skipMounts bool) (Usage, error) {
 	var u Usage
 	seen := map[inode]bool{}
@@ -107,29 +98,6 @@ func (h Host) RemoveAll(ctx context.Context, p string) error {
 		return err
 	}
 	return h.syncDir(parent)
-}
-
-// Empty is [Host.RemoveAll] for all that the directory p holds, except a
-// lost+found. The directory stays, and may be a mount point.
-func (h Host) Empty(ctx context.Context, p string) error {
-	dir, err := h.openDir(p)
-	if err != nil {
-		return err
-	}
-	defer dir.close()
-	if _, err := dir.size(ctx, false); err != nil {
-		return err
-	}
-	err = dir.each(ctx, false, func(name string, child *entry) error {
-		if name == lostAndFound {
-			return nil
-		}
-		return h.removeTree(ctx, dir, name, child)
-	})
-	if err != nil {
-		return err
-	}
-	return h.syncDir(dir)
 }
 
 // lostAndFound belongs to a file system, not to the tree at its top.

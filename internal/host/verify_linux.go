@@ -25,17 +25,8 @@ func (e *MismatchError) Error() string {
 	return fmt.Sprintf("the copy of %s differs from it in %s", e.Path, e.What)
 }
 
-// Verify compares the directory dst with src in all that [Host.Copy] keeps but
+// verifyTree compares the directory dst with src in all that a copy keeps but
 // access times and holes. A difference is a [*MismatchError].
-func (h Host) Verify(ctx context.Context, src, dst string) error {
-	from, err := h.openDir(src)
-	if err != nil {
-		return err
-	}
-	defer from.close()
-	return h.verifyTree(ctx, from, dst)
-}
-
 func (h Host) verifyTree(ctx context.Context, src *entry, dst string) error {
 	top, err := h.openDir(dst)
 	if err != nil {
