@@ -178,10 +178,8 @@ func (s *search) try(ctx context.Context, keys []key) (trial, error) {
 // tryOr is try, with a fallback for values that the chart refuses.
 func (s *search) tryOr(ctx context.Context, keys []key, fallback trial) (trial, error) {
 	tried, err := s.try(ctx, keys)
-	if refused(err) {
-		why, _ := errors.AsType[refusal](err)
-		s.advise(report.Warning, fmt.Sprintf("the chart refuses the root in %s", strings.Join(names(keys[len(fallback.keys):]), ", ")), "")
-		s.advice[len(s.advice)-1].Effect = string(why)
+	if why, ok := errors.AsType[refusal](err); ok {
+		s.advise(report.Warning, "the chart refuses the root in "+strings.Join(names(keys[len(fallback.keys):]), ", ")+": "+strings.Join(strings.Fields(string(why)), " "), "")
 		return fallback, nil
 	}
 	return tried, err

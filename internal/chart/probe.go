@@ -66,7 +66,7 @@ func mark(i int) string { return fmt.Sprintf("/rerootmark%dx", i) }
 // trace follows one key's mark through the strings of a render. Where from had
 // a string that the rules want changed, that also tells a guessed key's value.
 func trace(k key, mark string, marked places, from trial) probed {
-	p := probed{key: k}
+	p, unsolved := probed{key: k}, false
 	inPod := regexp.MustCompile(`/(containers|initContainers|volumes)/`)
 	glued := regexp.MustCompile(regexp.QuoteMeta(k.marked(mark)) + `(pods|plugins|pod-resources)`)
 	for _, place := range slices.Sorted(maps.Keys(marked)) {
@@ -76,13 +76,12 @@ func trace(k key, mark string, marked places, from trial) probed {
 		}
 		p.used = true
 		p.unseen = p.unseen || !inPod.MatchString(place)
-		want := from.want[place]
-		if want != from.have[place] {
-			rest, starts := strings.CutPrefix(want, before)
-			if value, ends := strings.CutSuffix(rest, after); k.roots == nil && !p.needed && starts && ends && strings.HasPrefix(value, "/") {
+		if want := from.want[place]; want != from.have[place] {
+			value, ok := solve(want, before, after)
+			if k.roots == nil && !p.needed && ok {
 				p.value = value
 			}
-			p.needed = true
+			p.needed, unsolved = p.needed || k.roots != nil || ok, !ok
 		}
 		if (k.isPath() || k.roots == nil) && !strings.HasSuffix(p.value, "/") && glued.MatchString(marked[place]) {
 			// The chart appends to it with no slash between. Without one the result is no kubelet path to the rules.
@@ -92,7 +91,21 @@ func trace(k key, mark string, marked places, from trial) probed {
 			}
 		}
 	}
+	if unsolved && !p.wanted() {
+		// No value gives the right path, and a wrong one below the root could pass the rules.
+		p.value = p.old
+	}
 	return p
+}
+
+// solve returns the path that makes want when it is put between before and after.
+func solve(want, before, after string) (string, bool) {
+	rest, starts := strings.CutPrefix(want, before)
+	value, ends := strings.CutSuffix(rest, after)
+	if !ends { // a template's default may end in a slash that its other branch lacks
+		value, ends = strings.CutSuffix(strings.TrimRight(rest, "/"), strings.TrimRight(after, "/"))
+	}
+	return value, starts && ends && strings.HasPrefix(value, "/")
 }
 
 // mountsKubelet reports whether any pod has a kubelet path as a hostPath.
