@@ -1,7 +1,7 @@
 // Package chart renders Helm charts and finds their values, through the user's
 // own helm, version 3 or 4.
 //
-// Call [Helm.Render] for a chart's manifests, or [Helm.Fit] for the values that
+// Call [Helm.Render] and [Check] to judge a chart, or [Helm.Fit] for the values that
 // fit it to a kubelet root.
 package chart
 

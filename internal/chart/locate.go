@@ -17,7 +17,7 @@ func Check(path string, rendered []byte, targets ...rules.Target) (mend.Outcome,
 	job, src := mend.NewJob(targets...), mend.Bytes(path, rendered)
 	job.Learn(src)
 	outcome, err := job.Run(src, nil)
-	Locate(path, rendered, outcome.Findings)
+	locate(path, rendered, outcome.Findings)
 	return outcome, inRendered(err)
 }
 
@@ -29,12 +29,12 @@ func inRendered(err error) error {
 	return errors.New("in what helm rendered: " + err.Error())
 }
 
-// Locate rewrites the places of findings, which are positions in rendered, to
+// locate rewrites the places of findings, which are positions in rendered, to
 // places in the chart at chartPath. A finding gets the template that made its
 // object, and a position only if one line of that template plainly made its
 // line. A template that is no file on disk, as in an archive, is named in the
 // finding's subject.
-func Locate(chartPath string, rendered []byte, findings []report.Finding) {
+func locate(chartPath string, rendered []byte, findings []report.Finding) {
 	lines := strings.Split(string(rendered), "\n")
 	sources := lineSources(lines)
 	for i := range findings {

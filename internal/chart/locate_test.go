@@ -57,7 +57,7 @@ func TestLocate(t *testing.T) {
 		99: {File: "chart"},
 	} {
 		got := []report.Finding{{File: "rendered", Line: line, Column: 12, EndLine: line, EndColumn: 14}}
-		Locate("chart", []byte(renderedPod), got)
+		locate("chart", []byte(renderedPod), got)
 		if diff := cmp.Diff(want, got[0]); diff != "" {
 			t.Errorf("line %d:\n%s", line, diff)
 		}
