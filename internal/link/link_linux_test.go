@@ -80,3 +80,23 @@ func TestRun(t *testing.T) {
 		})
 	}
 }
+
+func TestText(t *testing.T) {
+	h := fakeNode(t, map[string]string{})
+	for _, step := range []struct {
+		Options
+		want string
+	}{
+		{Options{}, "would link " + stock + " -> " + own + "\nNothing was changed. Add --apply to do this.\n"},
+		{Options{Apply: true}, "linked " + stock + " -> " + own + "\n"},
+		{Options{Apply: true}, stock + ": leads to " + own + " already\n"},
+		{Options{Apply: true, Remove: true}, "removed " + stock + " -> " + own + "\n"},
+	} {
+		step.Distro, step.Dirs = "k0s", []string{stock}
+		var text strings.Builder
+		r, err := Run(t.Context(), h, step.Options)
+		if err = errors.Join(err, r.Text(&text)); err != nil || !strings.HasPrefix(text.String(), step.want) {
+			t.Errorf("got %v and\n%s\nwant\n%s", err, &text, step.want)
+		}
+	}
+}

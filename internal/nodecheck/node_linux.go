@@ -93,7 +93,12 @@ func open(ctx context.Context, o Options) (*node, error) {
 	if n.View, err = (host.Host{Dir: o.HostDir}).View(); err != nil {
 		return nil, fmt.Errorf("%w\nhint: --host takes the place where the node's / is mounted, with /proc below it", err)
 	}
-	// First of all, so that nothing later touches a dead mount. What a mount covers cannot be asked.
+	if given.Root != "" {
+		if place, err := n.Describe(given.Root); err == nil && (place.Kind == host.Absent || place.Kind == host.File) {
+			return nil, fmt.Errorf("--root %s is not a directory on this node\nhint: 'reroot detect' shows the root", given.Root)
+		}
+	}
+	// Early, so that nothing later touches a dead mount. What a mount covers cannot be asked.
 	visible := slices.DeleteFunc(slices.Clone(n.All), func(m host.Mount) bool { return n.Holding(m.Point).ID != m.ID })
 	if n.dead, err = n.Unanswering(visible); err != nil {
 		return nil, err
@@ -101,11 +106,6 @@ func open(ctx context.Context, o Options) (*node, error) {
 	n.pods = n.runningPods()
 	n.names = n.rootNames()
 	n.detect(ctx, given)
-	if given.Root != "" {
-		if place, err := n.Describe(given.Root); err == nil && (place.Kind == host.Absent || place.Kind == host.File) {
-			return nil, fmt.Errorf("--root %s is not a directory on this node\nhint: 'reroot detect' shows the root", given.Root)
-		}
-	}
 	if real, err := n.Resolve(n.root()); err == nil {
 		n.names = append(n.names, n.Names(real)...)
 	}
