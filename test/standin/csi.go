@@ -21,6 +21,9 @@ type CSI struct {
 	MakeParents bool
 	// SkipStage makes a driver that has no staging step.
 	SkipStage bool
+	// ThroughHost makes a driver like BeeGFS's. It only watches pods and plugins in
+	// place, and mounts by way of a Bidirectional mount of the host's / at /host.
+	ThroughHost bool
 	// Provision adds a provisioner, and a StorageClass named as the driver.
 	Provision bool
 

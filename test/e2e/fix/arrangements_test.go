@@ -174,6 +174,15 @@ func unshared(root string) []arrangement {
 	return []arrangement{{title: "CSI without Bidirectional", addon: driver, want: strands, rule: "same-path", unmendable: true}}
 }
 
+// throughHost has a driver make its mounts by way of the host's /, on another root.
+func throughHost(root string) []arrangement {
+	driver := standin.CSI{ThroughHost: true}
+	return []arrangement{
+		{title: "CSI through the host's root stock", addon: csi(driver), want: neverRegisters, rule: "registry"},
+		{title: "CSI through the host's root all moved", addon: csi(driver.Adapted(root)), want: works},
+	}
+}
+
 // aliased is for another root that the default one is a link to, or a bind of.
 func aliased() []arrangement {
 	return []arrangement{

@@ -25,17 +25,19 @@ type host struct {
 	// mendOnly are stock add-ons that a link on the host lets work. check judges
 	// by the layout alone and so calls them broken; fix must leave them working.
 	mendOnly []arrangement
+	// last, if set, has the node to itself once the arrangements are done.
+	last func(*testing.T, *lab.Node)
 }
 
 func hosts() []host {
 	k0s, microK8s := lab.K0s.Root, lab.MicroK8s.Root
 	return []host{
-		{name: "default", layout: lab.Default,
+		{name: "default", layout: lab.Default, last: nestedMountLeaks,
 			arrangements: slices.Concat(stockWorks(), foreign(k0s), longEndpoints(stockRoot))},
 		{name: "default-linked", layout: lab.Default, prepare: "mkdir -p /data/kubelet; ln -s /data/kubelet " + stockRoot,
 			arrangements: stockWorks()},
 		{name: "k0s", layout: lab.K0s,
-			arrangements: slices.Concat(stockFails(), byHand(k0s), spellings(), unshared(k0s), longEndpoints(k0s), longNames(k0s))},
+			arrangements: slices.Concat(stockFails(), byHand(k0s), spellings(), unshared(k0s), throughHost(k0s), longEndpoints(k0s), longNames(k0s))},
 		{name: "k0s-bound", layout: lab.K0s, prepare: fmt.Sprintf("mkdir -p %[1]s %[2]s; mount --rbind %[1]s %[2]s", k0s, stockRoot),
 			arrangements: aliased()},
 		{name: "microk8s", layout: lab.MicroK8sNoLink,
@@ -80,6 +82,9 @@ func (h host) run(t *testing.T, l *lab.Lab) {
 		add(a.title+" after fix", func(t *testing.T) { a.mend(t, n, mended) })
 	}
 	lab.Together(t, runs...)
+	if h.last != nil {
+		t.Run("alone", func(t *testing.T) { h.last(t, n) })
+	}
 }
 
 var names atomic.Int32
@@ -97,11 +102,7 @@ func (a arrangement) judge(t *testing.T, n *lab.Node) {
 	if got := deploy(t, n, name, manifest, observe); got != a.want {
 		t.Fatalf("the kubelet's verdict is %q, want %q", got, a.want)
 	}
-	checked := reroot(t, n, manifest, "check", "-o", "json")
-	var report struct{ Findings []finding }
-	if err := json.Unmarshal([]byte(checked.Stdout), &report); err != nil {
-		t.Fatalf("%v in the output of %v", err, checked)
-	}
+	checked, findings := check(t, n, manifest)
 	switch {
 	case a.want == works:
 		checked.Exits(t, 0)
@@ -109,10 +110,10 @@ func (a arrangement) judge(t *testing.T, n *lab.Node) {
 			t.Errorf("fix changed a manifest that works: %v", fixed)
 		}
 	case a.rule == "":
-		if !slices.ContainsFunc(report.Findings, func(f finding) bool { return f.Severity != "note" }) {
+		if !slices.ContainsFunc(findings, func(f finding) bool { return f.Severity != "note" }) {
 			t.Errorf("%s, and check does not even warn: %v", a.want, checked)
 		}
-	case checked.Code != 1 || !slices.Contains(report.Findings, finding{a.rule, "error"}):
+	case checked.Code != 1 || !slices.Contains(findings, finding{a.rule, "error"}):
 		t.Errorf("%s, and check does not report %s broken: %v", a.want, a.rule, checked)
 	case a.unmendable:
 		reroot(t, n, manifest, "fix").Exits(t, 1)
@@ -120,6 +121,16 @@ func (a arrangement) judge(t *testing.T, n *lab.Node) {
 }
 
 type finding struct{ Rule, Severity string }
+
+func check(t *testing.T, n *lab.Node, manifest string) (lab.Result, []finding) {
+	t.Helper()
+	checked := reroot(t, n, manifest, "check", "-o", "json")
+	var report struct{ Findings []finding }
+	if err := json.Unmarshal([]byte(checked.Stdout), &report); err != nil {
+		t.Fatalf("%v in the output of %v", err, checked)
+	}
+	return checked, report.Findings
+}
 
 // mend gives the kubelet what fix makes of the arrangement. Many are mended to
 // the same text but for the name; tried holds those that this node has been given.

@@ -25,7 +25,7 @@ const store = "/store"
 type driver struct {
 	csi.UnimplementedIdentityServer
 	csi.UnimplementedNodeServer
-	name                   string
+	name, through          string
 	makeParents, skipStage bool
 }
 
@@ -33,6 +33,7 @@ func csiDriver(flags *flag.FlagSet) func(context.Context) error {
 	var d driver
 	endpoint := flags.String("endpoint", "", "the socket to listen on")
 	flags.StringVar(&d.name, "name", "", "the driver's name")
+	flags.StringVar(&d.through, "through", "", "mount by way of this view of the host's /")
 	flags.BoolVar(&d.makeParents, "make-parents", false, "create the missing parents of a mount point")
 	flags.BoolVar(&d.skipStage, "skip-stage", false, "publish straight from the store")
 	return func(ctx context.Context) error {
@@ -76,7 +77,7 @@ func (d *driver) NodePublishVolume(_ context.Context, r *csi.NodePublishVolumeRe
 }
 
 func (d *driver) NodeUnpublishVolume(_ context.Context, r *csi.NodeUnpublishVolumeRequest) (*csi.NodeUnpublishVolumeResponse, error) {
-	if err := unmount(r.TargetPath); err != nil {
+	if err := unmount(d.through + r.TargetPath); err != nil {
 		return nil, err
 	}
 	// Real drivers delete whatever the mount was hiding, too.
@@ -84,7 +85,7 @@ func (d *driver) NodeUnpublishVolume(_ context.Context, r *csi.NodeUnpublishVolu
 }
 
 func (d *driver) NodeUnstageVolume(_ context.Context, r *csi.NodeUnstageVolumeRequest) (*csi.NodeUnstageVolumeResponse, error) {
-	return &csi.NodeUnstageVolumeResponse{}, unmount(r.StagingTargetPath)
+	return &csi.NodeUnstageVolumeResponse{}, unmount(d.through + r.StagingTargetPath)
 }
 
 func (d *driver) bindVolume(id, target string) error {
@@ -110,7 +111,7 @@ func (d *driver) bind(source, target string) error {
 		return err
 	}
 	log.Print("mounting ", target)
-	return os.NewSyscallError("mount", unix.Mount(source, target, "", unix.MS_BIND, ""))
+	return os.NewSyscallError("mount", unix.Mount(source, d.through+target, "", unix.MS_BIND, ""))
 }
 
 func unmount(target string) error {
