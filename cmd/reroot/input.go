@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"runtime"
 	"slices"
 
 	"golang.org/x/term"
@@ -124,6 +125,10 @@ func (in *inputs) close() {
 
 // each runs the job on every text. It says which cannot be read, and goes on.
 func (in *inputs) each(job *mend.Job, run func(input) error) {
+	// Little stays alive between documents, so the collector would run all the
+	// time. This block is never touched and takes no memory, but counts as heap.
+	ballast := make([]byte, 16<<20)
+	defer runtime.KeepAlive(ballast)
 	for _, text := range in.texts {
 		job.Learn(text.Source)
 	}

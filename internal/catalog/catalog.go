@@ -5,6 +5,7 @@
 package catalog
 
 import (
+	"cmp"
 	_ "embed"
 	"fmt"
 	"os"
@@ -82,6 +83,17 @@ func (c *Catalog) Resources(apiVersion, kind, name string) []Resource {
 		}
 	}
 	return nil
+}
+
+// ResourceWords returns words of which every object with [Catalog.Resources] holds one.
+func (c *Catalog) ResourceWords() []string {
+	var words []string
+	for _, addon := range c.addons {
+		for _, r := range addon.Resources {
+			words = append(words, cmp.Or(r.Name, r.Kind))
+		}
+	}
+	return words
 }
 
 // Versioned returns the add-ons whose edits depend on their version.

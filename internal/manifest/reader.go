@@ -29,6 +29,8 @@ type Reader struct {
 	Encoding Encoding
 	src      *bufio.Reader
 	line     int
+	// scratch gathers a part, so that each is allocated once and at its size.
+	scratch []byte
 }
 
 // NewReader returns a Reader of a stream in UTF-8 or UTF-16.
@@ -42,12 +44,12 @@ func NewReader(src io.Reader) *Reader {
 
 // Next returns the next part, or [io.EOF].
 func (r *Reader) Next() (Part, error) {
-	part := Part{line: r.line}
+	part := Part{Text: r.scratch[:0], line: r.line}
 	var cut cutter
 	for {
 		start, _ := r.src.Peek(4) // a read error comes again below
 		if len(part.Text) > 0 && cut.before(start) {
-			return part, r.checkDecoding(part)
+			return r.finish(part)
 		}
 		from := len(part.Text)
 		err := bufio.ErrBufferFull
@@ -61,7 +63,7 @@ func (r *Reader) Next() (Part, error) {
 			part.Text = append(part.Text, piece...)
 		}
 		if errors.Is(err, io.EOF) && len(part.Text) > 0 {
-			return part, r.checkDecoding(part)
+			return r.finish(part)
 		} else if err != nil {
 			return Part{}, err
 		}
@@ -70,15 +72,17 @@ func (r *Reader) Next() (Part, error) {
 	}
 }
 
-// checkDecoding refuses UTF-16 that would not be written back as it came.
-func (r *Reader) checkDecoding(part Part) error {
+// finish gives a part its own text. It refuses UTF-16 that would not be written
+// back as it came.
+func (r *Reader) finish(part Part) (Part, error) {
+	r.scratch, part.Text = part.Text, bytes.Clone(part.Text)
 	if r.Encoding.utf16 == nil {
-		return nil
+		return part, nil
 	}
 	if i := bytes.IndexRune(part.Text, utf8.RuneError); i >= 0 {
-		return &object.SyntaxError{Line: part.line + 1 + bytes.Count(part.Text[:i], []byte("\n")), Cause: "broken UTF-16; save the file as UTF-8"}
+		return Part{}, &object.SyntaxError{Line: part.line + 1 + bytes.Count(part.Text[:i], []byte("\n")), Cause: "broken UTF-16; save the file as UTF-8"}
 	}
-	return nil
+	return part, nil
 }
 
 // A cutter follows a part's lines to tell where the next part starts.

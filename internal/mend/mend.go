@@ -19,11 +19,12 @@ import (
 // A Job judges one input, which may be many files, for one or more targets.
 type Job struct {
 	targets []rules.Target
+	sieve   rules.Sieve
 }
 
 // NewJob returns a job for these targets. Only the first one's edits are made.
 func NewJob(targets ...rules.Target) *Job {
-	j := &Job{slices.Clone(targets)}
+	j := &Job{slices.Clone(targets), rules.NewSieve(targets...)}
 	for i := range j.targets {
 		j.targets[i].Facts = new(rules.Facts)
 	}
@@ -33,9 +34,8 @@ func NewJob(targets ...rules.Target) *Job {
 // Learn reads what a source says about other objects, such as a driver's name.
 // It passes over faults, which Run reports.
 func (j *Job) Learn(src Source) {
-	informative := rules.Informative(j.targets[0])
 	_ = eachPart(src, func(part manifest.Part) ([]*rules.Facts, error) {
-		if !informative(part.Text) {
+		if !j.sieve.MayTeach(part.Text) {
 			return nil, nil
 		}
 		parsed, err := part.Parse()
@@ -119,6 +119,10 @@ type partOutcome struct {
 
 func (j *Job) part(file string, part manifest.Part, mend bool) (partOutcome, error) {
 	o := partOutcome{text: part.Text}
+	if kind := part.Skim(); kind != "" && !j.sieve.MayConcern(kind, part.Text) {
+		o.Manifests = 1
+		return o, nil
+	}
 	parsed, err := part.Parse()
 	if err != nil {
 		return o, err

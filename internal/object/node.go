@@ -84,7 +84,10 @@ func (n *Node) Index(step string) int {
 	if n.Is(Map) {
 		return slices.Index(n.Keys, step)
 	}
-	if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(n.Items()) {
+	if !n.Is(List) {
+		return -1
+	}
+	if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(n.Values) {
 		return i
 	}
 	return -1

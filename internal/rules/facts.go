@@ -1,7 +1,6 @@
 package rules
 
 import (
-	"bytes"
 	"maps"
 	"slices"
 
@@ -25,21 +24,6 @@ type Facts struct {
 }
 
 type move struct{ from, to string }
-
-// Informative returns a quick test of whether a document's text may hold facts,
-// so that the others need not be parsed twice.
-func Informative(t Target) func(text []byte) bool {
-	words := []string{"CSIDriver", "hostPath"}
-	for _, addon := range newEngine(t).Catalog.Versioned() {
-		if addon.VersionFrom.Image != "" {
-			words = append(words, addon.VersionFrom.Image)
-		}
-	}
-	return func(text []byte) bool {
-		return !bytes.Contains(text, []byte("\nkind: CustomResourceDefinition")) &&
-			slices.ContainsFunc(words, func(word string) bool { return bytes.Contains(text, []byte(word)) })
-	}
-}
 
 // Learn returns the facts in an object, or in every object of a List.
 func Learn(doc *object.Node, t Target) *Facts {

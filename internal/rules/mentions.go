@@ -32,7 +32,8 @@ type anchor struct {
 // anchors returns the roots themselves, and the roots as the container's other
 // mounts show them, longest first.
 func (p *pod) anchors(c *container) []anchor {
-	var all []anchor
+	all := make([]anchor, 0, len(p.bases))
+	hostPID := p.spec.Str("hostPID") == "true"
 	for _, m := range c.mounts {
 		if m.place.isRoot() && !m.inPlace() {
 			all = append(all, anchor{m.path, m.host})
@@ -40,16 +41,21 @@ func (p *pod) anchors(c *container) []anchor {
 	}
 	for _, b := range p.bases {
 		all = append(all, anchor{b.dir, b.dir})
-		if p.spec.Str("hostPID") == "true" {
+		if hostPID {
 			all = append(all, anchor{hostRootByPID + b.dir, b.dir})
 		}
 		for _, m := range c.mounts {
-			if rest, ok := below(b.dir, m.host); ok && m.holdsRoot {
+			if !m.holdsRoot {
+				continue
+			}
+			if rest, ok := below(b.dir, m.host); ok {
 				all = append(all, anchor{path.Join(m.path, rest), b.dir})
 			}
 		}
 	}
-	slices.SortStableFunc(all, func(a, b anchor) int { return cmp.Compare(len(b.dir), len(a.dir)) })
+	if len(all) > len(p.bases) { // the bases are in that order already
+		slices.SortStableFunc(all, func(a, b anchor) int { return cmp.Compare(len(b.dir), len(a.dir)) })
+	}
 	return all
 }
 
@@ -57,8 +63,11 @@ func (p *pod) anchors(c *container) []anchor {
 const hostRootByPID = "/proc/1/root"
 
 func (p *pod) findMentions(c *container) {
-	anchors := p.anchors(c)
+	var anchors []anchor
 	for _, t := range c.texts {
+		if anchors == nil && strings.Contains(t.value, "/") {
+			anchors = p.anchors(c)
+		}
 		for m := range p.pathsIn(t.value, anchors) {
 			m.onHost = t.env != "" && t.env == c.known.HostRootEnv || c.endpoint != nil && m.path == c.endpoint.advertised
 			if !m.onHost && (!p.means(c, m) || isPattern(t.value, m)) {

@@ -84,6 +84,10 @@ type base struct {
 type bases []base
 
 func (bs bases) with(more ...base) bases {
+	known := func(b base) bool { return slices.Contains(bs, b) || b.hearsay && slices.Contains(bs, base{dir: b.dir}) }
+	if !slices.ContainsFunc(more, func(b base) bool { return !known(b) }) {
+		return bs
+	}
 	out := slices.Clone(bs)
 	for _, b := range more {
 		i := slices.IndexFunc(out, func(have base) bool { return have.dir == b.dir })

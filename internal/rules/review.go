@@ -13,6 +13,9 @@ import (
 // IgnoreAnnotation, set to "true" on an object or its pod template, exempts it.
 const IgnoreAnnotation = "reroot/ignore"
 
+// kindCRD is a kind that only describes others, and is never judged.
+const kindCRD = "CustomResourceDefinition"
+
 // A Target is the node that objects are judged for.
 type Target struct {
 	Layout kubelet.Layout
@@ -92,7 +95,7 @@ func IsCSINodePod(obj *object.Node, c *catalog.Catalog) bool {
 }
 
 func (e *engine) object(obj *object.Node) (findings []Finding, editsCSI bool) {
-	if ignored(obj) || obj.Str("kind") == "CustomResourceDefinition" || obj.Str("kind") == "ControllerRevision" {
+	if ignored(obj) || obj.Str("kind") == kindCRD || obj.Str("kind") == "ControllerRevision" {
 		return nil, false
 	}
 	judged := podSpecs(obj)

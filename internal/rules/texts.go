@@ -158,7 +158,7 @@ func (c *container) flag(name string) flagValue {
 	var found flagValue
 	name = "-" + strings.TrimLeft(name, "-")
 	for i, t := range c.texts {
-		if !t.at.Within(c.at.Key("command")) && !t.at.Within(c.at.Key("args")) {
+		if t.at == nil || t.at[2] != "command" && t.at[2] != "args" || !strings.Contains(t.value, name) {
 			continue
 		}
 		word := "-" + strings.TrimLeft(t.value, "-")

@@ -1,0 +1,62 @@
+package rules
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+)
+
+// A Sieve tells by a document's text alone that it need not be parsed. Most
+// documents of most inputs are CRDs and access rules.
+type Sieve struct {
+	// A document with facts, or with findings, holds one of these words.
+	facts, findings [][]byte
+}
+
+// NewSieve returns the sieve for these targets.
+func NewSieve(targets ...Target) Sieve {
+	facts := []string{"CSIDriver", "hostPath"}
+	findings := []string{"ontainers", "PodSecurityPolicy", "{{"}
+	for _, t := range targets {
+		e := newEngine(t)
+		for _, addon := range e.Catalog.Versioned() {
+			facts = append(facts, addon.VersionFrom.Image)
+		}
+		findings = append(findings, e.Catalog.ResourceWords()...)
+		for _, b := range e.bases {
+			if b.entry == "" {
+				findings = append(findings, plainEnd(b.dir))
+			}
+		}
+	}
+	return Sieve{wordList(slices.DeleteFunc(facts, func(word string) bool { return word == "" })), wordList(findings)}
+}
+
+// plainEnd returns the end of a path, as far as YAML has only one way to write it.
+func plainEnd(dir string) string {
+	return dir[strings.LastIndexFunc(dir, func(r rune) bool { return r < 0x80 && !isNameByte(byte(r)) })+1:]
+}
+
+func wordList(words []string) [][]byte {
+	slices.Sort(words)
+	var list [][]byte
+	for _, word := range slices.Compact(words) {
+		list = append(list, []byte(word))
+	}
+	return list
+}
+
+func holdsAny(text []byte, words [][]byte) bool {
+	return slices.ContainsFunc(words, func(word []byte) bool { return bytes.Contains(text, word) })
+}
+
+// MayTeach reports whether [Learn] may find facts in a text.
+func (s Sieve) MayTeach(text []byte) bool {
+	return holdsAny(text, s.facts) && !bytes.Contains(text, []byte("\nkind: "+kindCRD))
+}
+
+// MayConcern reports whether [Review] may have findings for an object of this
+// kind, given a text that spells out all its words.
+func (s Sieve) MayConcern(kind string, text []byte) bool {
+	return kind != kindCRD && holdsAny(text, s.findings)
+}
