@@ -102,6 +102,7 @@ func newWebhook(s streams) *cobra.Command {
 	flags.StringVar(&o.MetricsListen, "metrics-listen", ":8080", "`address` for metrics and probes")
 	flags.DurationVar(&o.GateTimeout, "gate-timeout", 5*time.Minute, "how long a pod that is no CSI node plugin waits for its node's root")
 	flags.DurationVar(&o.CertificateLifetime, "certificate-lifetime", 30*24*time.Hour, "how long each certificate lasts")
+	flags.DurationVar(&o.Drain, "drain", 5*time.Second, "how long to go on answering after SIGTERM")
 	flags.StringArrayVar(&from, "from", nil, "another `root` that pods may be written for (repeatable)")
 	flags.StringArrayVar(&catalogs, "catalog", nil, "`file` of further catalog entries (repeatable)")
 	kube.register(cmd)

@@ -7,6 +7,7 @@ package admission
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -61,11 +62,11 @@ func (m *mender) review(pod *object.Node, layout kubelet.Layout, from ...string)
 
 func (m *mender) isCSI(pod *object.Node) bool { return rules.IsCSINodePod(pod, m.target.Catalog) }
 
-// dependsOnRoot reports whether a root that no manifest is written for would call for edits.
+// dependsOnRoot reports whether a root that no manifest is written for would break the pod.
 func (m *mender) dependsOnRoot(pod *object.Node) bool {
 	elsewhere, _ := kubelet.ForRoot("/reroot/any") // it is a valid root
 	elsewhere.CertDir = elsewhere.Root + "/pki"
-	return len(m.review(pod, elsewhere).Edits()) > 0
+	return slices.ContainsFunc(m.review(pod, elsewhere).Findings, func(f rules.Finding) bool { return f.Severity == report.Error })
 }
 
 // decide has no side effect, so a dry run is safe. It reads no mark of its own
@@ -83,6 +84,12 @@ func (m *mender) decide(ctx context.Context, pod *object.Node) (decision, error)
 	var s site
 	if d.node == "" {
 		s = m.nodes.choose(p)
+		// An autoscaler adds no node for a gated or pinned pod. The new one is likely to be as the others.
+		if errors.Is(s.unknown, errNoNode) && !m.isCSI(pod) {
+			if everywhere := m.nodes.choose(placement{}); everywhere.unknown == nil && !everywhere.pin {
+				s = everywhere
+			}
+		}
 	} else if n := m.nodes.current(ctx, d.node); n.windows {
 		return d, nil
 	} else if n.unknown != nil {
@@ -105,8 +112,7 @@ func (m *mender) decide(ctx context.Context, pod *object.Node) (decision, error)
 			continue
 		}
 		why := fmt.Sprintf("cannot be mended for %s: %s", d.root, f.Message)
-		if f.Rule == "same-path" && len(d.edits) > 0 {
-			// Half mended, the driver would register and then strand what pods write.
+		if mayStrand(pod, f) && m.isCSI(pod) {
 			return m.hold(pod, p, d, "the driver "+why), nil
 		}
 		d.warnings = append(d.warnings, "the pod "+why)
@@ -120,6 +126,13 @@ func (m *mender) decide(ctx context.Context, pod *object.Node) (decision, error)
 	}
 	d.outcome, d.edits = mended, append(d.edits, recordOf(pod, s.layout, d.edits))
 	return d, nil
+}
+
+// mayStrand reports whether a fault leaves a driver blind to the kubelet's paths,
+// or unjudged. A mount that lacks propagation is no such fault: it is the same
+// on any root, and a driver that only writes files needs none.
+func mayStrand(pod *object.Node, f rules.Finding) bool {
+	return f.Rule == "limit" || f.Rule == "same-path" && pod.Get(f.Path...).Is(object.String)
 }
 
 // hold keeps a pod from running as written, as far as that is possible and safe.

@@ -54,7 +54,11 @@ func TestDecisions(t *testing.T) {
 		nodeOf("new", "", "pool", "growing"), nodeOf("old", "/zone/kubelet", "pool", "growing"), nodeOf("edge", "/zedge", "pool", "edge"),
 		nodeOf("windows", "", corev1.LabelOSStable, "windows", "pool", "k0s"), tainted, overridden, unlabelled,
 	)
-	halfMendable := strings.Replace(driver, ", mountPropagation: Bidirectional", "", 1)
+	unpropagated := strings.Replace(driver, ", mountPropagation: Bidirectional", "", 1)
+	// Another volume has the place where the pods directory must be.
+	unmendable := strings.Replace(driver, "Bidirectional}", "Bidirectional}\n      - {name: other, mountPath: "+k0s+"/pods}", 1) +
+		"  - {name: other, hostPath: {path: /srv/other}}\n"
+	tooLarge := strings.Replace(driver, "--endpoint=", strings.Repeat(standard+"/pods ", 1000), 1)
 	for name, c := range map[string]struct{ spec, want string }{
 		"a DaemonSet's pod":                   {driver + forNode("k1"), k0s},
 		"on the default root":                 {driver + forNode("plain"), "unchanged"},
@@ -68,8 +72,11 @@ func TestDecisions(t *testing.T) {
 		"a driver that cannot wait":           {driver + "nodeName: new", "denied"},
 		"another pod that cannot wait":        {backup + "nodeName: new", "warned"},
 		"a node that is not there":            {driver + forNode("gone"), "gated"},
-		"a driver that would strand data":     {halfMendable + forNode("k1"), "gated"},
-		"the same where reroot edits nothing": {halfMendable + forNode("plain"), "warned"},
+		"a driver that would strand data":     {unmendable + forNode("k1"), "gated"},
+		"a driver too large to judge":         {tooLarge + forNode("k1"), "gated"},
+		"the same on an unknown root":         {tooLarge + forNode("new"), "gated"},
+		"a fault that is not the root's":      {unpropagated + forNode("k1"), k0s},
+		"the same where reroot edits nothing": {unpropagated + forNode("plain"), "warned"},
 
 		"all possible nodes agree":    {backup + "nodeSelector: {pool: k0s}", k0s},
 		"they agree on the default":   {backup + "nodeSelector: {pool: plain}", "unchanged"},
@@ -89,6 +96,15 @@ func TestDecisions(t *testing.T) {
 				t.Errorf("got %s, want %s", got, c.want)
 			}
 		})
+	}
+}
+
+func TestPoolWithNoNodeYet(t *testing.T) {
+	const pool = "nodeSelector: {pool: empty}"
+	uniform, mixed := handlerFor(nodeOf("a", k0s)), handlerFor(nodeOf("a", k0s), nodeOf("b", standard))
+	got := []string{fate(t, uniform, podOf(backup+pool)), fate(t, uniform, podOf(driver+pool)), fate(t, mixed, podOf(backup+pool))}
+	if diff := cmp.Diff([]string{k0s, "gated", "gated"}, got); diff != "" {
+		t.Error(diff)
 	}
 }
 
@@ -159,7 +175,7 @@ func TestRecordOfChanges(t *testing.T) {
 
 func TestRecordStaysSmall(t *testing.T) {
 	pod := podOf(driver + forNode("k"))
-	for i := range 300 {
+	for i := range 200 {
 		pod.Spec.Containers[0].Args = append(pod.Spec.Containers[0].Args, fmt.Sprintf("ls %s/pods/%d # %s", standard, i, strings.Repeat("<é", 500)))
 	}
 	stored, _ := admit(t, handlerFor(nodeOf("k", k0s)), pod)

@@ -5,6 +5,8 @@ import (
 
 	"fmt"
 	"maps"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -42,6 +44,7 @@ func trim(full *corev1.Node) *node {
 	for key, value := range full.Labels {
 		n.labels = append(n.labels, label{unique.Make(key), unique.Make(value)})
 	}
+	slices.SortFunc(n.labels, func(a, b label) int { return strings.Compare(a.key.Value(), b.key.Value()) })
 	return n
 }
 
@@ -52,7 +55,7 @@ type label struct{ key, value unique.Handle[string] }
 type nodeCache struct {
 	// fetch asks the API server.
 	fetch func(ctx context.Context, name string) (*corev1.Node, error)
-	// changed hears, once the cache is filled, of each node that is new or has another layout.
+	// changed hears, once the cache is filled, of each node that is new, or has another layout or labels.
 	changed func(name string)
 
 	filled, live atomic.Bool
@@ -76,7 +79,7 @@ func (c *nodeCache) put(full *corev1.Node) {
 	var old *node
 	n := trim(full)
 	c.write(func() { old, c.nodes[n.name] = c.nodes[n.name], n })
-	if c.filled.Load() && (old == nil || old.layout != n.layout || old.pinnable != n.pinnable) {
+	if c.filled.Load() && (old == nil || old.layout != n.layout || !slices.Equal(old.labels, n.labels)) {
 		c.changed(n.name)
 	}
 }

@@ -100,6 +100,8 @@ type site struct {
 // A tally counts the nodes of one layout that a pod may run on.
 type tally struct{ pinnable, tolerated int }
 
+var errNoNode = errors.New("no node matches its selector and affinity")
+
 // choose finds the site of a pod that has no node yet. Taints come and go, so
 // they only rank the layouts and never spare a pod its pin.
 func (c *nodeCache) choose(p placement) site {
@@ -123,6 +125,9 @@ func (c *nodeCache) choose(p placement) site {
 			unknown++
 		}
 	})
+	if len(tallies)+unknown == 0 {
+		return site{unknown: errNoNode}
+	}
 	best, most := site{unknown: errors.New("no node that it can run on has published its root")}, tally{}
 	for handle, t := range tallies {
 		layout := handle.Value()

@@ -5,7 +5,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"log/slog"
-	"net"
 	"net/http"
 	"sync"
 	"time"
@@ -30,11 +29,10 @@ type Options struct {
 	// Target gives the engine its From and Catalog.
 	Target                           rules.Target
 	GateTimeout, CertificateLifetime time.Duration
+	// Drain is how long a replica that is told to stop goes on answering, since
+	// API servers learn of that no sooner than it does.
+	Drain time.Duration
 }
-
-// drain is how long a replica that is told to stop goes on answering, since API
-// servers learn of that no sooner than it does.
-const drain = 5 * time.Second
 
 type replica struct {
 	client     *kube.Client
@@ -89,22 +87,21 @@ func Serve(ctx context.Context, log *slog.Logger, client *kube.Client, o Options
 	if err != nil {
 		return err
 	}
-	reviews := newServer(log, newHandler(r.mender, log, r.metrics))
-	reviews.TLSConfig = &tls.Config{GetCertificate: r.keeper.Certificate, MinVersion: tls.VersionTLS13}
-	status := newServer(log, r.status(ctx))
+	h := newHandler(r.mender, log, r.metrics)
+	reviews := newServer(log, o.Listen, http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if ctx.Err() != nil {
+			// A connection that is kept would stay with this replica until it is cut.
+			w.Header().Set("Connection", "close")
+		}
+		h.ServeHTTP(w, request)
+	}))
+	reviews.TLSConfig = &tls.Config{GetCertificate: r.keeper.Certificate, MinVersion: tls.VersionTLS12}
+	status := newServer(log, o.MetricsListen, r.status(ctx))
 	defer status.Close()
 	defer reviews.Close()
 	failed := make(chan error, 2)
-	for address, serve := range map[*string]func(net.Listener) error{
-		&o.Listen:        func(l net.Listener) error { return reviews.ServeTLS(l, "", "") },
-		&o.MetricsListen: status.Serve,
-	} {
-		l, err := net.Listen("tcp", *address)
-		if err != nil {
-			return err
-		}
-		go func() { failed <- serve(l) }()
-	}
+	go func() { failed <- reviews.ListenAndServeTLS("", "") }()
+	go func() { failed <- status.ListenAndServe() }()
 
 	// The cache and the certificate must outlast ctx by the drain.
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
@@ -117,18 +114,18 @@ func Serve(ctx context.Context, log *slog.Logger, client *kube.Client, o Options
 	case <-ctx.Done():
 	}
 	log.Info("draining")
-	time.Sleep(drain)
+	time.Sleep(o.Drain)
 	deadline, cancel := context.WithTimeout(background, 15*time.Second)
 	defer cancel()
 	return reviews.Shutdown(deadline)
 }
 
-func newServer(log *slog.Logger, h http.Handler) *http.Server {
+func newServer(log *slog.Logger, address string, h http.Handler) *http.Server {
 	// API servers speak HTTP/1 to a webhook's Service.
 	protocols := new(http.Protocols)
 	protocols.SetHTTP1(true)
 	return &http.Server{
-		Handler: h, Protocols: protocols, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn), MaxHeaderBytes: 64 << 10,
+		Addr: address, Handler: h, Protocols: protocols, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn), MaxHeaderBytes: 64 << 10,
 		ReadTimeout: 10 * time.Second, WriteTimeout: 15 * time.Second,
 		// Longer than an API server keeps a connection, so that it is never caught reusing a closed one.
 		IdleTimeout: 3 * time.Minute,

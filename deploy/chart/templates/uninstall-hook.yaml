@@ -7,7 +7,7 @@ rules:
     verbs: [list, patch]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, patch, delete]
+    verbs: [get, list, patch, delete]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [reroot]
