@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reroot-project/reroot/internal/chart"
+	"github.com/reroot-project/reroot/internal/cluster"
 	"github.com/reroot-project/reroot/internal/mend"
 	"github.com/reroot-project/reroot/internal/report"
 	"github.com/reroot-project/reroot/internal/rules"
@@ -27,9 +28,15 @@ type checkCommand struct {
 // checkReport is what "check -o json" prints.
 type checkReport struct {
 	Version   int              `json:"version"`
-	Layouts   []kubelet.Layout `json:"layouts"`
+	Layouts   []checkedLayout  `json:"layouts"`
 	Manifests int              `json:"manifests"`
 	Findings  []report.Finding `json:"findings"`
+}
+
+type checkedLayout struct {
+	kubelet.Layout
+	// Nodes are the nodes that have it, with --cluster.
+	Nodes []string `json:"nodes,omitempty"`
 }
 
 func newCheck(s streams) *cobra.Command {
@@ -55,7 +62,7 @@ something will, and 2 if some input could not be read.`,
 }
 
 func (c *checkCommand) run(ctx context.Context, paths []string) error {
-	targets, _, err := c.target.all(ctx, c.streams)
+	targets, groups, err := c.target.all(ctx, c.streams)
 	if err != nil {
 		return err
 	}
@@ -69,8 +76,8 @@ func (c *checkCommand) run(ctx context.Context, paths []string) error {
 	}
 
 	r := checkReport{Version: report.Version, Findings: []report.Finding{}}
-	for _, t := range targets {
-		r.Layouts = append(r.Layouts, t.Layout)
+	for _, g := range groups {
+		r.Layouts = append(r.Layouts, checkedLayout{g.Layout, g.Nodes})
 	}
 	job := mend.NewJob(targets...)
 	in.each(job, func(text input) error { return r.add(job.Run(text.Source, nil)) })
@@ -118,7 +125,11 @@ func (c *checkCommand) write(r checkReport) error {
 	}
 	var roots []string
 	for _, layout := range r.Layouts {
-		roots = append(roots, layout.Root)
+		root := report.Printable(layout.Root)
+		if len(r.Layouts) > 1 {
+			root += " (on " + cluster.Some(layout.Nodes) + ")"
+		}
+		roots = append(roots, root)
 	}
 	gap := ""
 	if len(r.Findings) > 0 {

@@ -37,8 +37,8 @@ var (
 	errReported = errors.New("the command failed")
 )
 
-// run runs the command line argv and returns its exit status.
-func run(ctx context.Context, s streams, argv []string) int {
+// newRoot returns the program's commands, for the name that it was run under.
+func newRoot(s streams, program string) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "reroot",
 		Short: "Make Kubernetes add-ons work wherever the kubelet keeps its files",
@@ -58,7 +58,7 @@ Exit status: 0 nothing is wrong, 1 something is broken or could not be mended,
 	for _, command := range commands {
 		root.AddCommand(command(s))
 	}
-	if strings.HasPrefix(filepath.Base(argv[0]), "kubectl-") {
+	if strings.HasPrefix(filepath.Base(program), "kubectl-") {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl reroot"}
 		invocation := regexp.MustCompile(`(?m)(^\s*|\| |sudo |\$\()reroot `)
 		for _, cmd := range append([]*cobra.Command{root}, root.Commands()...) {
@@ -68,11 +68,16 @@ Exit status: 0 nothing is wrong, 1 something is broken or could not be mended,
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w\nhint: see '%s --help'", err, cmd.CommandPath())
 	})
-	root.SetArgs(argv[1:])
 	root.SetIn(s.in)
 	root.SetOut(s.out)
 	root.SetErr(s.err)
+	return root
+}
 
+// run runs the command line argv and returns its exit status.
+func run(ctx context.Context, s streams, argv []string) int {
+	root := newRoot(s, argv[0])
+	root.SetArgs(argv[1:])
 	switch err := root.ExecuteContext(ctx); {
 	case err == nil:
 		return 0

@@ -7,10 +7,8 @@ import (
 
 	"github.com/reroot-project/reroot/internal/object"
 	"github.com/reroot-project/reroot/internal/report"
+	"github.com/reroot-project/reroot/internal/socket"
 )
-
-// maxSocketPath is how many bytes of a path fit in a Unix socket address.
-const maxSocketPath = 107
 
 // registrationSuffix follows a driver's name in that of its registration socket.
 const registrationSuffix = "-reg.sock"
@@ -19,11 +17,11 @@ const registrationSuffix = "-reg.sock"
 // and those that containers name, by theirs.
 func (p *pod) socketLengths() []Finding {
 	var found []Finding
-	check := func(socket string, at object.Path, effect, remedy string) {
-		if len(socket) > maxSocketPath && !strings.Contains(socket, "$") {
+	check := func(name string, at object.Path, effect, remedy string) {
+		if len(name) > socket.MaxPath && !strings.Contains(name, "$") {
 			found = append(found, findingf(report.Error, ruleSocketLength, at,
-				"the socket path %s is %d bytes long, and %d fit", socket, len(socket), maxSocketPath).causes(effect).
-				byHand("shorten %s or the kubelet's root by %s", remedy, report.Count(len(socket)-maxSocketPath, "byte")))
+				"the socket path %s is %d bytes long, and %d fit", name, len(name), socket.MaxPath).causes(effect).
+				byHand("shorten %s or the kubelet's root by %s", remedy, report.Count(len(name)-socket.MaxPath, "byte")))
 		}
 	}
 	const undialled = "the kubelet cannot dial it, and the plugin never registers"
