@@ -1,0 +1,35 @@
+# e2e, lint and bench install their programs with test/tools, which needs root.
+export CGO_ENABLED := 0
+modules := . test deploy/image
+with_tools = tools=$$(test/tools) && export PATH="$$tools:$$PATH" &&
+FUZZTIME ?= 20s
+
+.PHONY: build test e2e lint fuzz bench help
+
+build: ## Build bin/reroot
+	go build -o bin/reroot ./cmd/reroot
+
+test: ## Run the tests that need no root and no cluster
+	go test ./...
+
+e2e: build ## Install the lab's programs and run the end-to-end tests, as root
+	$(with_tools) go test -C deploy/image ./... && \
+	  REROOT_BIN='$(CURDIR)/bin/reroot' go test -C test -count=1 -p 2 -timeout 25m ./...
+
+lint: ## Run go vet and golangci-lint on all code
+	$(with_tools) for module in $(modules); do \
+	  (cd $$module && go vet ./... && golangci-lint run --allow-parallel-runners ./...) || exit; \
+	done
+
+fuzz: ## Run every fuzz test for FUZZTIME
+	git grep -E '^func Fuzz' -- '*_test.go' | sed -E 's|^(.*)/[^/]*:func (\w+).*|\1 \2|' | while read -r dir name; do \
+	  go test -C $$dir -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1x || exit; \
+	done
+
+bench: ## Time fix beside sed, yq and kustomize; REROOT_CORPUS names the manifests
+	$(with_tools) go test ./internal/mend -run '^$$' -bench Peers -benchtime 5s -timeout 30m
+
+help: ## List the targets
+	@sed -nE 's/^([a-z0-9-]+):.*## (.*)/\1\t\2/p' $(MAKEFILE_LIST) | expand -t 12
+
+include deploy/image.mk
