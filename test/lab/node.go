@@ -138,6 +138,8 @@ func (n *Node) WaitReady(t testing.TB) {
 // the kubelet, and pods' status is stale for some seconds afterwards.
 func (n *Node) Reboot(t testing.TB) {
 	t.Helper()
+	n.Lab.hosts.RLock()
+	defer n.Lab.hosts.RUnlock()
 	Try(t, n.Lab.command("reboot", n.Name)).OK(t)
 }
 
@@ -198,7 +200,8 @@ func (n *Node) Disk(t testing.TB, dir string, megabytes int) (unit, image string
 	t.Helper()
 	Need(t, "mkfs.ext4")
 	unit = n.Run(t, "systemd-escape", "--path", "--suffix=mount", dir)
-	image = "/disk" + strings.ReplaceAll(dir, "/", "-") + ".img"
+	// Loop devices are the machine's. When an image is missing, mount takes any device whose file has the same name.
+	image = "/" + path.Base(n.Lab.Dir) + "-" + n.Name + strings.ReplaceAll(dir, "/", "-") + ".img"
 	n.WriteFile(t, "/etc/systemd/system/"+unit,
 		fmt.Sprintf("[Mount]\nWhat=%s\nWhere=%s\nType=ext4\nOptions=loop\n[Install]\nWantedBy=local-fs.target\n", image, dir))
 	n.Sh(t, `truncate -s "$1" "$2"; mkfs.ext4 -q "$2"; systemctl -q enable --now "$3"`, fmt.Sprint(megabytes, "M"), image, unit)
