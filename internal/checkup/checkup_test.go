@@ -196,6 +196,17 @@ func TestWhyTheWebhookDidNotMend(t *testing.T) {
 	}
 }
 
+// The webhook leaves a mount of the whole root alone, so a restart would change nothing.
+func TestNoRestartIsAdvisedForAGuess(t *testing.T) {
+	r := api{installed: "metadata: {}", pods: `
+- metadata: {name: p, namespace: ns}
+  spec:
+    nodeName: a
+    containers: [{name: c, volumeMounts: [{name: v, mountPath: /var/lib/kubelet}]}]
+    volumes: [{name: v, hostPath: {path: /var/lib/kubelet}}]`}.check(t)
+	one(t, r, ruleToMend, "the webhook does not make", "reroot fix")
+}
+
 func TestDriversMissingFromCSINode(t *testing.T) {
 	one(t, api{pods: stockPod("p", "")}.check(t), "unregistered", "error", "disk.test")
 	one(t, api{pods: csiPod("p", moved, "")}.check(t), "unregistered", "warning", "no path")

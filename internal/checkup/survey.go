@@ -50,7 +50,9 @@ type pod struct {
 	node     *node // nil before it is scheduled
 	workload Workload
 	faults   []fault
-	csi      bool
+	// webhookMends is set if the webhook would mend something. It makes no guess.
+	webhookMends bool
+	csi          bool
 	// drivers are those that a CSI node plugin's spec names.
 	drivers []string
 }
@@ -164,6 +166,8 @@ func (s *survey) judge(p *pod, text []byte) error {
 			p.faults = append(p.faults, p.allowForAlias(fault{f.Finding, obj.Str(f.Path...), f.Edits != nil}))
 		}
 	}
+	target.Admission = true
+	p.webhookMends = p.faults != nil && rules.Review(obj, target).Edits() != nil
 	return nil
 }
 

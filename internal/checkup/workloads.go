@@ -131,22 +131,31 @@ func (s *survey) readWebhook(ctx context.Context) *webhook {
 // remedy says how to put right a pod whose faults reroot can mend.
 func (s *survey) remedy(p *pod, hook *webhook) report.Finding {
 	f := report.Finding{Rule: ruleToMend, Severity: report.Note, Root: p.node.Layout.Root, Message: "reroot can mend this"}
+	const useInstall = "use 'reroot install', which mends each new pod for its own node"
 	var steps []string
 	if p.csi {
 		steps = append(steps, "rescue any stranded data first ('reroot doctor' on the node), since a mended driver hides it")
 	}
-	if hook != nil && !p.workload.Static && !slices.Contains(hook.exempt, p.Metadata.Namespace) {
+	switch root := host.ShellWord(f.Root); {
+	case p.workload.Static:
+		steps = append(steps, "on the node, run its manifest through: reroot fix --root "+root)
+	case !p.webhookMends:
+		f.Message += ", but only by an edit that somebody should review, which the webhook does not make"
+		steps = append(steps, mendAtSource(p.workload, root))
+	case hook == nil && s.mixed:
+		steps = append(steps, "the nodes' roots differ, so no one manifest fits them all: "+useInstall)
+	case hook == nil:
+		steps = append(steps, mendAtSource(p.workload, root), "or "+useInstall)
+	case slices.Contains(hook.exempt, p.Metadata.Namespace):
+		f.Message += ", but the label " + cluster.IgnoreLabel + " keeps the webhook out of its namespace"
+		steps = append(steps, mendAtSource(p.workload, root))
+	default:
 		f.Rule, f.Severity, f.Message = ruleUnmended, report.Error, whyUnmended(p, hook)
 		restart := "kubectl delete pod -n " + p.Metadata.Namespace + " " + podNames
 		if p.workload.Kind == "Pod" {
 			restart += "\nand create it again from its manifest, as no controller will"
 		}
 		steps = append(steps, restart)
-	} else {
-		if hook != nil && !p.workload.Static {
-			f.Message += ", but the label " + cluster.IgnoreLabel + " keeps the webhook out of its namespace"
-		}
-		steps = append(steps, s.mendAtSource(p.workload, host.ShellWord(f.Root), hook == nil))
 	}
 	f.Mend = strings.Join(steps, "\n")
 	return f
@@ -162,24 +171,13 @@ func whyUnmended(p *pod, hook *webhook) string {
 	return "not mended: it slipped past the webhook, which may have been down"
 }
 
-func (s *survey) mendAtSource(w Workload, root string, offerInstall bool) string {
-	const install = "'reroot install', which mends each new pod for its own node"
-	var advice string
+func mendAtSource(w Workload, root string) string {
 	switch {
-	case w.Static:
-		return "on the node, run its manifest through: reroot fix --root " + root
-	case s.mixed && offerInstall:
-		return "the nodes' roots differ, so no one manifest fits them all: use " + install
 	case w.ManagedBy != "":
-		advice = "run " + w.ManagedBy + ", or its operator's manifest, through: reroot fix --root " + root
+		return "run " + w.ManagedBy + ", or its operator's manifest, through: reroot fix --root " + root
 	case w.HelmRelease != "":
-		advice = fmt.Sprintf("reroot values --root %s CHART >kubelet-root.yaml\nhelm upgrade %s CHART -n %s --reuse-values -f kubelet-root.yaml",
+		return fmt.Sprintf("reroot values --root %s CHART >kubelet-root.yaml\nhelm upgrade %s CHART -n %s --reuse-values -f kubelet-root.yaml",
 			root, host.ShellWord(w.HelmRelease), host.ShellWord(w.HelmNamespace))
-	default:
-		advice = "reroot fix --root " + root + " MANIFEST | kubectl apply -f -"
 	}
-	if offerInstall {
-		advice += "\nor use " + install
-	}
-	return advice
+	return "reroot fix --root " + root + " MANIFEST | kubectl apply -f -"
 }

@@ -22,6 +22,7 @@ type finding struct {
 	Rule, Severity, Message, Mend, Subject, Driver string
 	Nodes                                          []string
 	Bytes                                          int
+	Hidden                                         bool
 }
 
 type report struct {
@@ -165,7 +166,8 @@ func (c fixture) broken(t *testing.T) {
 	blind.Write(t, c.microK8s, "fails")
 	standin.CSI{Name: "absent.lab.test"}.Write(t, c.plain, "innocent")
 	lost := silent.Write(t, c.microK8s, "lost")
-	if lost.WaitWritten(t); lost.Stored(t) {
+	writer := lost.WaitWritten(t)
+	if lost.Stored(t) {
 		t.Fatal("the write was meant to be lost")
 	}
 
@@ -194,6 +196,12 @@ func (c fixture) broken(t *testing.T) {
 		t.Errorf("the first finding is %+v", first)
 	}
 	r.must(t, "probe", "only a folder on the node's disk")
+
+	// A mended driver would mount the real volume over the files, as here.
+	c.microK8s.Run(t, "mount", "--bind", lost.Dir(), lost.Target(lab.MicroK8s.Root, writer))
+	if first := c.doctor(t, 1, "--image", image).Findings[0]; first.Rule != "stranded-data" || !first.Hidden {
+		t.Errorf("the first finding is %+v", first)
+	}
 	if err := c.leftovers(t); err != nil {
 		t.Error(err)
 	}
