@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/spf13/cobra"
@@ -15,11 +16,11 @@ func init() { commands = append(commands, newProbeVolume) }
 
 // clusterDoctorFlags are doctor's flags for checking a cluster.
 type clusterDoctorFlags struct {
-	cluster  bool
-	request  checkup.Request
-	catalogs []string
-	kube     kubeFlags
-	cmd      *cobra.Command
+	cluster        bool
+	request        checkup.Request
+	from, catalogs []string
+	kube           kubeFlags
+	cmd            *cobra.Command
 }
 
 func (f *clusterDoctorFlags) register(cmd *cobra.Command) {
@@ -27,17 +28,19 @@ func (f *clusterDoctorFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.BoolVar(&f.cluster, "cluster", false, "check every pod of the current cluster against its node")
 	flags.StringVar(&f.request.Image, "image", "", "also run the node checks on every node, in pods of this reroot `image`")
+	flags.StringArrayVar(&f.request.PullSecrets, "image-pull-secret", nil, "`name` of a Secret with which to pull that image (repeatable)")
 	flags.StringVar(&f.request.Probe, "probe", "", "also write to a new volume of this storage `class` and read it back (needs --image)")
 	flags.StringVarP(&f.request.Namespace, "namespace", "n", "", "`namespace` for those pods (default: the context's)")
 	flags.DurationVar(&f.request.Timeout, "timeout", checkup.DefaultTimeout, "how long to wait for each of those pods")
 	flags.StringArrayVar(&f.catalogs, "catalog", nil, "`file` of add-on facts to add to the built-in ones, with --cluster")
+	flags.StringArrayVar(&f.from, "from", nil, "another root `directory` that pods may be written for, with --cluster (repeatable)")
 	f.kube.register(cmd)
 }
 
 // wanted reports whether any of the flags was given, so that none is ignored in silence.
 func (f *clusterDoctorFlags) wanted() bool {
-	flags := f.cmd.Flags()
-	return f.asked() || f.catalogs != nil || flags.Changed("namespace") || flags.Changed("timeout") || f.kube.unused() != nil
+	others := []string{"image-pull-secret", "namespace", "timeout", "catalog", "from"}
+	return f.asked() || slices.ContainsFunc(others, f.cmd.Flags().Changed) || f.kube.unused() != nil
 }
 
 func (f *clusterDoctorFlags) asked() bool {
@@ -55,6 +58,13 @@ func (f *clusterDoctorFlags) run(cmd *cobra.Command, s streams, output string) e
 		return errors.New("--probe needs an image for its pods\nhint: add --image with an image of reroot that the nodes can pull")
 	case request.Timeout <= 0:
 		return fmt.Errorf("--timeout must be above zero, not %s", request.Timeout)
+	}
+	for _, root := range f.from {
+		layout, err := rootFlag("--from", root)
+		if err != nil {
+			return err
+		}
+		request.From = append(request.From, layout.Root)
 	}
 	var err error
 	if request.Catalog, err = catalog.Load(f.catalogs...); err != nil {

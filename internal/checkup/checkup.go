@@ -25,6 +25,8 @@ type Request struct {
 	Probe string
 	// Catalog is the built-in one if nil.
 	Catalog *catalog.Catalog
+	// From lists more roots that pods may be written for. The nodes' own count anyway.
+	From []string
 }
 
 // A Report is the result of [Cluster].
@@ -74,7 +76,7 @@ func Cluster(ctx context.Context, client *cluster.Client, req Request) (Report, 
 		}})
 	}
 
-	s := newSurvey(client, r.Nodes, r.NodeChecks, req.Catalog)
+	s := newSurvey(client, r.Nodes, r.NodeChecks, req)
 	if err := s.read(ctx); err != nil {
 		undone = append(undone, err)
 	} else {

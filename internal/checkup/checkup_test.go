@@ -177,6 +177,17 @@ func TestPodsAreJudgedByTheirOwnNodeAndJoined(t *testing.T) {
 	one(t, r, "unknown-root", "node d\n")
 }
 
+func TestAPodWrittenForAnotherNodesRoot(t *testing.T) {
+	one(t, api{"/api/v1/nodes": `
+- metadata: {name: a, annotations: {reroot/layout-override: /data/kubelet}}
+- metadata: {name: b, annotations: {reroot/layout-override: /mnt/b}}`, pods: `
+- metadata: {name: p, namespace: ns}
+  spec:
+    nodeName: a
+    containers: [{name: c, volumeMounts: [{name: v, mountPath: /host_pods}]}]
+    volumes: [{name: v, hostPath: {path: /mnt/b/pods}}]`}.check(t), "host-path", moved+"/pods")
+}
+
 func TestWhyTheWebhookDidNotMend(t *testing.T) {
 	owner := ownedBy("apps/v1", "DaemonSet", "ds")
 	earlier, _ := kubelet.ForRoot("/earlier")

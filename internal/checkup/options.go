@@ -16,6 +16,8 @@ const DefaultTimeout = 3 * time.Minute
 type Options struct {
 	// Image has reroot as its entrypoint.
 	Image string
+	// PullSecrets name the Secrets in Namespace with which Image is pulled.
+	PullSecrets []string
 	// Namespace holds the pods. The default is the client's.
 	Namespace string
 	// Timeout bounds each wait for a pod. The default is [DefaultTimeout].

@@ -76,7 +76,12 @@ func (s *scratch) meta(name string) metav1.ObjectMeta {
 
 // pod returns a pod that runs reroot once with these arguments.
 func (s *scratch) pod(name string, args ...string) corev1.Pod {
+	var secrets []corev1.LocalObjectReference
+	for _, secret := range s.PullSecrets {
+		secrets = append(secrets, corev1.LocalObjectReference{Name: secret})
+	}
 	return corev1.Pod{ObjectMeta: s.meta(name), Spec: corev1.PodSpec{
+		ImagePullSecrets:              secrets,
 		RestartPolicy:                 corev1.RestartPolicyNever,
 		AutomountServiceAccountToken:  new(false),
 		EnableServiceLinks:            new(false),

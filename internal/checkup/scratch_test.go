@@ -37,6 +37,9 @@ func (f *fakeNamespace) serve(w http.ResponseWriter, r *http.Request) {
 		}
 		if path.Base(at) == "pods" {
 			output, status := f.run(object.Spec.Containers[0].Args)
+			if fmt.Sprint(object.Spec.ImagePullSecrets) != "[{key}]" {
+				output, status = "the image cannot be pulled", 1
+			}
 			object.Spec.NodeName = "a"
 			object.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "reroot", State: corev1.ContainerState{
 				Terminated: &corev1.ContainerStateTerminated{ExitCode: status, Message: output},
@@ -59,7 +62,7 @@ func (f *fakeNamespace) serve(w http.ResponseWriter, r *http.Request) {
 func checkWithPods(ctx context.Context, t *testing.T, a api, class string, run func([]string) (string, int32)) (Report, error) {
 	namespace := &fakeNamespace{run: run, objects: map[string]corev1.Pod{}}
 	a["/apis/storage.k8s.io/v1/storageclasses"] = "- metadata: {name: fast}"
-	r, err := Cluster(ctx, a.client(t, namespace.serve), Request{Options: Options{Image: "reroot"}, Probe: class})
+	r, err := Cluster(ctx, a.client(t, namespace.serve), Request{Options: Options{Image: "reroot", PullSecrets: []string{"key"}}, Probe: class})
 	for left := range namespace.objects {
 		t.Errorf("%s was left", left)
 	}

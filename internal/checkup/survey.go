@@ -11,7 +11,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/reroot-project/reroot/internal/catalog"
 	"github.com/reroot-project/reroot/internal/cluster"
 	"github.com/reroot-project/reroot/internal/object"
 	"github.com/reroot-project/reroot/internal/report"
@@ -21,9 +20,10 @@ import (
 // A survey is one pass over a cluster's pods. It keeps only those that are at
 // fault, unwell or CSI node plugins, so its size does not follow the cluster's.
 type survey struct {
-	client  *cluster.Client
-	catalog *catalog.Catalog
-	owners  owners
+	client *cluster.Client
+	// target is complete but for its layout.
+	target rules.Target
+	owners owners
 
 	nodes  map[string]*node
 	order  []*node
@@ -92,9 +92,13 @@ func (p livePod) gated() bool {
 	return slices.Contains(p.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: cluster.SchedulingGate})
 }
 
-func newSurvey(client *cluster.Client, nodes []cluster.NodeLayout, checks []NodeCheck, c *catalog.Catalog) *survey {
-	s := &survey{client: client, catalog: c, owners: owners{client, map[string]metav1.ObjectMeta{}}, nodes: map[string]*node{}}
-	s.mixed = len(cluster.Groups(nodes)) > 1
+func newSurvey(client *cluster.Client, nodes []cluster.NodeLayout, checks []NodeCheck, req Request) *survey {
+	s := &survey{client: client, owners: owners{client, map[string]metav1.ObjectMeta{}}, nodes: map[string]*node{}}
+	groups := cluster.Groups(nodes)
+	s.mixed, s.target = len(groups) > 1, rules.Target{Catalog: req.Catalog, From: slices.Clone(req.From)}
+	for _, g := range groups {
+		s.target.From = append(s.target.From, g.Layout.Root)
+	}
 	for _, n := range nodes {
 		s.nodes[n.Name] = &node{NodeLayout: n}
 		s.order = append(s.order, s.nodes[n.Name])
@@ -154,11 +158,12 @@ func (s *survey) judge(p *pod, text []byte) error {
 		return err
 	}
 	obj = obj.With("apiVersion", object.NewString("v1")).With("kind", object.NewString("Pod"))
-	target := rules.Target{Layout: p.node.Layout, Catalog: s.catalog}
+	target := s.target
+	target.Layout = p.node.Layout
 	if mended, _ := cluster.MendedOf(p.Metadata.Annotations); mended != nil { // a faulty one explains nothing
-		target.From = []string{mended.Layout.Root}
+		target.From = append(slices.Clip(target.From), mended.Layout.Root)
 	}
-	if p.csi = rules.IsCSINodePod(obj, s.catalog); p.csi {
+	if p.csi = rules.IsCSINodePod(obj, target.Catalog); p.csi {
 		p.drivers = namedIn(obj.Get("spec"), s.drivers)
 	}
 	for _, f := range rules.Review(obj, target).Findings {
