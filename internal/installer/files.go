@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
@@ -20,6 +21,8 @@ const maxFileSize = 1 << 20
 // files reads a host's files by the host's own paths. Links never lead out of hostDir.
 type files struct {
 	hostDir string
+	// edited holds, by resolved path, what is read in place of the disk's content.
+	edited map[string][]byte
 }
 
 // local returns the path here of the host's name, with links resolved.
@@ -37,8 +40,8 @@ func (f files) resolve(name string) (string, error) {
 	return path.Join("/", filepath.ToSlash(rel)), err
 }
 
-// head returns up to limit bytes from the start of a regular file.
-func (f files) head(name string, limit int64) ([]byte, error) {
+// open opens a regular file.
+func (f files) open(name string) (*os.File, error) {
 	local, err := f.local(name)
 	if err != nil {
 		return nil, err
@@ -49,12 +52,35 @@ func (f files) head(name string, limit int64) ([]byte, error) {
 	} else if !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a regular file", name)
 	}
-	file, err := os.Open(local)
+	return os.Open(local)
+}
+
+// head returns up to limit bytes from the start of a file.
+func (f files) head(name string, limit int64) ([]byte, error) {
+	file, err := f.open(name)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
 	return io.ReadAll(io.LimitReader(file, limit))
+}
+
+// contains searches a file of any size.
+func (f files) contains(name, word string) (bool, error) {
+	file, err := f.open(name)
+	if err != nil {
+		return false, err
+	}
+	defer file.Close()
+	buf := make([]byte, maxFileSize+len(word))
+	for offset := int64(0); ; offset += maxFileSize {
+		n, err := file.ReadAt(buf, offset)
+		if found := bytes.Contains(buf[:n], []byte(word)); found || errors.Is(err, io.EOF) {
+			return found, nil
+		} else if err != nil {
+			return false, err
+		}
+	}
 }
 
 // read returns nil for a file that does not exist. A link to /dev/null, which
@@ -64,8 +90,8 @@ func (f files) read(name string) (*source, error) {
 	if err != nil {
 		return nil, err
 	}
-	if resolved == "/dev/null" {
-		return &source{path: name}, nil
+	if data, edited := f.edited[resolved]; edited || resolved == "/dev/null" {
+		return &source{name, data}, nil
 	}
 	data, err := f.head(name, maxFileSize+1)
 	switch {
@@ -102,7 +128,14 @@ func (f files) list(dir string) ([]string, error) {
 	for i, entry := range entries {
 		names[i] = entry.Name()
 	}
-	return names, nil
+	resolved, err := f.resolve(dir)
+	for name := range f.edited {
+		if path.Dir(name) == resolved {
+			names = append(names, path.Base(name))
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names), err
 }
 
 // has reports whether dir has an entry of this name, even a dangling link.

@@ -2,7 +2,8 @@
 // is started next: systemd units, and the settings of kubeadm, k0s, k3s, RKE2
 // and MicroK8s.
 //
-// [Read] says which installer runs the kubelet and on which directories.
+// [Read] says which installer runs the kubelet and on which directories, and
+// [Install.WithRoot] works out the edits that give it another root.
 package installer
 
 import (
@@ -47,11 +48,18 @@ type Install struct {
 	// ControlPlane and Runtime say whether stopping Service also stops a control
 	// plane, and the container runtime.
 	ControlPlane, Runtime bool
+	// Confined says that the kubelet runs in a strict snap, and sees only part of the host.
+	Confined bool
 
 	files files
 	unit  *unit
 	// args are the kubelet's arguments, as far as the files spell them out.
 	args []text
+	// nodeName is an installer's own way to say --hostname-override.
+	nodeName *flag
+	// additions returns ways to give the kubelet a flag so that it wins, the most
+	// customary first. They need not all work: each is tried by reading it back.
+	additions func(name, value string) ([]edit, error)
 }
 
 // A Setting is a directory and the evidence for it.
@@ -64,6 +72,8 @@ type Setting struct {
 	// Flag is the one flag that decides, such as "--root-dir=/data/kubelet". It is
 	// empty for a default. It never holds other arguments, which may be secret.
 	Flag string
+
+	written text // the value, if this very directory is written in a file
 }
 
 // String gives the evidence in a few words.
@@ -77,6 +87,34 @@ func (s Setting) String() string {
 // Layout returns the layout that the next start will have.
 func (in *Install) Layout() kubelet.Layout {
 	return kubelet.Layout{Root: in.Root.Value, DevicePluginDir: kubelet.DefaultRoot + "/device-plugins", CertDir: in.CertDir.Value}
+}
+
+// NodeName returns the name of the Node, or "" if it is the host's.
+func (in *Install) NodeName() string {
+	return settingOr(cmp.Or(in.nodeName, lastFlag(in.args, "hostname-override")), Setting{}).Value
+}
+
+// Mentions reports whether the kubelet's flags, configuration file or kubeconfig
+// name this path or one below it, or its service reads a file there.
+func (in *Install) Mentions(name string) (bool, error) {
+	texts := slices.Concat(in.args, in.unit.files)
+	for _, file := range []string{settingOr(lastFlag(in.args, "config"), Setting{}).Value, in.Kubeconfig} {
+		if !path.IsAbs(file) {
+			continue
+		}
+		src, err := in.files.read(file)
+		if err != nil {
+			return false, err
+		}
+		if src != nil {
+			texts = append(texts, src.text())
+		}
+	}
+	return slices.ContainsFunc(texts, func(t text) bool {
+		return slices.ContainsFunc(strings.Split(t.String(), name)[1:], func(after string) bool {
+			return after == "" || strings.ContainsAny(after[:1], blanks+`/"',}`)
+		})
+	}), nil
 }
 
 // Read finds the service that starts the kubelet on the host whose root
@@ -194,5 +232,6 @@ func settingOr(f *flag, otherwise Setting) Setting {
 		return otherwise
 	}
 	at := f.name[0].from
-	return Setting{Value: f.value.String(), File: at.file.path, Line: at.line(), Flag: "--" + f.name.String() + "=" + f.value.String()}
+	value := f.value.String()
+	return Setting{Value: value, File: at.file.path, Line: at.line(), Flag: "--" + f.name.String() + "=" + value, written: f.value}
 }

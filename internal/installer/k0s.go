@@ -17,10 +17,11 @@ func (in *Install) readK0s(argv []text) (bool, error) {
 
 	data := settingOr(k0sFlag(argv, "data-dir"), Setting{Value: "/var/lib/k0s", File: in.unit.execStart[0].span().file.path})
 	in.Kubeconfig = path.Join(data.Value, "kubelet.conf")
-	data.Value = path.Join(data.Value, "kubelet")
+	data.Value, data.written = path.Join(data.Value, "kubelet"), nil
 	own := settingOr(k0sFlag(argv, "kubelet-root-dir"), data)
 
-	if extra := k0sFlag(argv, "kubelet-extra-args"); extra != nil {
+	extra := k0sFlag(argv, "kubelet-extra-args")
+	if extra != nil {
 		for _, field := range extra.value.fields() {
 			// k0s splits at blanks, so it knows no "--flag value".
 			if field.index('=') >= 0 {
@@ -29,9 +30,27 @@ func (in *Install) readK0s(argv []text) (bool, error) {
 		}
 	}
 	in.Root = settingOr(lastFlag(in.args, "root-dir"), own)
-	own.Value = path.Join(own.Value, "pki")
+	own.Value, own.written = path.Join(own.Value, "pki"), nil
 	in.CertDir = settingOr(lastFlag(in.args, "cert-dir"), own)
+	in.additions = func(name, value string) ([]edit, error) { return in.addToK0s(extra, name, value) }
 	return true, nil
+}
+
+func (in *Install) addToK0s(extra *flag, name, value string) ([]edit, error) {
+	if name == "root-dir" && lastFlag(in.args, name) == nil {
+		// Releases before 1.31.8 and 1.32.1 lack the flag. Looking for its name in
+		// the program holds for rebuilds too, and runs nothing.
+		has, err := in.files.contains(in.unit.program(), "kubelet-root-dir")
+		if has || err != nil {
+			return in.addToCommand("--kubelet-root-dir=" + value), err
+		}
+	}
+	word := "--" + name + "=" + value
+	if extra == nil {
+		return in.addToCommand("--kubelet-extra-args=" + word), nil
+	}
+	// A second --kubelet-extra-args would replace the first. "k0s install" writes a space as \x20.
+	return []edit{insertAfter(extra.value, " "+word), insertAfter(extra.value, `\x20`+word)}, nil
 }
 
 // k0sFlag is lastFlag for k0s's own flags, where an empty value means the default.

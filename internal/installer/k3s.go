@@ -52,10 +52,35 @@ func (in *Install) readRancher(argv []text) (bool, error) {
 	data := settingOr(lastFlag(flags, "data-dir", "d"), Setting{Value: "/var/lib/rancher/" + string(in.Name)})
 	in.Kubeconfig = path.Join(data.Value, "agent/kubelet.kubeconfig")
 	in.useArgs(args, in.unit.path)
+	in.additions = func(name, value string) ([]edit, error) { return in.addToRancher(config, name, value) }
 	// RKE2's control plane is static pods, which outlive the service; its supervisor does not.
 	in.ControlPlane = server
+	in.nodeName = lastFlag(flags, "node-name")
 	in.Runtime = lastFlag(flags, "container-runtime-endpoint") == nil && !switchedOn(flags, "docker")
 	return true, nil
+}
+
+func (in *Install) addToRancher(config, name, value string) ([]edit, error) {
+	arg := name + "=" + value
+	var edits []edit
+	if old := lastFlag(in.args, name); old != nil {
+		src := old.name[0].from.file
+		// This fails for a file that is no YAML, such as the unit; the other ways remain.
+		if data, err := replaceScalars(src.data, func(s string) string {
+			if rest := strings.TrimLeft(s, "-"); strings.HasPrefix(rest, name+"=") {
+				return strings.TrimSuffix(s, rest) + arg
+			}
+			return s
+		}); err == nil {
+			edits = append(edits, edit{src.path, data})
+		}
+	}
+	dropIn, line := config+".d/zz-reroot.yaml", "  - "+arg
+	if !slices.ContainsFunc(in.args, func(arg text) bool { return arg[0].from.file.path == dropIn }) {
+		line = "kubelet-arg+:\n" + line
+	}
+	added, err := in.files.appendLine(dropIn, line)
+	return append(append(edits, added), in.addToCommand("--kubelet-arg="+arg)...), err
 }
 
 // rancherConfig returns the path of the main configuration file.

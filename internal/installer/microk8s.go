@@ -1,6 +1,7 @@
 package installer
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"os"
@@ -39,6 +40,13 @@ func (in *Install) readMicroK8s([]text) (bool, error) {
 		return false, cmp.Or(err, fmt.Errorf("%s does not exist", name))
 	}
 	in.useArgs(snapArgs(src), src.path)
+	in.additions = func(name, value string) ([]edit, error) {
+		added, err := in.files.appendLine(src.path, "--"+name+"="+value)
+		return []edit{added}, err
+	}
+	// Without its description the snap is not installed, and so not confined.
+	description, _ := in.files.head("/snap/microk8s/current/meta/snap.yaml", maxFileSize)
+	in.Confined = bytes.Contains(description, []byte("\nconfinement: strict"))
 	return true, nil
 }
 
