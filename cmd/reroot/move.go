@@ -1,0 +1,88 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/reroot-project/reroot/internal/move"
+	"github.com/reroot-project/reroot/internal/report"
+)
+
+func init() { commands = append(commands, newMove) }
+
+func newMove(s streams) *cobra.Command {
+	var kube kubeFlags
+	opts := move.Options{Log: s.err, Connect: kube.client, Settle: 2 * time.Second}
+	cmd := &cobra.Command{
+		Use:   "move [--root DIR] [--data DIR]",
+		Short: "Change the kubelet root's name, or the disk behind it",
+		Long: `Change the kubelet's root on this node. --root is the name that the kubelet
+uses, and --data is where the bytes live.
+
+Without --apply it prints the checks, the steps and the files it would write.
+A move keeps a journal: after any failure, --resume continues it and --rollback
+undoes it. If the kubelet does not come up healthy, it rolls back by itself.
+The old copy is deleted only by --finish. With no flags it tells the state of
+the last move.`,
+		Example: `  # Give a k0s node the standard name, and leave its data and pods in place
+  reroot move --root /var/lib/kubelet --data /var/lib/k0s/kubelet --apply
+
+  # Keep the name, and put the data on another disk
+  reroot move --data /mnt/big/kubelet --drain --apply
+  reroot move --finish
+
+  # Really change the root
+  reroot move --root /data/kubelet --stop-pods --apply`,
+		Args: cobra.NoArgs,
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&opts.Root, "root", "", "the `directory` that the kubelet is to use as its root (default: the present one)")
+	flags.StringVar(&opts.Data, "data", "", "the `directory` that is to hold the bytes (default: the root itself)")
+	actions := map[move.Action]*bool{
+		move.Apply:    flags.Bool("apply", false, "make the move"),
+		move.Resume:   flags.Bool("resume", false, "continue a move, a rollback or a finish that was cut short"),
+		move.Rollback: flags.Bool("rollback", false, "undo a move that is not finished"),
+		move.Finish:   flags.Bool("finish", false, "delete the old copy, and with it the way back"),
+	}
+	flags.BoolVar(&opts.StopPods, "stop-pods", false, "let a copy stop the containers that still run, as a reboot would")
+	flags.BoolVar(&opts.Drain, "drain", false, "cordon the node and evict its pods first, and uncordon it afterwards; implies --stop-pods")
+	flags.StringVar(&opts.Node, "node", "", "this node's `name` for --drain (default: the one that the kubelet would choose)")
+	flags.DurationVar(&opts.Timeout, "timeout", move.DefaultTimeout, "how long to wait for the drain, and for a healthy kubelet")
+	kube.register(cmd)
+	format := outputFlag(cmd, "text", "json")
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		for action, chosen := range actions {
+			if *chosen && opts.Action != move.Plan {
+				return errors.New("--apply, --resume, --rollback and --finish exclude each other\nhint: give one of them")
+			} else if *chosen {
+				opts.Action = action
+			}
+		}
+		for _, name := range []string{"root", "data"} {
+			// An unset shell variable must not turn one job into another.
+			if flags.Changed(name) && flags.Lookup(name).Value.String() == "" {
+				return fmt.Errorf("--%s is empty\nhint: give a directory, or leave the flag out", name)
+			}
+		}
+		ctx, stop := interruptible(cmd)
+		defer stop()
+		result, err := move.Run(ctx, opts)
+		if result == nil {
+			return err
+		}
+		if *format == "json" {
+			err = errors.Join(err, report.JSON(s.out, result))
+		} else {
+			err = errors.Join(err, result.Text(s.out))
+		}
+		if err == nil && report.Broken(result.Findings) {
+			return errBroken
+		}
+		return err
+	}
+	return cmd
+}

@@ -1,0 +1,195 @@
+package move
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/reroot-project/reroot/internal/host"
+)
+
+// grace is Kubernetes' default time between SIGTERM and SIGKILL.
+const grace = 30 * time.Second
+
+const opSignal host.OpKind = "signal"
+
+// A container is a mount namespace in which the kubelet had a pod's hosts file
+// or termination log mounted. The runtime is not asked: it may have stopped with
+// the kubelet's service.
+type container struct {
+	namespace string
+	podUID    string
+	// leaders are the processes that the runtime started, and pids all of them.
+	leaders, pids []int
+	mounts        *host.Table
+}
+
+// containers finds those of the kubelet whose bytes are in data.
+func containers(v *host.View, data string) ([]container, error) {
+	root, err := locate(v, data)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := os.ReadDir("/proc")
+	if err != nil {
+		return nil, err
+	}
+	// Any process may end while it is read, and is then rightly passed over.
+	byNamespace := map[string][]int{}
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			namespace := mountNamespace(pid)
+			byNamespace[namespace] = append(byNamespace[namespace], pid)
+		}
+	}
+	delete(byNamespace, "")
+	delete(byNamespace, mountNamespace(os.Getpid()))
+	var found []container
+	for namespace, pids := range byNamespace {
+		c := container{namespace: namespace, pids: pids}
+		c.leaders = slices.DeleteFunc(slices.Clone(pids), func(pid int) bool { return slices.Contains(pids, parent(pid)) })
+		for _, pid := range c.leaders {
+			text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/mountinfo", pid))
+			if c.mounts, err = host.ParseMounts(text); err != nil {
+				return nil, err
+			}
+			if c.podUID = podOf(c.mounts, v.Table, root); c.podUID != "" {
+				found = append(found, c)
+				break
+			}
+		}
+	}
+	slices.SortFunc(found, func(a, b container) int { return a.pids[0] - b.pids[0] })
+	return found, nil
+}
+
+// podOf returns the UID of the pod that a namespace belongs to, or "".
+func podOf(mounts, node *host.Table, root host.Location) string {
+	for _, m := range mounts.All {
+		steps := podPath(m, root)
+		// A sandboxed service has a copy of each of the node's mounts, which proves nothing.
+		if len(steps) > 1 && (steps[1] == "etc-hosts" || steps[1] == "containers") &&
+			!slices.ContainsFunc(node.All, func(own host.Mount) bool { return own.Root == m.Root && own.Point == m.Point }) {
+			return steps[0]
+		}
+	}
+	return ""
+}
+
+// podPath returns the steps from the root's pods directory to what m shows, or nil.
+func podPath(m host.Mount, root host.Location) []string {
+	rest, below := strings.CutPrefix(m.Root, strings.TrimSuffix(root.Path, "/")+"/pods/")
+	if m.Device != root.Device || !below {
+		return nil
+	}
+	return strings.Split(rest, "/")
+}
+
+// holds reports whether the container has a part of dir mounted, other than a pod's own files.
+func (c container) holds(dir host.Location) bool {
+	return slices.ContainsFunc(c.mounts.All, func(m host.Mount) bool { return inside(shownBy(m), dir) && podPath(m, dir) == nil })
+}
+
+func shownBy(m host.Mount) host.Location { return host.Location{Device: m.Device, Path: m.Root} }
+
+func (c container) runs(word string) bool {
+	return slices.ContainsFunc(c.pids, func(pid int) bool {
+		argv, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
+		return bytes.Contains(argv, []byte(word))
+	})
+}
+
+func mountNamespace(pid int) string {
+	namespace, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/mnt", pid))
+	return namespace
+}
+
+// status returns one field of a process's status, or "".
+func status(pid int, field string) string {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	_, rest, _ := strings.Cut(string(text), "\n"+field+":")
+	value, _, _ := strings.Cut(rest, "\n")
+	return strings.TrimSpace(value)
+}
+
+func parent(pid int) int {
+	id, _ := strconv.Atoi(status(pid, "PPid"))
+	return id
+}
+
+// deaf reports whether the kernel would drop a SIGTERM: it does for the first
+// process of a PID namespace that neither catches nor blocks it. One that waits
+// for signals shows as not blocking them, so only a process with no children counts.
+func (c container) deaf(pid int) bool {
+	caught, _ := strconv.ParseUint(status(pid, "SigCgt"), 16, 64)
+	blocked, _ := strconv.ParseUint(status(pid, "SigBlk"), 16, 64)
+	return len(c.pids) == 1 && strings.HasSuffix(status(pid, "NSpid"), "\t1") && (caught|blocked)&(1<<(unix.SIGTERM-1)) == 0
+}
+
+// signal reaches a process only while it is the container's. The handle keeps
+// the ID from being reused between the look and the signal.
+func (c container) signal(pid int, signal unix.Signal) error {
+	process, err := os.FindProcess(pid)
+	if err != nil {
+		return err
+	}
+	defer process.Release() //nolint:errcheck // it only closes the handle
+	if mountNamespace(pid) != c.namespace {
+		return nil
+	}
+	if err := process.Signal(signal); !errors.Is(err, os.ErrProcessDone) {
+		return err
+	}
+	return nil
+}
+
+// holders returns the containers that stopContainers stops.
+func holders(v *host.View, data, holding string) ([]container, error) {
+	all, err := containers(v, data)
+	if err != nil || holding == "" {
+		return all, err
+	}
+	// A link is not followed: those who came through it hold its target, which stays in view.
+	dir := v.Locate(holding)
+	return slices.DeleteFunc(all, func(c container) bool { return !c.holds(dir) }), nil
+}
+
+func (r realMachine) stopContainers(ctx context.Context, data, holding string) error {
+	v, err := r.View()
+	if err != nil {
+		return err
+	}
+	asked := map[string]bool{}
+	deadline := time.Now().Add(grace)
+	var failed error
+	err = poll(ctx, 2*grace, func() error {
+		var left []container
+		if left, failed = holders(v, data, holding); failed != nil || len(left) == 0 {
+			return nil
+		}
+		for _, c := range left {
+			pids, signal := c.leaders, unix.SIGTERM
+			if time.Now().After(deadline) || c.deaf(c.leaders[0]) {
+				pids, signal = c.pids, unix.SIGKILL
+			} else if asked[c.namespace] {
+				continue
+			}
+			asked[c.namespace] = true
+			for _, pid := range pids {
+				if failed = r.Do(opSignal, "a container of pod "+c.podUID, func() error { return c.signal(pid, signal) }); failed != nil {
+					return nil
+				}
+			}
+		}
+		return fmt.Errorf("process %d of pod %s does not end", left[0].pids[0], left[0].podUID)
+	})
+	return errors.Join(err, failed)
+}

@@ -1,0 +1,266 @@
+package move
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/reroot-project/reroot/internal/host"
+	"github.com/reroot-project/reroot/internal/report"
+)
+
+// A mover carries out one journal.
+type mover struct {
+	host.Host
+	opts        Options
+	machine     machine
+	journalPath string
+	j           *journal
+	result      Result
+}
+
+// A step is one change that can be repeated after a crash.
+type step struct {
+	name, title string
+	run         func(context.Context) error
+}
+
+// errRefused stands for error findings that are in the result.
+var errRefused = errors.New("a check failed")
+
+// A deadEnd is a failure that trying again would not mend, so the move turns back by itself.
+type deadEnd struct{ error }
+
+func (d deadEnd) Unwrap() error { return d.error }
+
+// Run does what opts ask on this node. A refusal is no error, but a result with
+// error findings. A failure once a move has begun returns both.
+func Run(ctx context.Context, opts Options) (*Result, error) {
+	if err := opts.validate(); err != nil {
+		return nil, err
+	}
+	if err := onTheNode(); err != nil {
+		return nil, err
+	}
+	if opts.Action != Plan {
+		held, err := lock(lockPath)
+		if err != nil {
+			return nil, err
+		}
+		defer held.Close()
+	}
+	m := &mover{Host: opts.Host, opts: opts, machine: realMachine{opts.Host, opts.Settle}, journalPath: journalPath}
+	return m.run(ctx)
+}
+
+func onTheNode() error {
+	if os.Geteuid() != 0 {
+		return errors.New("move reads and changes the kubelet's files, which needs root\nhint: run it with sudo")
+	}
+	own, errOwn := os.Readlink("/proc/self/ns/mnt")
+	init, errInit := os.Readlink("/proc/1/ns/mnt")
+	// If the kernel will not say, systemctl still fails in a container.
+	if errOwn == nil && errInit == nil && own != init {
+		return errors.New("this process does not see the node's own mounts\nhint: run it on the node itself, outside any container or sandbox")
+	}
+	return nil
+}
+
+func (m *mover) run(ctx context.Context) (*Result, error) {
+	var err error
+	if m.j, err = readJournal(m.journalPath); err != nil {
+		return nil, err
+	}
+	m.result = Result{Version: report.Version, State: Unchanged, Findings: []report.Finding{}}
+	if m.j != nil {
+		m.result.State = m.j.State
+	}
+	switch action := m.opts.Action; {
+	case m.opts.Root != "" || m.opts.Data != "":
+		err = m.planAndApply(ctx)
+	case m.j == nil || action == Plan || action == Resume && m.j.State == Applied:
+	case action == Rollback && m.j.State == Finishing:
+		err = errors.New("the old copy is partly deleted, so there is no way back\nhint: run 'reroot move --finish'")
+	case action == Rollback || action == Resume && m.j.State == RollingBack:
+		err = m.rollBack(ctx, false)
+	case action == Resume && m.j.State == Applying:
+		err = m.resume(ctx)
+	default:
+		err = m.finish(ctx)
+	}
+	if errors.Is(err, errRefused) && !m.result.Changed {
+		m.result.State, err = Refused, nil
+	}
+	if err != nil && !m.result.Changed {
+		return nil, err
+	}
+	m.describe()
+	return &m.result, m.withHint(err)
+}
+
+// withHint tells the way on from a failure.
+func (m *mover) withHint(err error) error {
+	if err == nil || m.result.State == RolledBack || strings.Contains(err.Error(), "\nhint: ") {
+		return err
+	}
+	hint := "mend the cause and run 'reroot move --resume'"
+	if m.j.State == Applying {
+		hint += ", or go back with 'reroot move --rollback'"
+	}
+	if exists(m.j.Hold) {
+		hint += "; until then the kubelet stays stopped"
+	}
+	return fmt.Errorf("%w\nhint: %s", err, hint)
+}
+
+// describe puts the journal in the result.
+func (m *mover) describe() {
+	j, r := m.j, &m.result
+	if j == nil {
+		return
+	}
+	r.Pending = !slices.Contains([]State{Applied, RolledBack, Finished}, r.State)
+	r.Installer, r.Service, r.From, r.To = j.Installer, j.Service, j.From.Place, j.To.Place
+	if r.State == Refused {
+		return
+	}
+	steps, done := m.forward(), j.Done
+	if j.State == RollingBack {
+		steps, done = m.backward(), j.Undone
+	}
+	for _, s := range steps {
+		r.Steps = append(r.Steps, Step{s.name, s.title, slices.Contains(done, s.name)})
+	}
+	for _, f := range slices.Concat(j.Units, j.Settings) {
+		shown := File{f.Path, "edit", string(f.After)}
+		switch {
+		case f.After == nil:
+			shown.Action = "remove"
+		case f.Link:
+			shown.Action = "link"
+		case f.Before == nil:
+			shown.Action = "create"
+		}
+		if f.What != nil {
+			shown.Content = strings.Join(f.What, "\n")
+		}
+		r.Files = append(r.Files, shown)
+	}
+}
+
+// enter records a state. It also begins each resumed run: the last one may have
+// died before its record was synced, and nothing may be built on that.
+func (m *mover) enter(state State) error {
+	m.j.State = state
+	if err := m.save(); err != nil {
+		return err
+	}
+	m.result.State, m.result.Changed = state, true
+	return nil
+}
+
+// begin writes a new journal, and carries it out.
+func (m *mover) begin(ctx context.Context) error {
+	if err := m.makeDir(path.Dir(m.journalPath), 0o700); err != nil {
+		return err
+	}
+	return m.resume(ctx)
+}
+
+func (m *mover) resume(ctx context.Context) error {
+	if m.holdBroken() {
+		return fmt.Errorf("%s was removed, so the kubelet may have changed what was copied\nhint: run 'reroot move --rollback'", m.j.Hold)
+	}
+	if err := m.disksPresent(m.j.From, m.j.To); err != nil {
+		return err
+	}
+	if m.j.done(stepClaim) && !m.marked() {
+		return m.unmarked("mount the disk that was there, or run 'reroot move --rollback'")
+	}
+	if err := m.enter(Applying); err != nil {
+		return err
+	}
+	err := m.runSteps(ctx, m.forward(), &m.j.Done)
+	if _, ok := errors.AsType[deadEnd](err); ok && ctx.Err() == nil {
+		m.sayf("%v; rolling back", err)
+		if failed := m.rollBack(ctx, true); failed != nil {
+			return fmt.Errorf("%w, and the rollback failed: %w", err, failed)
+		}
+		return fmt.Errorf("%w; the move was rolled back", err)
+	} else if err != nil {
+		return err
+	}
+	return m.enter(Applied)
+}
+
+// holdBroken reports whether someone took the hold away in the middle of the move.
+func (m *mover) holdBroken() bool {
+	return m.j.State == Applying && m.j.done(stepHold) && !m.j.used() && !exists(m.j.Hold)
+}
+
+// runSteps is the one loop of a move and of its rollback.
+func (m *mover) runSteps(ctx context.Context, steps []step, done *[]string) error {
+	for i, s := range steps {
+		if slices.Contains(*done, s.name) {
+			continue
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		m.sayf("[%d/%d] %s", i+1, len(steps), s.title)
+		if err := s.run(ctx); err != nil {
+			return fmt.Errorf("step %s: %w", s.name, err)
+		}
+		*done = append(*done, s.name)
+		if err := m.save(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// disksPresent refuses to take the directory under an absent disk for the disk.
+func (m *mover) disksPresent(sides ...side) error {
+	for _, s := range sides {
+		if mounted, err := m.machine.mounted(s.Disk); err != nil {
+			return err
+		} else if !mounted {
+			return fmt.Errorf("nothing is mounted at %s, which holds %s\nhint: mount that disk and run this again", s.Disk, s.Data)
+		}
+	}
+	return nil
+}
+
+// marked reports whether the target is the one that this move claimed. An
+// unreadable mark proves nothing.
+func (m *mover) marked() bool {
+	id, _ := os.ReadFile(path.Join(m.j.To.Data, markName))
+	return string(id) == m.j.ID
+}
+
+func (m *mover) unmarked(hint string) error {
+	return fmt.Errorf("%s lacks this move's mark, %s, so it may not hold the copy\nhint: %s", m.j.To.Data, markName, hint)
+}
+
+func (m *mover) sayf(format string, args ...any) {
+	// A lost line must not stop a move.
+	_, _ = fmt.Fprintln(m.opts.Log, report.Printable(fmt.Sprintf(format, args...)))
+}
+
+func (m *mover) tell(severity report.Severity, rule, message string, mend ...string) {
+	m.result.Findings = append(m.result.Findings, finding(severity, rule, message, mend...))
+}
+
+func finding(severity report.Severity, rule, message string, mend ...string) report.Finding {
+	return report.Finding{Rule: rule, Severity: severity, Message: message, Mend: strings.Join(mend, "\n")}
+}
+
+// exists reports whether name is there. What cannot be looked at may be.
+func exists(name string) bool {
+	_, err := os.Lstat(name)
+	return !errors.Is(err, os.ErrNotExist)
+}

@@ -1,0 +1,91 @@
+package move
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/reroot-project/reroot/internal/report"
+)
+
+func (p Place) String() string {
+	if p.Root == p.Data {
+		return p.Root
+	}
+	return p.Root + " (data in " + p.Data + ")"
+}
+
+// Text writes the result for people. Steps are listed unless this run has just logged them.
+func (r *Result) Text(w io.Writer) error {
+	var b strings.Builder
+	line := func(format string, args ...any) { b.WriteString(report.Printable(fmt.Sprintf(format, args...)) + "\n") }
+	if !r.Changed && r.State != Unchanged && r.State != Applied && r.To.Root != "" {
+		r.writePlan(line)
+	}
+	if _, err := io.WriteString(w, b.String()); err != nil {
+		return err
+	}
+	if err := report.Text(w, r.Findings); err != nil {
+		return err
+	}
+	if b.Reset(); len(r.Findings) > 0 {
+		line("")
+	}
+	line("%s", r.summary())
+	_, err := io.WriteString(w, b.String())
+	return err
+}
+
+func (r *Result) writePlan(line func(string, ...any)) {
+	line("From:    %s", r.From)
+	line("To:      %s", r.To)
+	if r.Service != "" {
+		line("Service: %s (%s)", r.Service, r.Installer)
+	}
+	heading := func(title string, n int) {
+		if n > 0 {
+			line("")
+			line("%s:", title)
+		}
+	}
+	heading("Checks passed", len(r.Checks))
+	for _, check := range r.Checks {
+		line("  %s", check)
+	}
+	heading("Steps", len(r.Steps))
+	for i, step := range r.Steps {
+		if step.Done {
+			step.Title += " (done)"
+		}
+		line("  %2d. %s", i+1, step.Title)
+	}
+	heading("Files", len(r.Files))
+	for _, file := range r.Files {
+		line("  %s %s", file.Action, file.Path)
+		for content := range strings.Lines(file.Content) {
+			line("%s", strings.TrimRight("      "+content, " \n"))
+		}
+	}
+	line("")
+}
+
+func (r *Result) summary() string {
+	switch r.State {
+	case Planned:
+		return "Nothing was changed. Add --apply to make this move."
+	case Refused:
+		return "Refused. Nothing was changed."
+	case Applied:
+		return fmt.Sprintf("The root is %s. 'reroot move --finish' deletes what was kept for 'reroot move --rollback'.", r.To)
+	case RolledBack:
+		return fmt.Sprintf("Rolled back. The root is %s.", r.From)
+	case Finished:
+		return fmt.Sprintf("Finished. The root is %s.", r.To)
+	case Unchanged:
+		if r.To.Root == "" {
+			return "No move is under way. Nothing was changed."
+		}
+		return fmt.Sprintf("The root is already %s. Nothing was changed.", r.To)
+	}
+	return fmt.Sprintf("The move to %s stopped while %s.", r.To, strings.ReplaceAll(string(r.State), "-", " "))
+}

@@ -1,0 +1,154 @@
+package move
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/reroot-project/reroot/test/lab"
+)
+
+const faultyDir = "internal/move/testdata/faulty"
+
+// A sweep fails one job on one node, with the program in faultyDir.
+type sweep struct {
+	node
+	program    string
+	from       lab.Layout
+	root, data string
+}
+
+func sweepParts() []part {
+	var parts []part
+	for _, job := range []struct {
+		name string
+		sweep
+	}{
+		{"name", sweep{from: lab.K0s, root: standard, data: k0sRoot}},
+		{"disk", sweep{from: lab.Default, root: standard, data: bigRoot}},
+		{"root", sweep{from: lab.Default, root: bigRoot, data: bigRoot}},
+	} {
+		start := func(t *testing.T, n node) sweep {
+			return job.start(t, n, n.Lab.Install(t, "faulty", lab.Build(t, faultyDir)))
+		}
+		parts = append(parts,
+			part{"sweep-" + job.name, func(t *testing.T, n node) { start(t, n).everyChange(t) }},
+			part{"undo-" + job.name, func(t *testing.T, n node) { start(t, n).rollbackFromEveryStep(t) }})
+	}
+	return append(parts, part{"planted", plantedBug})
+}
+
+// start gives the node a kubelet, a pod and data, and takes the data's checksums.
+func (s sweep) start(t *testing.T, n node, program string) sweep {
+	s.node, s.program = n, program
+	// The lab's own disk would sync all that the machine has written, at each copy.
+	for _, dir := range []string{bigDisk, "/var/lib/reroot"} {
+		n.Disk(t, dir, 16)
+	}
+	n.Start(t, s.from)
+	volume := emptyDir(".", n.keeper(t), "disk")
+	n.Sh(t, `mkdir /sweep; cd "$1"; head -c 1100K /dev/urandom >"$2/data"; ln "$2/data" "$2/sub/twin"
+		sha256sum "$2/data" "$2/sub/twin" >/sweep/sums`, s.from.Root, volume)
+	return s
+}
+
+func (s sweep) faulty(t *testing.T, command string, flags ...string) lab.Result {
+	t.Helper()
+	copies := strings.Join([]string{s.from.Root, s.data, standard + ".reroot-old"}, ",")
+	return s.Try(t, slices.Concat([]string{s.program, command, "-root", s.root, "-data", s.data, "-copies", copies}, flags)...)
+}
+
+// crawl fails every change of an action in turn, each time resuming from the
+// last failure. The program checks the checksums and any running kubelet's root
+// after each. The node reboots whenever its disk is in a state that it has not
+// booted from, and is checked again. The result is that of the first bad check.
+func (s sweep) crawl(t *testing.T, flags ...string) lab.Result {
+	t.Helper()
+	s.Run(t, "rm", "-f", "/sweep/failed")
+	for reboots := 0; ; reboots++ {
+		ran := s.faulty(t, "crawl", flags...)
+		if ran.Code != 0 || strings.TrimSpace(ran.Stdout) == "done" {
+			t.Logf("%q: %s failures and %d reboots, the last %s", flags, s.Sh(t, "grep -c . /sweep/failed"), reboots, s.Sh(t, "tail -n1 /sweep/failed"))
+			return ran
+		}
+		if s.Reboot(t); s.settled(t) {
+			lab.Until(t, "the kubelet on "+s.Name, func() error { return s.Try(t, "grep", "-q", "/pod-resources/", "/proc/net/unix").Err() })
+		} else {
+			s.Sh(t, "ls /etc/systemd/system/kubelet.service.d/reroot-hold.conf")
+		}
+		if ran = s.faulty(t, "check"); ran.Code != 0 {
+			return ran
+		}
+	}
+}
+
+func (s sweep) everyChange(t *testing.T) {
+	// Kills come first and take the reboots, so that the errors meet a node with a running pod.
+	for _, faults := range []string{"kill", "EIO,ENOSPC"} {
+		s.crawl(t, "-action", "apply", "-faults", faults).OK(t)
+		s.runsOn(t, s.root, s.data)
+		// From here on the old copy is not whole.
+		s.Sh(t, `cd "$1"; cd "$(dirname "$(head -n1 /sweep/sums | cut -d' ' -f3)")"; echo "$2" >>data; cd "$1"
+			sha256sum $(cut -d' ' -f3 /sweep/sums) >/sweep/new; mv /sweep/new /sweep/sums`, s.root, faults)
+		s.crawl(t, "-action", "rollback", "-faults", faults).OK(t)
+		s.runsOn(t, s.from.Root, s.from.Root)
+	}
+	s.faulty(t, "once", "-faults", "").OK(t)
+	s.crawl(t, "-action", "finish", "-faults", "kill,EIO,ENOSPC").OK(t)
+	s.runsOn(t, s.root, s.data)
+	s.Sh(t, `test ! -e "$1"; test ! -e "$2.reroot-old"`, journal, standard)
+}
+
+// rollbackFromEveryStep kills the move when a step is done but not yet recorded,
+// a step later each time, and rolls back.
+func (s sweep) rollbackFromEveryStep(t *testing.T) {
+	const snapshot = "find /etc/systemd /etc/default " + bigDisk + " ! -type d -exec cksum {} +; ls -d /var/lib/kubelet*; findmnt " + standard + " || true"
+	before := s.Sh(t, snapshot)
+	steps := 0
+	for ; ; steps++ {
+		ran := s.faulty(t, "once", "-only", `rename to "`+journal)
+		if ran.Code == 0 {
+			break
+		} else if ran.Stderr != "" && !strings.Contains(ran.Stderr, "Killed") {
+			t.Fatal(ran)
+		}
+		s.faulty(t, "check").OK(t)
+		s.faulty(t, "once", "-action", "rollback", "-faults", "").OK(t)
+		s.runsOn(t, s.from.Root, s.from.Root)
+		s.faulty(t, "check").OK(t)
+		want(t, "the node after a rollback from "+s.Sh(t, "tail -n1 /sweep/failed"), s.Sh(t, snapshot), before)
+	}
+	if steps < 12 {
+		t.Errorf("the move was killed only %d times", steps)
+	}
+}
+
+// plantedBug takes the hold out of the program. An undisturbed move would never show that.
+func plantedBug(t *testing.T, n node) {
+	const right, wrong = "l.add(stop, stepHold,", "l.add(false, stepHold,"
+	source := filepath.Join(lab.Repo(t), "internal/move/steps_linux.go")
+	text, err := os.ReadFile(source)
+	if err != nil || !strings.Contains(string(text), right) {
+		t.Fatalf("%s has no %q to spoil (%v)", source, right, err)
+	}
+	overlay, err := json.Marshal(struct{ Replace map[string]string }{
+		map[string]string{source: n.Lab.WriteFile(t, "planted.go", strings.Replace(string(text), right, wrong, 1))},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	program := filepath.Join(n.Lab.Dir, "planted-faulty")
+	build := exec.Command("go", "build", "-ldflags=-s -w", "-overlay", n.Lab.WriteFile(t, "planted.json", string(overlay)), "-o", program, "./"+faultyDir)
+	build.Dir, build.Env = lab.Repo(t), append(os.Environ(), "CGO_ENABLED=0")
+	lab.Try(t, build).OK(t)
+
+	s := sweep{from: lab.Default, root: standard, data: bigRoot}.start(t, n, program)
+	// The steps before this one would only cost reboots.
+	if ran := s.crawl(t, "-only", "Write the units"); !strings.Contains(ran.Stderr, "runs on a root that is not whole") {
+		t.Errorf("the sweep missed the bug: %s", ran)
+	}
+}
