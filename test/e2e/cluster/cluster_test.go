@@ -227,9 +227,9 @@ func (c fixture) cleansUp(t *testing.T) {
 
 	// No kubelet runs this node's pod, so doctor waits until it is stopped.
 	c.Apply(t, `{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "silent"}}`)
-	stopped := func(t *testing.T, signal, timeout string) {
+	stopped := func(t *testing.T, signal string) {
 		pidFile := c.WriteFile(t, "doctor.pid", "")
-		cmd := c.Command("sh", "-c", `echo $$ >"$0"; exec "$@"`, pidFile, c.Reroot(t), "doctor", "--image", image, "--timeout", timeout)
+		cmd := c.Command("sh", "-c", `echo $$ >"$0"; exec "$@"`, pidFile, c.Reroot(t), "doctor", "--image", image, "--timeout", "1h")
 		if err := cmd.Start(); err != nil {
 			t.Fatal(err)
 		}
@@ -245,13 +245,17 @@ func (c fixture) cleansUp(t *testing.T) {
 		}
 	}
 	t.Run("after an interrupt", func(t *testing.T) {
-		stopped(t, "INT", "1h")
+		stopped(t, "INT")
 		if err := c.leftovers(t); err != nil {
 			t.Error(err)
 		}
 	})
 	t.Run("after a kill", func(t *testing.T) {
-		stopped(t, "KILL", "8s")
+		stopped(t, "KILL")
+		job := c.Kubectl(t, "get", "jobs", "-l", "reroot/doctor", "-o", "name")
+		// Its deadline is two timeouts away, and is brought forward.
+		c.Kubectl(t, "patch", job, "--type", "json", "-p", `[{"op": "test", "path": "/spec/activeDeadlineSeconds", "value": 7201},
+			{"op": "replace", "path": "/spec/activeDeadlineSeconds", "value": 1}]`)
 		lab.Until(t, "the cluster to delete the pods", func() error { return c.leftovers(t) })
 	})
 }
