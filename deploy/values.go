@@ -33,6 +33,17 @@ func ParseValues(text []byte) (Values, error) {
 	return v, err
 }
 
+// ForOneNode returns v without the disruption budget, which would keep a
+// cluster's only node from being drained, unless v asks for it.
+func (v Values) ForOneNode() Values {
+	webhook := map[string]any{"disruptionBudget": false}
+	given, _ := v["webhook"].(map[string]any)
+	maps.Copy(webhook, given)
+	v = maps.Clone(v)
+	v["webhook"] = webhook
+	return v
+}
+
 func (v Values) overDefaults() (map[string]any, error) {
 	text, err := files{}.Get("values.yaml")
 	if err != nil {

@@ -1,11 +1,28 @@
 package deploy
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
 	"sigs.k8s.io/yaml"
 )
+
+func TestOneNodeCanBeDrained(t *testing.T) {
+	for _, c := range []struct {
+		values Values
+		budget bool
+	}{
+		{Values{"image": "i"}, true},
+		{Values{"image": "i"}.ForOneNode(), false},
+		{Values{"image": "i", "webhook": map[string]any{"disruptionBudget": true}}.ForOneNode(), true},
+	} {
+		objects, err := Render("ns", c.values)
+		if got := slices.ContainsFunc(objects, func(o Object) bool { return o.Kind == "PodDisruptionBudget" }); err != nil || got != c.budget {
+			t.Errorf("%v: budget %v, error %v", c.values, got, err)
+		}
+	}
+}
 
 // Values that are accepted render, and none of their text breaks out of its field.
 func FuzzValues(f *testing.F) {
@@ -15,20 +32,16 @@ func FuzzValues(f *testing.F) {
 	} {
 		f.Add(seed)
 	}
-	plain, err := Render("ns", Values{"image": "image"})
-	if err != nil {
-		f.Fatal(err)
-	}
 	f.Fuzz(func(t *testing.T, text string) {
 		values, err := ParseValues([]byte(text))
-		if err != nil || values["catalog"] != nil || values["uninstallHook"] != nil {
+		if err != nil || values["catalog"] != nil {
 			return
 		}
 		image, _ := values["image"].(string)
 		values["image"] = "x" + image
 		objects, err := Render("ns", values)
-		if err != nil || len(objects) != len(plain) {
-			t.Fatalf("%d objects, want %d; error %v", len(objects), len(plain), err)
+		if err != nil || slices.ContainsFunc(objects, func(o Object) bool { return !strings.HasPrefix(o.Name, "reroot") }) {
+			t.Fatalf("error %v, objects %v", err, objects)
 		}
 		for _, o := range objects {
 			var workload struct {
@@ -41,7 +54,7 @@ func FuzzValues(f *testing.F) {
 			if err := yaml.Unmarshal([]byte(o.YAML), &workload); err != nil {
 				t.Fatal(err)
 			}
-			if c := workload.Spec.Template.Spec.Containers; strings.Contains("Deployment DaemonSet", o.Kind) && c[0].Image != values["image"] {
+			if c := workload.Spec.Template.Spec.Containers; c != nil && c[0].Image != values["image"] {
 				t.Errorf("the image %q became %q", values["image"], c[0].Image)
 			}
 		}

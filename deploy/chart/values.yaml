@@ -15,6 +15,9 @@ uninstallHook: false
 
 webhook:
   replicas: 2
+  # Keeps drains from evicting both at once. Turn it off on a cluster of one
+  # node, which could never be drained; `reroot install` does so by itself.
+  disruptionBudget: true
   port: 9443
   metricsPort: 8080
   # How long a pod that is no CSI node plugin waits for its node's root before it runs as written.

@@ -25,10 +25,11 @@ import (
 const (
 	// maxReview is above the 3 MiB that the API server takes in a request.
 	maxReview = 4 << 20
-	// maxValues bounds the parsed tree. A large driver's pod has two thousand.
+	// maxValues bounds the parsed tree.
 	maxValues = 100_000
-	// Reviews above largeReview are read one at a time.
+	// Reviews above either of these are handled one at a time.
 	largeReview = 128 << 10
+	manyValues  = 4000
 )
 
 // A handler answers AdmissionReviews. What it cannot judge it refuses with an
@@ -82,7 +83,7 @@ func (h *handler) serve(r *http.Request) (*admissionv1.AdmissionResponse, outcom
 	}
 	body := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), largeReview)+bytes.MinRead))
 	_, err := body.ReadFrom(io.LimitReader(r.Body, largeReview))
-	if err == nil && body.Len() == largeReview {
+	if err == nil && (body.Len() == largeReview || exceeds(body.Bytes(), manyValues)) {
 		select {
 		case h.large <- struct{}{}:
 			defer func() { <-h.large }()
@@ -91,19 +92,22 @@ func (h *handler) serve(r *http.Request) (*admissionv1.AdmissionResponse, outcom
 		}
 		_, err = body.ReadFrom(io.LimitReader(r.Body, maxReview-largeReview+1))
 	}
-	switch text := body.Bytes(); {
+	switch {
 	case err != nil:
 		return nil, "", fmt.Errorf("reading the review: %w", err)
-	case len(text) > maxReview:
+	case body.Len() > maxReview:
 		return nil, "", tooLarge
-	case len(text) > maxValues && countValues(text) > maxValues:
+	case exceeds(body.Bytes(), maxValues):
 		return nil, "", refusal{fmt.Errorf("the review holds more than %d values, which is the limit", maxValues), http.StatusRequestEntityTooLarge}
 	}
 	return h.answer(r.Context(), body.Bytes())
 }
 
-// countValues counts the commas and brackets outside strings.
-func countValues(text []byte) int {
+// exceeds reports whether JSON has more values than this, going by its commas and brackets.
+func exceeds(text []byte, values int) bool {
+	if len(text) <= values {
+		return false
+	}
 	count, quoted := 0, false
 	for i := 0; i < len(text); i++ {
 		switch c := text[i]; {
@@ -115,7 +119,7 @@ func countValues(text []byte) int {
 			count++
 		}
 	}
-	return count
+	return count > values
 }
 
 const reviewVersion, reviewKind = "admission.k8s.io/v1", "AdmissionReview"

@@ -85,7 +85,10 @@ func TestReadinessAndShutdown(t *testing.T) {
 	request := must(http.NewRequest(http.MethodPost, "https://"+o.Listen+"/mutate", body))
 	request.TransferEncoding = []string{"chunked"} // or the client would peek at the body first
 	request.Header = http.Header{"Content-Type": {"application/json"}, "Expect": {"100-continue"}}
-	response := must(client.Do(request))
+	response, err := client.Do(request)
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer response.Body.Close()
 	if answer := must(io.ReadAll(response.Body)); !strings.Contains(string(answer), `"patch"`) {
 		t.Errorf("the answer is %s", answer)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"time"
 
@@ -58,6 +59,13 @@ func Install(ctx context.Context, client *cluster.Client, o Options) (Result, er
 	current := namespaceOf(before)
 	if o.Namespace = cmp.Or(o.Namespace, current, DefaultNamespace); current != "" && current != o.Namespace {
 		return Result{}, fmt.Errorf("reroot is already installed in the namespace %s\nhint: leave out --namespace to upgrade it, or run 'reroot uninstall' first", current)
+	}
+	var some struct{ Items []struct{} }
+	if err := cluster.Do(ctx, client.Request(http.MethodGet, "/api/v1/nodes").Param("limit", "2"), &some); err != nil {
+		return Result{}, err
+	}
+	if len(some.Items) == 1 {
+		o.Release.values = o.Release.values.ForOneNode()
 	}
 	objects, err := o.Release.objects(o.Namespace)
 	if err != nil {

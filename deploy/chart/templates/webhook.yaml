@@ -24,6 +24,7 @@ data:
   catalog.yaml: {{ toJson . }}
 ---
 {{- end }}
+{{- if .Values.webhook.disruptionBudget }}
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -38,6 +39,7 @@ spec:
     matchLabels:
       {{- include "reroot.labels" "webhook" | nindent 6 }}
 ---
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
