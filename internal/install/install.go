@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"path"
 	"slices"
 	"time"
 
@@ -108,7 +109,11 @@ func (in installation) leftToDo(ctx context.Context, nodes []cluster.NodeLayout)
 			})
 		}
 	}
-	checked, err := checkup.Cluster(ctx, in.client, checkup.Request{Catalog: in.Release.catalog})
+	request := checkup.Request{Catalog: in.Release.catalog}
+	for _, root := range in.Release.list("from") {
+		request.From = append(request.From, path.Clean(root))
+	}
+	checked, err := checkup.Cluster(ctx, in.client, request)
 	if err != nil {
 		findings = append(findings, report.Finding{
 			Rule: "not-checked", Severity: report.Warning, Message: "the pods that are already there were not checked: " + err.Error(), Mend: "reroot doctor --cluster",
@@ -150,7 +155,9 @@ func (in installation) strandedData(ctx context.Context) ([]report.Finding, erro
 	if err != nil {
 		return nil, err
 	}
-	checks, err := checkup.Nodes(ctx, in.client, nodes, checkup.Options{Image: in.Release.image, Namespace: in.Namespace, Timeout: in.Timeout, Say: in.Say})
+	checks, err := checkup.Nodes(ctx, in.client, nodes, checkup.Options{
+		Image: in.Release.image, PullSecrets: in.Release.list("imagePullSecrets"), Namespace: in.Namespace, Timeout: in.Timeout, Say: in.Say,
+	})
 	if err != nil {
 		return nil, fmt.Errorf("looking for stranded data: %w"+skip, err)
 	}

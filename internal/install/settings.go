@@ -26,6 +26,15 @@ type Release struct {
 	catalog *catalog.Catalog
 }
 
+// list returns a value that is a list of strings.
+func (r Release) list(key string) (texts []string) {
+	items, _ := r.values[key].([]any)
+	for _, item := range items {
+		texts = append(texts, fmt.Sprint(item))
+	}
+	return texts
+}
+
 // Read finds every fault in the settings that would otherwise show only in a failing pod.
 func (s Settings) Read() (Release, error) {
 	values := deploy.Values{}

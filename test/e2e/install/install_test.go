@@ -55,8 +55,11 @@ func TestInstall(t *testing.T) {
 		{"bad reviews are refused", c.badReviews},
 		{"a pod with no node yet is pinned", c.pinning},
 		{"an administrator can override a layout", c.overriding},
-		{"driver restarts leak no mount", c.driverRestarts},
-		{"an upgrade and new certificates fail no request", c.upgrade},
+		{"side by side", func(t *testing.T) {
+			lab.Together(t,
+				func() { t.Run("driver restarts leak no mount", c.driverRestarts) },
+				func() { t.Run("an upgrade and new certificates fail no request", c.upgrade) })
+		}},
 		{"a node joins", c.lateNode},
 		{"every replica dies", c.outage},
 		{"every node reboots", c.reboot},
@@ -175,13 +178,18 @@ func (c *cluster) overriding(t *testing.T) {
 
 func (c *cluster) driverRestarts(t *testing.T) {
 	n := c.k0s()
-	lab.Until(t, "the other add-ons to go", func() error { return same(len(c.Pods(t, "app in ("+dra.Name+","+device.Name+")")), 0) })
-	before := n.Mounts(t, "/var")
+	// The upgrade moves reroot's own pods about, and their tokens with them.
+	mounts := func() []string {
+		return slices.DeleteFunc(n.Mounts(t, "/var"), func(dir string) bool {
+			return strings.Contains(dir, "~projected/") || strings.Contains(dir, "~configmap/")
+		})
+	}
+	before := mounts()
 	check(t, has(before, "globalmount", "kubernetes.io~csi"))
 	for range 20 {
 		c.replace(t, n, drivers)
 	}
-	if after := n.Mounts(t, "/var"); len(after) != len(before) {
+	if after := mounts(); len(after) != len(before) {
 		t.Errorf("the mounts were %q\nand are %q", before, after)
 	}
 	csi.WaitStores(t, n)

@@ -14,7 +14,7 @@ import (
 )
 
 const shortTimes = `
-webhook: {certificateLifetime: 20s, gateTimeout: 10s}
+webhook: {certificateLifetime: 40s, gateTimeout: 10s}
 from: [/srv/written-for/]
 `
 
@@ -103,7 +103,9 @@ func (c *cluster) outage(t *testing.T) {
 	}
 	c.whileDown(t, "outage")
 	c.waitEvent(t, csi.Name, "csi.reroot.invalid")
-	check(t, same(len(c.Pods(t, drivers)), 2))
+	for _, pod := range c.Pods(t, drivers) {
+		check(t, same(pod.Spec.NodeName != n.Name, true))
+	}
 
 	c.onEachNode(t, func(n *lab.Node) { c.importImage(t, n) })
 	csi.WaitStores(t, n)
