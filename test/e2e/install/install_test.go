@@ -40,6 +40,7 @@ volumes: [{name: v, hostPath: {path: /var/lib/kubelet/pod-resources}}]
 // TestInstall follows one cluster with three layouts from install to uninstall.
 // Each step leaves it as the next expects, so the first that fails ends the test.
 func TestInstall(t *testing.T) {
+	t.Parallel()
 	c := newCluster(t, lab.Default, lab.K0s, lab.MicroK8s)
 	for _, step := range []struct {
 		name string
