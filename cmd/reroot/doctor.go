@@ -36,8 +36,7 @@ and reads it back from another pod.`,
 		Args: cobra.NoArgs,
 	}
 	output := outputFlag(cmd, "text", "json")
-	cmd.Flags().StringVar(&node.HostDir, "host", "", "`directory` where a container has the node's / mounted")
-	nodeRootFlag(cmd, &node.Root)
+	nodeFlags(cmd, &node)
 	cluster.register(cmd)
 	for _, ofCluster := range []string{"cluster", "image", "probe"} {
 		cmd.MarkFlagsMutuallyExclusive("host", ofCluster)
@@ -57,6 +56,12 @@ and reads it back from another pod.`,
 		return err
 	}
 	return cmd
+}
+
+// nodeFlags adds the flags that say which node to examine.
+func nodeFlags(cmd *cobra.Command, node *nodecheck.Options) {
+	cmd.Flags().StringVar(&node.HostDir, "host", "", "`directory` where a container has the node's / mounted")
+	nodeRootFlag(cmd, &node.Root)
 }
 
 // nodeRootFlag adds --root to a command that detects the root by itself.

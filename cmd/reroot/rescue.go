@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"path/filepath"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -26,15 +25,19 @@ func newRescue(s streams) *cobra.Command {
 Run it as root on the node. It checks for space first, keeps owners, modes,
 times, links, holes and extended attributes, and reads the copy back to verify
 it. It never changes or deletes the original, and never overwrites a copy.`,
-		Example: "  sudo reroot rescue --to /srv/rescued",
-		Args:    cobra.NoArgs,
+		Example: `  sudo reroot rescue --to /srv/rescued
+  reroot rescue --host /host --to /var/rescued -o json`,
+		Args: cobra.NoArgs,
 	}
 	output := outputFlag(cmd, "text", "json")
 	cmd.Flags().StringVar(&to, "to", "", "the `directory` to copy into; it is made if need be")
-	nodeRootFlag(cmd, &node.Root)
+	nodeFlags(cmd, &node)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if to == "" {
 			return errors.New("rescue needs a place for the copies\nhint: give --to DIR, on a disk with room for them")
+		}
+		if node.HostDir != "" && !filepath.IsAbs(to) {
+			return errors.New("with --host, --to is a directory of the node's\nhint: give its absolute path there, such as /srv/rescued")
 		}
 		dir, err := filepath.Abs(to)
 		if err != nil {
@@ -49,7 +52,7 @@ it. It never changes or deletes the original, and never overwrites a copy.`,
 		switch {
 		case err != nil:
 			return err
-		case slices.ContainsFunc(r.Findings, func(f report.Finding) bool { return f.Rule == nodecheck.RuleRescueFailed }):
+		case r.Incomplete():
 			return errReported
 		case report.Broken(r.Findings):
 			return errBroken

@@ -15,6 +15,7 @@ import (
 	"github.com/reroot-project/reroot/internal/manifest"
 	"github.com/reroot-project/reroot/internal/object"
 	"github.com/reroot-project/reroot/internal/report"
+	"github.com/reroot-project/reroot/internal/socket"
 	"github.com/reroot-project/reroot/kubelet"
 )
 
@@ -61,8 +62,9 @@ func Set(file string, src []byte, root string) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	if socket := layout.PodResourcesSocket(); len(socket) > 107 {
-		return Result{}, fmt.Errorf("the kubelet could not start: its socket %s would have %d bytes, and at most 107 fit\nhint: choose a shorter root", socket, len(socket))
+	if name := layout.PodResourcesSocket(); len(name) > socket.MaxPath {
+		return Result{}, fmt.Errorf("the kubelet could not start: its socket %s would have %d bytes, and at most %d fit\nhint: choose a shorter root",
+			name, len(name), socket.MaxPath)
 	}
 	e := &editor{file: file, root: layout.Root, findings: []report.Finding{}}
 	f, text, err := e.set(src)

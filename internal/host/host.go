@@ -8,6 +8,7 @@ package host
 import (
 	"errors"
 	"io/fs"
+	"os"
 	"path"
 	"strings"
 )
@@ -64,6 +65,15 @@ func (h Host) Do(kind OpKind, path string, change func() error) error {
 		err = change()
 	}
 	return pathError(string(kind), path, err)
+}
+
+// RequireRoot refuses a user who would see too little of this node: to any but
+// root, a live socket looks like a dead one.
+func (h Host) RequireRoot() error {
+	if h.Dir == "" && os.Geteuid() != 0 {
+		return errors.New("only root can see the kubelet's files and sockets\nhint: run this as root, with sudo")
+	}
+	return nil
 }
 
 // Local returns the path by which this process reaches one of the node's.

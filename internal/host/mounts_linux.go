@@ -23,6 +23,8 @@ type Mount struct {
 	Type, Source string
 	// Shared says that mounts made below this one reach its peers, as CSI needs.
 	Shared bool
+	// Slave says that mounts made below another reach this one.
+	Slave bool
 }
 
 // A Table is a node's mounts at one instant. Its methods do no I/O, and take
@@ -66,7 +68,7 @@ func ParseMounts(text []byte) (*Table, error) {
 	for _, i := range infos {
 		t.byID[i.ID] = Mount{
 			ID: i.ID, Parent: i.Parent, Device: fmt.Sprintf("%d:%d", i.Major, i.Minor), Root: i.Root, Point: i.Mountpoint,
-			Type: i.FSType, Source: i.Source, Shared: strings.Contains(i.Optional, "shared:"),
+			Type: i.FSType, Source: i.Source, Shared: strings.Contains(i.Optional, "shared:"), Slave: strings.Contains(i.Optional, "master:"),
 		}
 		t.All = append(t.All, t.byID[i.ID])
 	}
@@ -123,6 +125,9 @@ func (t *Table) At(real string) (Mount, bool) {
 	m := t.Holding(real)
 	return m, m.Point == real
 }
+
+// Covered reports whether a later mount, at m's point or above it, hides m.
+func (t *Table) Covered(m Mount) bool { return t.Holding(m.Point).ID != m.ID }
 
 // Below returns the mounts strictly below real, covered ones too.
 func (t *Table) Below(real string) []Mount {

@@ -3,6 +3,7 @@ package host
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"path"
 
 	"golang.org/x/sys/unix"
@@ -24,8 +25,11 @@ func (v *View) Sockets(ctx context.Context, p string) ([]string, error) {
 		if e.isDir() {
 			return e.each(ctx, true, visit)
 		}
-		if e.listening() {
+		err := e.dial()
+		if err == nil {
 			live = append(live, e.path)
+		} else if errors.Is(err, fs.ErrPermission) {
+			return pathError("connect to", e.path, err)
 		}
 		return nil
 	}
@@ -48,20 +52,22 @@ func (v *View) Listening(p string) bool {
 		return false
 	}
 	defer e.close()
-	return e.listening()
+	return e.dial() == nil
 }
 
-// listening connects and sends nothing. A socket's file outlives its owner, and
-// the kernel lists a listener only in its own network namespace.
-func (e *entry) listening() bool {
+// dial connects and sends nothing. A socket's file outlives its owner, and the
+// kernel lists a listener only in its own network namespace.
+func (e *entry) dial() error {
 	if e.kind() != unix.S_IFSOCK {
-		return false
+		return unix.ENOTSOCK
 	}
 	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
-		return false
+		return err
 	}
 	defer unix.Close(fd)
-	err = unix.Connect(fd, &unix.SockaddrUnix{Name: e.self()})
-	return err == nil || errors.Is(err, unix.EAGAIN)
+	if err = unix.Connect(fd, &unix.SockaddrUnix{Name: e.self()}); errors.Is(err, unix.EAGAIN) {
+		return nil // it listens, and its queue is full
+	}
+	return err
 }

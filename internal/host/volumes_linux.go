@@ -39,7 +39,8 @@ func (v *View) Volumes(root string) ([]Volume, error) {
 }
 
 func (v *View) volumesIn(root, base string, pods map[string]string) ([]Volume, error) {
-	dir, err := v.openDir(path.Join(root, base))
+	// A driver that nests its mounts leaves binds on the directories in between, and glob enters none.
+	dir, _, err := v.openBeneath(path.Join(root, base))
 	if absent(err) {
 		return nil, nil
 	} else if err != nil {

@@ -40,6 +40,9 @@ func plan(ctx context.Context, h host.Host, o Options) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
+	if err := h.RequireRoot(); err != nil {
+		return Result{}, err
+	}
 	p := planner{findings: []report.Finding{}}
 	if p.View, err = h.View(); err != nil {
 		return Result{}, err

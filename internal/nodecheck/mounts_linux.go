@@ -79,19 +79,19 @@ func (n *node) multiplyingMounts() []report.Finding {
 }
 
 // unmountAll matches from the start of a path: one root may end in another, as MicroK8s's does.
-const unmountAll = `findmnt -ln -o TARGET | awk -v r=%s 'index($0,r"/pods/")==1 || index($0,r"/plugins/")==1' | sort -r | xargs -rd '\n' umount`
+func unmountAll(root string) string {
+	return "findmnt -ln -o TARGET | awk -v r=" + host.ShellWord(root) +
+		` 'index($0,r"/pods/")==1 || index($0,r"/plugins/")==1' | sort -r | xargs -rd '\n' umount`
+}
+
+func holdsData(m host.Mount) bool { return m.Type != "tmpfs" }
 
 // leftMounts finds pods' volumes that are mounted where no kubelet will ever
 // unmount them, as after kubeadm reset on a node with a root of its own.
 func (n *node) leftMounts() []report.Finding {
-	byRoot, rootOf := map[string][]host.Mount{}, rootOfMount()
-	for _, m := range n.All {
-		byRoot[rootOf(m.Point)] = append(byRoot[rootOf(m.Point)], m)
-	}
-	delete(byRoot, "")
 	samePods := func(a, b string) bool { return n.Same(a+"/pods", b+"/pods") }
 	var findings []report.Finding
-	for _, root := range distinct(slices.Sorted(maps.Keys(byRoot)), samePods) {
+	for _, root := range distinct(slices.Sorted(maps.Keys(n.mounted)), samePods) {
 		why := "which no kubelet uses"
 		switch own := n.unknown == nil && samePods(root, n.root()); {
 		case n.detected.Running && (own || n.unknown != nil):
@@ -103,16 +103,16 @@ func (n *node) leftMounts() []report.Finding {
 		case !n.detected.Running:
 			why = "and no kubelet runs"
 		}
-		mounts := byRoot[root]
+		mounts := n.mounted[root]
 		f := report.Finding{
 			Rule: "left-mounts", Severity: report.Warning,
 			Message: fmt.Sprintf("%s left under %s, %s", report.Count(len(mounts), "mount"), root, why),
 			Effect:  "nothing will unmount them; they are in memory, and may hold secrets",
 			Mend: fmt.Sprintf("1. do not delete %s yet\n", root) +
-				fmt.Sprintf("2. stop any container that still uses them, and unmount them (or reboot): "+unmountAll+"\n", host.ShellWord(root)) +
+				"2. stop any container that still uses them, and unmount them (or reboot): " + unmountAll(root) + "\n" +
 				"3. run 'reroot doctor' again before deleting anything",
 		}
-		if i := slices.IndexFunc(mounts, func(m host.Mount) bool { return m.Type != "tmpfs" }); i >= 0 {
+		if i := slices.IndexFunc(mounts, holdsData); i >= 0 {
 			f.Severity, f.Effect = report.Error, "deleting that directory would destroy the data in the volumes, such as "+mounts[i].Point
 		}
 		findings = append(findings, f)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"regexp"
@@ -25,8 +26,15 @@ type node struct {
 	// names are all the paths that are, were or may be taken for a kubelet's
 	// root, the real one first. Some are aliases, and most do not exist.
 	names []string
-	dead  []host.DeadMount
-	pods  []*pod
+	// unixSockets is the kernel's table, and claimed the roots in its names that are like the kubelet's.
+	unixSockets string
+	claimed     []string
+	dead        []host.DeadMount
+	pods        []*pod
+	// mounted holds the mounts of pods' volumes, by the name of the root that each is under.
+	mounted map[string][]host.Mount
+	// logged names the pods that have a log directory, by their UIDs.
+	logged map[string]string
 }
 
 func (n *node) root() string { return n.detected.Layout.Root }
@@ -48,13 +56,15 @@ func Examine(ctx context.Context, o Options) (Report, error) {
 
 	var others []report.Finding
 	if n.unknown == nil {
-		if others, r.Checked.Plugins, err = n.sockets(ctx); err != nil {
+		misplaced, plugins, err := n.sockets(ctx)
+		if err != nil {
 			return Report{}, withHint(err)
 		}
-		r.Aliases = n.servedAtDefault()
-		others = slices.Concat(others, n.endpoints(), n.driverViews(), n.aliases(), n.unsharedRoot())
+		r.Checked.Plugins, r.Aliases = len(plugins), n.servedAtDefault()
+		others = slices.Concat(misplaced, n.endpoints(), n.driverViews(), n.aliases(), n.unsharedRoot(),
+			n.strayMounts(), n.absentDrivers(s.volumes, plugins), n.orphanedPods())
 	}
-	for _, f := range slices.Concat(s.gaps, others, n.multiplyingMounts(), n.leftMounts(), n.deadMounts(), n.detected.Findings()) {
+	for _, f := range slices.Concat(s.gaps, n.lostSockets(), n.bootMounts(), others, n.multiplyingMounts(), n.leftMounts(), n.deadMounts(), n.detected.Findings()) {
 		r.Findings = append(r.Findings, Finding{Finding: f})
 	}
 	if n.unknown != nil {
@@ -67,11 +77,8 @@ func Examine(ctx context.Context, o Options) (Report, error) {
 }
 
 func (n *node) unknownRoot() report.Finding {
-	return report.Finding{
-		Rule: "not-checked", Severity: report.Warning,
-		Message: "the kubelet's root is unknown, so only the usual roots and those with mounts were searched, and plugins were not checked",
-		Mend:    "see why with 'reroot detect', or give --root DIR",
-	}
+	return notChecked("the kubelet's root is unknown, so only the usual roots and those with mounts were searched, and plugins were not checked",
+		"see why with 'reroot detect', or give --root DIR")
 }
 
 func withHint(err error) error {
@@ -89,8 +96,11 @@ func open(ctx context.Context, o Options) (*node, error) {
 			return nil, err
 		}
 	}
-	n := new(node)
-	if n.View, err = (host.Host{Dir: o.HostDir}).View(); err != nil {
+	n, h := new(node), host.Host{Dir: o.HostDir}
+	if err := h.RequireRoot(); err != nil {
+		return nil, err
+	}
+	if n.View, err = h.View(); err != nil {
 		return nil, fmt.Errorf("%w\nhint: --host takes the place where the node's / is mounted, with /proc below it", err)
 	}
 	if given.Root != "" {
@@ -99,11 +109,13 @@ func open(ctx context.Context, o Options) (*node, error) {
 		}
 	}
 	// Early, so that nothing later touches a dead mount. What a mount covers cannot be asked.
-	visible := slices.DeleteFunc(slices.Clone(n.All), func(m host.Mount) bool { return n.Holding(m.Point).ID != m.ID })
-	if n.dead, err = n.Unanswering(visible); err != nil {
+	if n.dead, err = n.Unanswering(slices.DeleteFunc(slices.Clone(n.All), n.Covered)); err != nil {
 		return nil, err
 	}
-	n.pods = n.runningPods()
+	n.logged, n.mounted = n.PodNames(), mountsByRoot(n.All)
+	if n.pods, err = n.runningPods(); err != nil {
+		return nil, err
+	}
 	n.names = n.rootNames()
 	n.detect(ctx, given)
 	if real, err := n.Resolve(n.root()); err == nil {
@@ -119,14 +131,14 @@ func open(ctx context.Context, o Options) (*node, error) {
 func (n *node) detect(ctx context.Context, given kubelet.Layout) {
 	// Detection enters the default root and any that a socket claims, and would never leave a hung one.
 	sockets, _ := os.ReadFile(n.Local("/proc/1/net/unix"))
-	entered := []string{kubelet.DefaultRoot, given.Root}
+	n.unixSockets = string(sockets)
 	for _, claim := range regexp.MustCompile(`(?m) (/.*)/pod-resources/\d+$`).FindAllSubmatch(sockets, -1) {
-		entered = append(entered, string(claim[1]))
+		n.claimed = append(n.claimed, string(claim[1]))
 	}
-	for _, root := range entered {
+	for _, root := range append([]string{kubelet.DefaultRoot, given.Root}, n.claimed...) {
 		if _, err := n.Resolve(root); errors.Is(err, host.ErrHung) {
 			n.unknown = fmt.Errorf("the kubelet's root is unknown: %w", err)
-			n.detected.Running = len(entered) > 2
+			n.detected.Running = len(n.claimed) > 0
 			return
 		}
 	}
@@ -137,17 +149,20 @@ func (n *node) detect(ctx context.Context, given kubelet.Layout) {
 	if given.Root != "" && (n.unknown != nil || !n.detected.Running && given.Root != n.root()) {
 		n.detected.Layout, n.detected.Distro, n.unknown = given, "", nil
 	}
+	// Detection dismisses a listener whose file is gone, and may then know the root only from the installer.
+	n.detected.Running = n.detected.Running || slices.Contains(n.claimed, n.root())
 }
 
-// rootOfMount returns the kubelet root below which a mount point lies, by its shape alone.
-func rootOfMount() func(point string) string {
+// mountsByRoot knows a volume's mount, and the root above it, by the shape of its path alone.
+func mountsByRoot(all []host.Mount) map[string][]host.Mount {
 	shape := regexp.MustCompile(`^(/.+?)/(pods/[0-9a-f-]{32,36}/volume(s|-subpaths|Devices)|plugins/kubernetes\.io)/`)
-	return func(point string) string {
-		if match := shape.FindStringSubmatch(point); match != nil {
-			return match[1]
+	byRoot := map[string][]host.Mount{}
+	for _, m := range all {
+		if match := shape.FindStringSubmatch(m.Point); match != nil {
+			byRoot[match[1]] = append(byRoot[match[1]], m)
 		}
-		return ""
 	}
+	return byRoot
 }
 
 // rootNames gathers the distributions' roots, those that have volumes mounted,
@@ -157,12 +172,7 @@ func (n *node) rootNames() []string {
 	for _, p := range kubelet.Presets() {
 		names = append(names, p.Layout.Root)
 	}
-	rootOf := rootOfMount()
-	for _, m := range n.All {
-		if root := rootOf(m.Point); root != "" {
-			names = append(names, root)
-		}
-	}
+	names = append(names, slices.Sorted(maps.Keys(n.mounted))...)
 	for _, p := range n.pods {
 		for _, dir := range p.socketDirs {
 			for _, name := range n.NamesOf(dir) {

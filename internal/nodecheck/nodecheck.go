@@ -7,6 +7,7 @@ package nodecheck
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/reroot-project/reroot/internal/host"
@@ -72,11 +73,7 @@ func (r Report) Text(w io.Writer) error {
 	}
 	verdict, gap := "nothing is wrong", ""
 	if len(r.Findings) > 0 {
-		count := map[report.Severity]int{}
-		for _, f := range r.Findings {
-			count[f.Severity]++
-		}
-		verdict, gap = report.Count(count[report.Error], "error")+", "+report.Count(count[report.Warning], "warning"), "\n"
+		verdict, gap = report.Tally(plain(r.Findings)), "\n"
 	}
 	if _, err := io.WriteString(w, head+"\n"+gap); err != nil {
 		return err
@@ -97,8 +94,10 @@ type Copy struct {
 	Verified bool `json:"verified"`
 }
 
-// RuleRescueFailed marks a copy that is not whole, as against one that is whole but not verified.
-const RuleRescueFailed = "rescue-failed"
+const (
+	ruleNotChecked   = "not-checked"
+	ruleRescueFailed = "rescue-failed"
+)
 
 // Rescued is the result of [Rescue].
 type Rescued struct {
@@ -106,6 +105,12 @@ type Rescued struct {
 	Copies  []Copy `json:"copies"`
 	// Findings say why a copy is not verified, and what was not searched.
 	Findings []report.Finding `json:"findings"`
+}
+
+// Incomplete reports whether stranded data may be left with no whole copy,
+// because copying failed or some place could not be searched.
+func (r Rescued) Incomplete() bool {
+	return slices.ContainsFunc(r.Findings, func(f report.Finding) bool { return f.Rule == ruleRescueFailed || f.Rule == ruleNotChecked })
 }
 
 // Text writes the result for people.
@@ -119,10 +124,13 @@ func (r Rescued) Text(w io.Writer) error {
 		fmt.Fprintf(&b, "%s: %s, %s\n  from %s\n  to   %s\n", report.Printable(subject(c.Volume)), amount(c.Usage), state,
 			report.Printable(c.Path), report.Printable(c.To))
 	}
-	if len(r.Copies) == 0 {
-		b.WriteString("No stranded data was found, and nothing was written.\n")
-	} else {
+	switch {
+	case len(r.Copies) > 0:
 		b.WriteString("The originals are unchanged. 'reroot doctor' gives the next steps.\n")
+	case r.Incomplete():
+		b.WriteString("Nothing was written, but not every place could be searched.\n")
+	default:
+		b.WriteString("No stranded data was found, and nothing was written.\n")
 	}
 	if _, err := io.WriteString(w, b.String()); err != nil {
 		return err

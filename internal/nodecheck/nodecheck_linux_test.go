@@ -5,7 +5,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 )
@@ -85,16 +84,7 @@ func TestExamine(t *testing.T) {
 		"a mount three times":    {map[string]string{"/proc/1/mountinfo": stacked(3, "/a", root+"/b")}, []string{"warning multiplying-mounts"}},
 		"another program's leak": {map[string]string{"/proc/1/mountinfo": stacked(9, "/a", "/opt/b")}, nil},
 	} {
-		t.Run(name, func(t *testing.T) {
-			r, err := Examine(t.Context(), fakeNode(t, c.files))
-			var got []string
-			for _, f := range r.Findings {
-				got = append(got, string(f.Severity)+" "+f.Rule)
-			}
-			if err != nil || !slices.Equal(got, c.want) {
-				t.Errorf("got %v and %+v, want %q", err, r.Findings, c.want)
-			}
-		})
+		t.Run(name, func(t *testing.T) { examine(t, fakeNode(t, c.files), c.want) })
 	}
 }
 

@@ -9,26 +9,24 @@ import (
 
 	"github.com/reroot-project/reroot/internal/host"
 	"github.com/reroot-project/reroot/internal/report"
+	"github.com/reroot-project/reroot/internal/socket"
 	"github.com/reroot-project/reroot/kubelet"
 )
 
-// maxSocketPath is how many bytes of a socket's path Linux takes.
-const maxSocketPath = 107
-
-func tooLong(socket, subject string) []report.Finding {
-	if len(socket) <= maxSocketPath {
+func tooLong(name, subject string) []report.Finding {
+	if len(name) <= socket.MaxPath {
 		return nil
 	}
 	return []report.Finding{{
 		Rule: "socket-length", Severity: report.Error, Subject: subject,
-		Message: fmt.Sprintf("the socket path %s has %d bytes, and at most %d fit", socket, len(socket), maxSocketPath),
+		Message: fmt.Sprintf("the socket path %s has %d bytes, and at most %d fit", name, len(name), socket.MaxPath),
 		Effect:  `the kubelet cannot use it, and logs "invalid argument"`,
 		Mend:    "give the socket a shorter name, or the kubelet a shorter root: reroot move --root " + kubelet.DefaultRoot,
 	}}
 }
 
-// sockets checks where plugins listen, and counts those that do.
-func (n *node) sockets(ctx context.Context) (findings []report.Finding, plugins int, err error) {
+// sockets checks where plugins listen, and returns the sockets of those that do.
+func (n *node) sockets(ctx context.Context) (findings []report.Finding, plugins []string, err error) {
 	layout := n.detected.Layout
 	findings = tooLong(layout.PodResourcesSocket(), "")
 	for _, entry := range []string{"plugins_registry", "device-plugins"} {
@@ -40,14 +38,14 @@ func (n *node) sockets(ctx context.Context) (findings []report.Finding, plugins 
 		for _, dir := range distinct(dirs, n.Same) {
 			sockets, err := n.Sockets(ctx, dir)
 			if err != nil && dir == watched {
-				return nil, 0, err
+				return nil, nil, err
 			}
 			// Elsewhere, an error has been reported by the search of that root.
 			for _, socket := range sockets {
 				if path.Base(socket) == "kubelet.sock" {
 					continue
 				}
-				plugins++
+				plugins = append(plugins, socket)
 				if dir == watched {
 					findings = append(findings, tooLong(socket, "")...)
 				} else if !n.Listening(watched + strings.TrimPrefix(socket, dir)) {

@@ -34,12 +34,15 @@ func (p *pod) title() string { return podTitle(p.name, p.uid) }
 // runningPods finds containers by their mount namespaces, and their pods by the
 // files that the kubelet mounts into each. Processes come and go, so one that
 // cannot be read is passed over.
-func (n *node) runningPods() []*pod {
+func (n *node) runningPods() ([]*pod, error) {
 	var pods []*pod
-	byUID, names := map[string]*pod{}, n.PodNames()
+	byUID := map[string]*pod{}
 	podFile := regexp.MustCompile(`/([0-9a-f-]{32,36})/(etc-hosts|containers/[^/ ]+/[0-9a-f]+) `)
 	registrar := regexp.MustCompile(`-kubelet-registration-path[= \x00]["']?(/[^\x00\s"']+)`)
-	processes, _ := os.ReadDir(n.Local("/proc"))
+	processes, err := os.ReadDir(n.Local("/proc"))
+	if err != nil {
+		return nil, err
+	}
 	seen := map[string]bool{}
 	for _, process := range processes {
 		if _, err := strconv.Atoi(process.Name()); err != nil {
@@ -47,18 +50,18 @@ func (n *node) runningPods() []*pod {
 		}
 		proc := n.Local("/proc/" + process.Name())
 		namespace, err := os.Readlink(proc + "/ns/mnt")
-		first := !seen[namespace] || err != nil
-		if seen[namespace] = true; !first || process.Name() == "1" {
+		if err == nil && seen[namespace] {
 			continue
 		}
-		text, _ := os.ReadFile(proc + "/mountinfo")
+		text, err := os.ReadFile(proc + "/mountinfo")
+		seen[namespace] = err == nil
 		match := podFile.FindSubmatch(text)
-		if match == nil {
+		if match == nil || process.Name() == "1" {
 			continue
 		}
 		uid := string(match[1])
 		if byUID[uid] == nil {
-			byUID[uid] = &pod{uid: uid, name: names[uid]}
+			byUID[uid] = &pod{uid: uid, name: n.logged[uid]}
 			pods = append(pods, byUID[uid])
 		}
 		// Most containers have nothing to do with plugins, and are not worth parsing.
@@ -66,7 +69,7 @@ func (n *node) runningPods() []*pod {
 			byUID[uid].add(proc, text, registrar)
 		}
 	}
-	return pods
+	return pods, nil
 }
 
 func (p *pod) add(proc string, mountinfo []byte, registrar *regexp.Regexp) {

@@ -32,6 +32,12 @@ func Rescue(ctx context.Context, o Options, to string, log io.Writer) (Rescued, 
 		}
 		r.Findings = append(r.Findings, n.unknownRoot())
 	}
+	// The search has seen whatever directory now stands at the root.
+	for _, f := range slices.Concat(n.lostSockets(), n.bootMounts()) {
+		if f.Severity == report.Error {
+			r.Findings = append(r.Findings, notChecked("part of the kubelet's files is out of sight: "+f.Message, "see 'reroot doctor'"))
+		}
+	}
 	if len(s.found) == 0 {
 		return r, nil
 	}
@@ -51,7 +57,7 @@ func Rescue(ctx context.Context, o Options, to string, log io.Writer) (Rescued, 
 		if r.Copies = append(r.Copies, c); err == nil {
 			continue
 		}
-		f := report.Finding{Rule: RuleRescueFailed, Severity: report.Error, Subject: subject(data.Volume), Message: err.Error()}
+		f := report.Finding{Rule: ruleRescueFailed, Severity: report.Error, Subject: subject(data.Volume), Message: err.Error()}
 		f.Effect, f.Mend = c.To+" is not whole", "keep the original, and rescue again to another disk"
 		if _, differs := errors.AsType[*host.MismatchError](err); differs {
 			f.Rule, f.Effect = "rescue-unverified", "the pod has probably written since; "+c.To+" holds each file as it was read"

@@ -21,11 +21,13 @@ type search struct {
 	gaps []report.Finding
 }
 
+func notChecked(message, mend string) report.Finding {
+	return report.Finding{Rule: ruleNotChecked, Severity: report.Warning, Message: message, Mend: mend}
+}
+
 func (n *node) search(ctx context.Context) (search, error) {
 	var s search
-	gap := func(message, mend string) {
-		s.gaps = append(s.gaps, report.Finding{Rule: "not-checked", Severity: report.Warning, Message: message, Mend: mend})
-	}
+	gap := func(message, mend string) { s.gaps = append(s.gaps, notChecked(message, mend)) }
 	for _, root := range n.each("pods") {
 		volumes, err := n.Volumes(root)
 		var scan host.StrandedScan

@@ -89,6 +89,12 @@ func onLossyNode(t *testing.T, n *lab.Node) {
 	}
 	t.Run("without the right to mount", func(t *testing.T) {
 		says(t, n.Run(t, "setpriv", "--bounding-set=-sys_admin", l.Reroot(t), "doctor"), "hidden beneath mounted volumes were not looked for")
+		blind := n.Try(t, "setpriv", "--bounding-set=-sys_admin", l.Reroot(t), "rescue", "--to", "/blind")
+		says(t, blind.Exits(t, 2).Stdout, "not every place could be searched")
+	})
+	t.Run("rescue from a container", func(t *testing.T) {
+		n.Sh(t, `unshare -m --propagation slave sh -c 'mount --rbind / /host; "$0" rescue --host /host --to /outer' "$1"
+			grep -x buried /outer/default_buried_*/buried/proof`, l.Reroot(t))
 	})
 	mounts := len(n.Mounts(t, "/"))
 	rescue(t, n, "/rescued", "buried", buriedAt)
