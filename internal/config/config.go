@@ -36,16 +36,18 @@ type format struct {
 	owns func(doc *object.Node) bool
 	// unsafe holds the characters that do not survive the way to the kubelet's command line.
 	unsafe string
-	set    func(e *editor, src []byte, docs []*object.Node) ([]byte, error)
+	// reapplied says when the file reaches nodes that exist already, if it ever does.
+	reapplied string
+	set       func(e *editor, src []byte, docs []*object.Node) ([]byte, error)
 }
 
 func formats() []format {
 	const shell = " \"'\\$`"
 	return []format{
-		{"kubeadm", isKubeadm, shell, (*editor).kubeadm},
-		{"kind", isKind, shell, (*editor).kind},
-		{"k0sctl", isK0sctl, shell + "%", (*editor).k0sctl},
-		{"k3s", isK3s, ",", (*editor).k3s},
+		{"kubeadm", isKubeadm, shell, "", (*editor).kubeadm},
+		{"kind", isKind, shell, "", (*editor).kind},
+		{"k0sctl", isK0sctl, shell + "%", "at the next 'k0sctl apply'", (*editor).k0sctl},
+		{"k3s", isK3s, ",", "when its service next starts", (*editor).k3s},
 	}
 }
 
@@ -62,9 +64,8 @@ func Set(file string, src []byte, root string) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	if name := layout.PodResourcesSocket(); len(name) > socket.MaxPath {
-		return Result{}, fmt.Errorf("the kubelet could not start: its socket %s would have %d bytes, and at most %d fit\nhint: choose a shorter root",
-			name, len(name), socket.MaxPath)
+	if err := checkRoot(layout); err != nil {
+		return Result{}, err
 	}
 	e := &editor{file: file, root: layout.Root, findings: []report.Finding{}}
 	f, text, err := e.set(src)
@@ -73,10 +74,27 @@ func Set(file string, src []byte, root string) (Result, error) {
 	}
 	changed := !bytes.Equal(src, text)
 	if changed {
-		e.say(report.Note, "new-nodes-only", "this is for nodes not yet made: on one that has run, changing the root leaves its pods and volumes behind",
-			"on such a node, use 'reroot move'")
+		severity, when := report.Note, "if it is given this file"
+		if f.reapplied != "" {
+			severity, when = report.Warning, f.reapplied
+		}
+		e.say(severity, "new-nodes-only", "this is for nodes not yet made: one that has run changes its root "+when+", and leaves its pods and volumes behind",
+			"on such a node, run 'reroot move' first")
 	}
 	return Result{f.name, text, changed, e.findings}, nil
+}
+
+// checkRoot refuses a root that no installer should be given.
+func checkRoot(layout kubelet.Layout) error {
+	if name := layout.PodResourcesSocket(); len(name) > socket.MaxPath {
+		return fmt.Errorf("the kubelet could not start: its socket %s would have %d bytes, and at most %d fit\nhint: choose a shorter root",
+			name, len(name), socket.MaxPath)
+	}
+	const shared = "/bin /boot /dev /etc /home /lib /mnt /opt /proc /root /run /sbin /srv /sys /tmp /usr /usr/local /var /var/lib /var/log /var/lib/k0s /var/lib/rancher"
+	if slices.Contains(strings.Fields(shared), layout.Root) {
+		return fmt.Errorf("%s holds other programs' files, and a reset may delete all that is in the kubelet's root\nhint: give it a directory of its own, such as /data/kubelet", layout.Root)
+	}
+	return nil
 }
 
 func (e *editor) set(src []byte) (format, []byte, error) {
