@@ -31,24 +31,28 @@ func (p *pod) hostSides() []Finding {
 	for _, v := range p.volumes {
 		for _, m := range v.mounts {
 			if goal := p.hostGoal(m); m.host != goal && !p.holdsEndpoint(m) {
-				found = append(found, p.misplaced(v, m.hostAt(), m.host, goal))
+				found = append(found, p.misplaced(v, m.sub, m.hostAt(), m.host, goal))
 			}
 		}
 		if goal := p.volumeGoal(v); len(v.mounts) == 0 && v.host != goal {
-			found = append(found, p.misplaced(v, v.hostAt(), v.host, goal))
+			found = append(found, p.misplaced(v, "", v.hostAt(), v.host, goal))
 		}
 	}
 	return found
 }
 
-func (p *pod) misplaced(v *volume, at object.Path, host, goal string) Finding {
+func (p *pod) misplaced(v *volume, sub string, at object.Path, host, goal string) Finding {
+	what := fmt.Sprintf("volume %q", v.name)
+	if sub != "" {
+		what = "the subPath " + sub + " of " + what
+	}
 	pl := p.bases.locate(host)
 	rule, effect := ruleHostPath, "the container finds nothing of the kubelet's there"
-	message := fmt.Sprintf("volume %q is %s on the host, but this node keeps that at %s", v.name, host, goal)
+	message := fmt.Sprintf("%s is %s on the host, but this node keeps that at %s", what, host, goal)
 	switch {
 	case pl.in(entryRegistry):
 		rule, effect = ruleRegistry, "the plugin never registers"
-		message = fmt.Sprintf("volume %q is %s on the host, but the kubelet watches %s", v.name, host, goal)
+		message = fmt.Sprintf("%s is %s on the host, but the kubelet watches %s", what, host, goal)
 	case pl.in(entryDevicePlugins):
 		effect = "the device plugin never registers"
 	case pl.in("pod-resources"):
@@ -56,7 +60,7 @@ func (p *pod) misplaced(v *volume, at object.Path, host, goal string) Finding {
 	case p.csi && (pl.covers(entryPods) || pl.covers(entryStaging) || pl.in(entryStaging)):
 		effect = effectFalseMount
 	case pl.isRoot() && goal != p.Layout.Root:
-		message = fmt.Sprintf("volume %q is %s on the host, but what is read from it is kept in %s", v.name, host, goal)
+		message = fmt.Sprintf("%s is %s on the host, but what is read from it is kept in %s", what, host, goal)
 	}
 	if v.mustExist && host != onDefaultNode("") {
 		effect = "the pod does not start, as the directory is missing; if it is there, " + effect

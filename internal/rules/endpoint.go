@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"os"
 	"path"
 	"slices"
@@ -23,8 +24,11 @@ type endpoint struct {
 	elsewhere string
 }
 
-// defaultCSIAddress is where node-driver-registrar looks for the driver.
-const defaultCSIAddress = "/run/csi/socket"
+// Where node-driver-registrar looks for the driver and the registry by default.
+const (
+	defaultCSIAddress      = "/run/csi/socket"
+	defaultRegistrationDir = "/registration"
+)
 
 func (c *container) readEndpoint() *endpoint {
 	flag := c.flag("kubelet-registration-path")
@@ -43,17 +47,29 @@ func (c *container) readEndpoint() *endpoint {
 func (c *container) socketPath(f flagValue) string {
 	s := f.String()
 	if !strings.Contains(s, "$(") {
-		s = os.Expand(s, func(name string) string {
-			if value, ok := c.env.lookup(name); ok {
-				return value
-			}
-			return "${" + name + "}"
-		})
+		s = os.Expand(s, func(ref string) string { return c.shellValue(ref, f.text.value[:f.start]) })
 	}
 	if s = strings.TrimPrefix(s, "unix:"); !path.IsAbs(s) {
 		return ""
 	}
 	return path.Clean(s)
+}
+
+// shellValue returns what a shell would make of ${ref} after running script, if
+// the manifest shows that, and else the reference itself.
+func (c *container) shellValue(ref, script string) string {
+	name, fallback, hasFallback := strings.Cut(ref, ":-")
+	for _, word := range slices.Backward(strings.FieldsFunc(script, func(r rune) bool { return strings.ContainsRune(" \t\n;&", r) })) {
+		if value, ok := strings.CutPrefix(word, name+"="); ok {
+			return strings.Trim(value, `"'`)
+		}
+	}
+	if value, ok := c.env.lookup(name); ok {
+		return value
+	} else if hasFallback && !c.hasEnv(name) {
+		return fallback
+	}
+	return "${" + ref + "}"
 }
 
 // at is where the advertised path is written.
@@ -64,7 +80,13 @@ func (c *container) listening() string { return c.hostPath(c.endpoint.address) }
 
 // registrars returns the containers that register a CSI driver.
 func (p *pod) registrars() []*container {
-	return slices.DeleteFunc(slices.Clone(p.containers), func(c *container) bool { return c.endpoint == nil })
+	var all []*container
+	for _, c := range p.containers {
+		if c.endpoint != nil {
+			all = append(all, c)
+		}
+	}
+	return all
 }
 
 // misdirected returns where the driver's socket is on the host, if that is
@@ -86,19 +108,33 @@ func (p *pod) misdirected(c *container) string {
 			}
 		}
 	}
-	// Another container, or a variable that is filled in later, may explain a
-	// different name, provided that some mount can hold the socket at all.
-	fixed, _, _ := strings.Cut(advertised, "$")
-	reachable := slices.ContainsFunc(p.mounts(), func(m *mount) bool {
-		return m.place.ok && (within(advertised, m.host) || fixed != advertised && strings.HasPrefix(m.host, fixed))
-	})
+	fixed, _, open := strings.Cut(advertised, "$")
+	if listening != "" && !open && !strings.Contains(listening, "$") {
+		if listening == advertised || p.opens(advertised) {
+			return ""
+		}
+		return listening
+	}
+	// Little is known, so it is enough that some mount can hold the socket.
 	switch {
-	case listening == advertised || reachable:
+	case slices.ContainsFunc(p.mounts(), func(m *mount) bool {
+		return m.place.ok && (within(advertised, m.host) || open && strings.HasPrefix(m.host, fixed))
+	}):
 		return ""
 	case listening == "" && pl.ok && advertised != p.Layout.Path(pl.entry):
 		return p.Layout.Path(pl.entry)
 	}
 	return listening
+}
+
+// opens reports whether some container names a path that is this socket on the
+// host, as a driver with a second socket does.
+func (p *pod) opens(socket string) bool {
+	return slices.ContainsFunc(p.mounts(), func(m *mount) bool {
+		rest, ok := below(socket, m.host)
+		return ok && m.host != "" && m.container.endpoint == nil &&
+			slices.ContainsFunc(m.container.texts, func(t *text) bool { return strings.HasSuffix(t.value, path.Join(m.path, rest)) })
+	})
 }
 
 // holdsEndpoint reports whether m is where an advertised socket is rightly
@@ -132,6 +168,11 @@ func (p *pod) endpoints() []Finding {
 		if socket := c.endpoint.elsewhere; socket != "" {
 			found = append(found, findingf(report.Error, ruleEndpoint, c.endpoint.at(),
 				"container %q advertises %s, but on the host the driver's socket is %s", c.name, c.endpoint.advertised, socket).causes(effect))
+		}
+		dir := cmp.Or(c.socketPath(c.flag("plugin-registration-path")), defaultRegistrationDir)
+		if m := c.covering(dir); m != nil && m.volume.name != "" && !c.mountsEntry(entryRegistry) && !p.bases.locate(m.resolve(dir)).in(entryRegistry) {
+			found = append(found, findingf(report.Error, ruleRegistry, m.at, "container %q registers in %s, which is not the kubelet's registry", c.name, dir).
+				causes("the plugin never registers").byHand("make volume %q the hostPath %s", m.volume.name, p.Layout.PluginRegistry()))
 		}
 	}
 	for _, m := range p.mounts() {

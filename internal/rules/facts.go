@@ -68,13 +68,21 @@ func (f *Facts) Add(more *Facts) {
 		f.socketDirs, f.releases = map[string]bool{}, map[string]catalog.Release{}
 	}
 	f.drivers, f.roots, f.moves = union(f.drivers, more.drivers), union(f.roots, more.roots), union(f.moves, more.moves)
+	f.roots = f.roots[:min(len(f.roots), maxRoots)]
 	maps.Copy(f.socketDirs, more.socketDirs)
 	maps.Copy(f.releases, more.releases)
 }
 
+// Every pod is compared with the facts, so their number is bounded. An input
+// with more is no one cluster's add-ons.
+const (
+	maxRoots = 16
+	maxFacts = 1000
+)
+
 func union[T comparable](have, more []T) []T {
 	for _, item := range more {
-		if !slices.Contains(have, item) {
+		if len(have) < maxFacts && !slices.Contains(have, item) {
 			have = append(have, item)
 		}
 	}

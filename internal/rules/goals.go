@@ -32,6 +32,22 @@ func (c *container) translates() bool {
 	return c.known.HostRootEnv != "" && c.hasEnv(c.known.HostRootEnv)
 }
 
+// keepsView reports whether the container's own paths all stay. One that is told
+// a root, and mounts below it an entry that does not follow the root, may build
+// both kinds of path from it: no new root would do, so only host sides move.
+func (p *pod) keepsView(c *container) bool {
+	if c.translates() {
+		return true
+	}
+	if p.csi || p.mountsEntry(entryRegistry) || c.known.Settings != nil || slices.ContainsFunc(c.mounts, func(m *mount) bool { return m.place.isRoot() }) {
+		return false
+	}
+	return slices.ContainsFunc(c.mentions, func(n mention) bool { return n.entry == "" && n.path == onDefaultNode("") }) &&
+		slices.ContainsFunc(c.mounts, func(m *mount) bool {
+			return m.inPlace() && m.path == onDefaultNode(m.place.entry) && p.rootHolding(m.place.entry) != p.Layout.Root
+		})
+}
+
 // served returns those of the mentions that m is meant to serve.
 func (p *pod) served(m *mount, mentions []mention) []mention {
 	return slices.DeleteFunc(slices.Clone(mentions), func(n mention) bool { return p.mountFor(m.container, n) != m })
@@ -188,7 +204,7 @@ func (p *pod) hostGoal(m *mount) string {
 // pathGoal returns where a mount's container side belongs.
 func (p *pod) pathGoal(m *mount) string {
 	scratch := p.csi && m.host == "" && m.inside.ok // an emptyDir that stands in for a kubelet directory
-	if !m.inPlace() && !scratch || m.container.translates() || m.volume.spare {
+	if !m.inPlace() && !scratch || p.keepsView(m.container) || m.volume.spare {
 		return m.path
 	}
 	stock, goal := onDefaultNode(m.inside.entry), p.Layout.Path(m.inside.entry)

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"path"
 	"slices"
 	"strings"
 
@@ -25,7 +26,13 @@ func (p *pod) guesses() []Finding {
 			found = append(found, p.mountGuess(m)...)
 		}
 		found = append(found, p.unseenValues(c)...)
+		found = append(found, p.csiGuesses(c)...)
 		for _, t := range c.texts {
+			if entry := p.strayEntry(c, t); entry != "" {
+				found = append(found, findingf(report.Warning, ruleContainerPath, t.at,
+					"%s of container %q may look for %s under the root, where it is not", t.describe(), c.name, entry).
+					causes("it finds nothing there").byHand("write the path out as %s", p.Layout.Path(entry)))
+			}
 			if root := p.strayRoot(p.unexplained(c, t), t.value); root != "" && t.at != nil {
 				found = append(found, findingf(report.Warning, ruleContainerPath, t.at,
 					"%s of container %q holds %s in a pattern or a longer path, which is left as it is", t.describe(), c.name, root).
@@ -62,6 +69,50 @@ func (p *pod) mountGuess(m *mount) []Finding {
 			causes("if it is a path in "+m.path+", the plugin never registers").byHand("give the program %s, if it has a setting for it", m.host))
 	}
 	return nil
+}
+
+// strayEntry returns an entry that does not follow the root, if a script puts it
+// after a variable in a container that is told the root.
+func (p *pod) strayEntry(c *container, t *text) string {
+	if !slices.ContainsFunc(c.mentions, func(m mention) bool { return m.entry == "" && m.path == p.Layout.Root }) {
+		return ""
+	}
+	for _, ref := range strings.Split(t.value, "$")[1:] {
+		name := strings.IndexFunc(ref, func(r rune) bool { return r >= 0x80 || !isNameByte(byte(r)) && !strings.ContainsRune(`{}"`, r) })
+		if rest := ref[max(name, 0):]; name > 0 && pathLength(rest) > 1 {
+			if entry := rest[1:pathLength(rest)]; p.Layout.Path(entry) != path.Join(p.Layout.Root, entry) {
+				return entry
+			}
+		}
+	}
+	return ""
+}
+
+// csiGuesses warns of what a CSI node plugin's container does that seldom works.
+func (p *pod) csiGuesses(c *container) []Finding {
+	if !p.csi {
+		return nil
+	}
+	var found []Finding
+	pods := p.Layout.PodsDir()
+	seen := slices.ContainsFunc(p.containers, func(c *container) bool { return c.hostPath(pods) == pods || c.translates() })
+	for _, m := range c.mounts {
+		if !seen && (m.place.covers(entryPods) && m.bidirectional() || m.inside.covers(entryPods)) && !m.inPlace() {
+			found = append(found, findingf(report.Warning, ruleSamePath, m.pathAt(), "container %q does not see the host's %s at that path", c.name, pods).
+				causes("unless the driver translates the kubelet's paths, "+effectFalseMount).byHand("mount %s at the same path on both sides", pods))
+		}
+		if m.place.in(entryRegistry) && p.registrars() == nil && !c.known.CSINode && p.Layout.Root != kubelet.DefaultRoot {
+			found = append(found, findingf(report.Warning, ruleEndpoint, m.pathAt(),
+				"container %q is taken for a CSI driver that registers itself, and the manifest does not show what it advertises", c.name).
+				causes("if that path is compiled in, it never registers").byHand("see that it advertises the host path of its socket"))
+		}
+	}
+	if e := c.endpoint; e != nil && e.advertised != "" && c.covering(e.address) != nil && c.listening() == "" && !p.opens(e.advertised) {
+		found = append(found, findingf(report.Warning, ruleEndpoint, e.at(),
+			"container %q advertises %s, but reaches its driver in a volume that is not the host's", c.name, e.advertised).
+			causes("unless the driver listens there too, it never registers").byHand("put the socket in a hostPath volume at %s", path.Dir(e.advertised)))
+	}
+	return found
 }
 
 // unseenValues warns of paths that reach a container from outside the manifest.

@@ -68,9 +68,10 @@ func (p *pod) findMentions(c *container) {
 		if anchors == nil && strings.Contains(t.value, "/") {
 			anchors = p.anchors(c)
 		}
+		own := len(c.mentions)
 		for m := range p.pathsIn(t.value, anchors) {
 			m.onHost = t.env != "" && t.env == c.known.HostRootEnv || c.endpoint != nil && m.path == c.endpoint.advertised
-			if !m.onHost && (!p.means(c, m) || isPattern(t.value, m)) {
+			if !m.onHost && (!p.means(c, m) || isPattern(t.value, m) || c.overridden(t.value[:m.start])) {
 				continue
 			}
 			if t.mentions = append(t.mentions, m); !m.onHost && (!c.known.Operator || t.setting == nil) {
@@ -80,8 +81,26 @@ func (p *pod) findMentions(c *container) {
 				return
 			}
 		}
+		if namesTwoRoots(c.mentions[own:]) {
+			c.mentions, t.mentions = c.mentions[:own], slices.DeleteFunc(t.mentions, func(m mention) bool { return !m.onHost })
+		}
 	}
 	c.compiledIn = p.compiledIn(c)
+}
+
+// namesTwoRoots reports whether one text names an entry under two roots. It does
+// so on purpose, to link them or to choose one, and moving either would ruin it.
+func namesTwoRoots(mentions []mention) bool {
+	return slices.ContainsFunc(mentions, func(a mention) bool {
+		return slices.ContainsFunc(mentions, func(b mention) bool { return a.direct && b.direct && a.entry == b.entry && a.path != b.path })
+	})
+}
+
+// overridden reports whether a path that follows this text is the default, as in
+// ${DIR:-/path}, of a variable that the container sets.
+func (c *container) overridden(before string) bool {
+	before, ok := strings.CutSuffix(before, ":-")
+	return ok && c.env[before[strings.LastIndex(before, "{")+1:]] != nil
 }
 
 // means reports whether a path that looks like the kubelet's is meant so: one
@@ -177,8 +196,12 @@ func isNameByte(c byte) bool {
 	return c >= 0x80 || c >= 'a' && c <= 'z' || c >= 'A' && c <= 'Z' || c >= '0' && c <= '9' || c == '.' || c == '-' || c == '_'
 }
 
-// isPattern reports whether the word around a mention is a regular expression.
+// isPattern reports whether the word around a mention is a regular expression,
+// or a shell's list of entries in braces.
 func isPattern(s string, m mention) bool {
+	if m.entry == "" && strings.HasPrefix(s[m.end:], "{") {
+		return true
+	}
 	const reach = 512 // keeps a huge word of many paths from being read once for each
 	before, after := s[max(m.start-reach, 0):m.start], s[m.start:min(m.end+reach, len(s))]
 	before = before[strings.LastIndexAny(before, " \t\n")+1:]

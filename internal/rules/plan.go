@@ -88,9 +88,19 @@ func (d *draft) moveSubPath(m *mount, volumeGoal string) {
 	}
 	sub, ok := below(goal, volumeGoal)
 	if !ok {
-		d.set(m.at.Key("name"), d.volumeAt(goal))
+		// The new volume ends where the subPath can stay as it is, or else before
+		// any variable, which a hostPath cannot hold.
+		dir, same := strings.CutSuffix(goal, "/"+clean(m.sub))
+		if !same || !d.bases.locate(dir).ok {
+			fixed, _, _ := strings.Cut(goal, "$(")
+			dir = path.Dir(fixed)
+		}
+		sub, _ = below(goal, dir)
+		d.set(m.at.Key("name"), d.volumeAt(dir))
 	}
-	d.set(m.at.Key(m.subKey), sub)
+	if sub != clean(m.sub) {
+		d.set(m.at.Key(m.subKey), sub)
+	}
 }
 
 // pathGoals returns each mount's new container path. A mount stays if another

@@ -50,7 +50,7 @@ func (d *draft) mentionGoal(c *container, t *text, m mention, paths map[*mount]s
 	case serving == nil && !m.direct:
 		return hostRootByPID + want, nil
 	case serving == nil:
-		if d.namesPinned(m) || c.translates() {
+		if d.namesPinned(m) || c.translates() || m.entry == "" && d.keepsView(c) {
 			return m.path, nil
 		}
 		return want, nil

@@ -213,6 +213,11 @@ func (p *pod) locate() {
 				p.count()
 			}
 		}
+	}
+	// A driver may register itself. No other plugin shares its mounts under pods.
+	p.csi = p.csi || p.mountsEntry(entryRegistry) &&
+		slices.ContainsFunc(p.mounts(), func(m *mount) bool { return m.inPlace() && m.bidirectional() && m.place.covers(entryPods) })
+	for _, c := range p.containers {
 		if p.excess == "" {
 			p.findMentions(c)
 		}
@@ -220,7 +225,8 @@ func (p *pod) locate() {
 }
 
 // rootsShown returns the roots that the pod is plainly written for: X where it
-// mounts X/plugins_registry, or where a setting for the root says X.
+// mounts X/plugins_registry, where a CSI driver takes X/pods for the kubelet's,
+// or where a setting for the root says X.
 func (p *pod) rootsShown() []string {
 	var roots []string
 	show := func(path, entry string) {
@@ -235,6 +241,13 @@ func (p *pod) rootsShown() []string {
 	for _, c := range p.containers {
 		for _, m := range c.mounts {
 			show(m.host, entryRegistry)
+			if pl := p.bases.locate(m.path); p.csi && m.bidirectional() && !p.bases.locate(m.host).ok {
+				if pl.covers(entryPods) {
+					show(m.host, pl.entry)
+				} else if m.host == m.path && strings.HasSuffix(m.host, "/kubelet/pods") {
+					show(m.host, entryPods)
+				}
+			}
 		}
 		for _, s := range c.known.Settings {
 			if value, _ := c.env.lookup(s.Env); s.Flag == "" {

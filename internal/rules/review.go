@@ -98,12 +98,14 @@ func (e *engine) object(obj *object.Node) (findings []Finding, editsCSI bool) {
 	if ignored(obj) || obj.Str("kind") == kindCRD || obj.Str("kind") == "ControllerRevision" {
 		return nil, false
 	}
-	judged := podSpecs(obj)
-	for _, at := range judged {
-		if len(at) > 0 && ignored(obj.Get(at[:len(at)-1]...)) {
+	var judged []object.Path
+	for _, at := range podSpecs(obj) {
+		p := e.readPod(obj.Get(at...))
+		if p.forWindows() || len(at) > 0 && ignored(obj.Get(at[:len(at)-1]...)) {
+			judged = append(judged, at)
 			continue
 		}
-		p := e.readPod(obj.Get(at...))
+		judged = append(judged, at.Key("initContainers"), at.Key("containers"), at.Key("volumes"))
 		for _, f := range p.review() {
 			findings = append(findings, f.under(at))
 			editsCSI = editsCSI || p.csi && f.Edits != nil
@@ -127,7 +129,7 @@ func ignored(obj *object.Node) bool {
 
 // IsManifest reports whether a document is a Kubernetes object, or a list of them.
 func IsManifest(doc *object.Node) bool {
-	return doc.Str("kind") != "" && doc.Str("apiVersion") != "" || slices.ContainsFunc(doc.Items(), IsManifest)
+	return doc.Str("kind") != "" && (doc.Str("apiVersion") != "" || doc.Get("spec") != nil) || slices.ContainsFunc(doc.Items(), IsManifest)
 }
 
 // eachObject visits doc, or its items if it is a List or a bare array.

@@ -21,30 +21,35 @@ func (p *pod) socketLengths() []Finding {
 		if len(name) > socket.MaxPath && !strings.Contains(name, "$") {
 			found = append(found, findingf(report.Error, ruleSocketLength, at,
 				"the socket path %s is %d bytes long, and %d fit", name, len(name), socket.MaxPath).causes(effect).
-				byHand("shorten %s or the kubelet's root by %s", remedy, report.Count(len(name)-socket.MaxPath, "byte")))
+				byHand("shorten the kubelet's root%s by %s", remedy, report.Count(len(name)-socket.MaxPath, "byte")))
 		}
 	}
 	const undialled = "the kubelet cannot dial it, and the plugin never registers"
 
 	for _, c := range p.registrars() {
-		check(c.endpoint.advertised, c.endpoint.at(), undialled, "the socket's directory")
+		check(c.endpoint.advertised, c.endpoint.at(), undialled, " or the socket's directory")
 		if driver := p.driverName(c); driver != "" {
 			dir, at := p.registry(c)
-			check(path.Join(dir, driver+registrationSuffix), at, undialled, "the driver's name")
+			check(path.Join(dir, driver+registrationSuffix), at, undialled, " or the driver's name")
 		}
 	}
 	for _, m := range p.mounts() {
+		if m.place.in(entryRegistry) && p.registrars() == nil {
+			check(path.Join(p.hostGoal(m), "a.io"+registrationSuffix), m.hostAt(), "whatever its name, "+undialled, "")
+		} else if m.place.in("pod-resources") {
+			check(p.Layout.PodResourcesSocket(), m.hostAt(), "the kubelet cannot listen there, and exits", "")
+		}
 		// A DRA driver's directory has its name.
 		if driver, _ := below(m.place.entry, entryPlugins); p.advertises(m) && driver != "" && !strings.Contains(driver, "/") {
-			check(path.Join(m.host, "dra.sock"), m.hostAt(), undialled, "the driver's name")
-			check(path.Join(p.Layout.PluginRegistry(), driver+registrationSuffix), m.hostAt(), undialled, "the driver's name")
+			check(path.Join(m.host, "dra.sock"), m.hostAt(), undialled, " or the driver's name")
+			check(path.Join(p.Layout.PluginRegistry(), driver+registrationSuffix), m.hostAt(), undialled, " or the driver's name")
 		}
 	}
 	for _, c := range p.containers {
 		for _, t := range c.texts {
 			for _, m := range t.mentions {
 				if t.at != nil && (strings.HasSuffix(m.path, "sock") || strings.HasSuffix(m.path, "socket") || strings.HasPrefix(t.value, "unix:")) {
-					check(m.path, t.source().at, "listening or connecting fails with \"invalid argument\"", "the path")
+					check(m.path, t.source().at, "listening or connecting fails with \"invalid argument\"", " or the path")
 				}
 			}
 		}

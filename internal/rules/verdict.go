@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,9 +13,6 @@ import (
 // review judges the pod. If a contract is broken it mends the pod, judges that
 // too, and gives each fault that has gone the edits that made it go.
 func (p *pod) review() []Finding {
-	if p.forWindows() {
-		return nil
-	}
 	if p.excess != "" {
 		return []Finding{findingf(report.Error, ruleLimit, nil, "the pod has more than %s, which is the limit", p.excess).
 			causes("it is neither judged nor mended").byHand("edit it by hand, and exempt it with the annotation %s", IgnoreAnnotation)}
@@ -29,8 +27,16 @@ func (p *pod) review() []Finding {
 		// The edits would do more harm than the faults.
 		after, left, advice = p, faults, "no safe edit exists: "+left[i].Mend
 	}
+	guessed := after.guesses()
+	for i, c := range p.containers {
+		if now := after.containers[i].endpoint; c.endpoint != nil && c.endpoint.advertised == "" && now != nil && now.advertised != "" {
+			guessed = append(guessed, findingf(report.Warning, ruleEndpoint, c.endpoint.at(),
+				"the registration path of container %q comes from outside the manifest, and is written out as its socket moves", c.name).
+				causes("that source no longer decides it").byHand("to keep using the source, set it to %s there", now.advertised))
+		}
+	}
 	gone := slices.DeleteFunc(slices.Clone(faults), func(f Finding) bool { return holds(left, f) })
-	return slices.Concat(p.shareOut(gone, object.Diff(p.spec, after.spec)), unmended(left, advice), after.guesses())
+	return slices.Concat(p.shareOut(gone, object.Diff(p.spec, after.spec)), unmended(left, advice), guessed)
 }
 
 // settled mends the pod until mending would change nothing more, and returns it
@@ -65,31 +71,34 @@ func unmended(faults []Finding, advice string) []Finding {
 	return faults
 }
 
-// shareOut gives each edit to the fault at its place, or else to a fault that
-// has none, or else to a note of its own.
+// shareOut gives each edit to the fault that it is most plainly for, or else to
+// a note of its own.
 func (p *pod) shareOut(faults []Finding, edits []object.Op) []Finding {
-	var elsewhere []object.Op
-	for _, op := range edits {
-		i := slices.IndexFunc(faults, func(f Finding) bool { return slices.Equal(op.Path, f.Path) })
-		if i < 0 && op.Verb == object.Add {
-			i = slices.IndexFunc(faults, func(f Finding) bool { return op.Path.Within(f.Path) })
-		}
-		if i < 0 {
-			elsewhere = append(elsewhere, op)
-		} else {
-			faults[i].Edits = append(faults[i].Edits, op)
-		}
+	served := func(f Finding) bool { return f.Edits != nil }
+	for _, isFor := range []func(object.Op, Finding) bool{
+		func(op object.Op, f Finding) bool { return slices.Equal(op.Path, f.Path) },
+		func(op object.Op, f Finding) bool { return op.Verb == object.Add && op.Path.Within(f.Path) },
+		func(op object.Op, f Finding) bool { return !served(f) && op.Path.Within(f.Path[:2]) }, // in its container
+		func(op object.Op, f Finding) bool { return !served(f) && op.Path[0] == "volumes" },
+		func(object.Op, Finding) bool { return !slices.ContainsFunc(faults, served) },
+	} {
+		edits = slices.DeleteFunc(edits, func(op object.Op) bool {
+			i := slices.IndexFunc(faults, func(f Finding) bool { return isFor(op, f) })
+			if i >= 0 {
+				faults[i].Edits = append(faults[i].Edits, op)
+			}
+			return i >= 0
+		})
 	}
-	for _, op := range elsewhere {
-		if i := slices.IndexFunc(faults, func(f Finding) bool { return f.Edits == nil }); i >= 0 {
-			faults[i].Edits = []object.Op{op}
-			continue
-		}
-		rule := ruleContainerPath
+	for _, op := range edits {
+		rule, message := ruleContainerPath, "%s changes along with the rest"
 		if op.Path[0] == "volumes" {
 			rule = ruleHostPath
 		}
-		note := findingf(report.Note, rule, op.Path, "%s changes along with the rest", p.describe(op.Path))
+		if op.Path[len(op.Path)-1] == object.End {
+			message = "an addition to %s goes with the rest"
+		}
+		note := findingf(report.Note, rule, op.Path, message, p.describe(op.Path))
 		note.Edits = []object.Op{op}
 		faults = append(faults, note)
 	}
@@ -108,7 +117,7 @@ func (p *pod) shareOut(faults []Finding, edits []object.Op) []Finding {
 // describe names the field at a path, as in `mountPath in container "driver"`.
 func (p *pod) describe(at object.Path) string {
 	if len(at) < 3 {
-		return at[0]
+		return "the " + at[0]
 	}
 	owner, field := p.spec.Str(at[0], at[1], "name"), at[2]
 	switch last := at[len(at)-1]; {
@@ -136,5 +145,5 @@ func (p *pod) describeEdit(op object.Op) string {
 	case strings.Contains(old, "\n") || len(op.Value.Text) > 200:
 		return fmt.Sprintf("change the kubelet's paths in %s", p.describe(op.Path))
 	}
-	return fmt.Sprintf("set %s to %s", p.describe(op.Path), op.Value.Text)
+	return fmt.Sprintf("set %s to %s", p.describe(op.Path), cmp.Or(op.Value.Text, `""`))
 }
