@@ -133,7 +133,9 @@ func (in *inputs) each(job *mend.Job, run func(input) error) {
 		job.Learn(text.Source)
 	}
 	for _, text := range in.texts {
-		if err := run(text); err != nil && !(text.found && mend.Forgivable(text.Source, err)) {
+		if err := run(text); text.found && mend.Forgivable(text.Source, err) {
+			in.sayf("note: %s is no manifest, and was passed over (%s)", report.Printable(text.Name), report.Printable(err.Error()))
+		} else if err != nil {
 			in.fail(text.Name, err)
 		}
 	}

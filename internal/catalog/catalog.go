@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/reroot-project/reroot/internal/manifest"
 )
 
 //go:embed builtin.yaml
@@ -45,6 +47,10 @@ func Load(files ...string) (*Catalog, error) {
 		src, err := os.ReadFile(name)
 		if err != nil {
 			return nil, fmt.Errorf("cannot read the catalog: %w", err)
+		}
+		// The manifests' parser says more of broken text, and has limits.
+		if _, err := manifest.Objects(src); err != nil {
+			return nil, fmt.Errorf("catalog %s: %w", name, err)
 		}
 		addons, err := parse(src)
 		if err != nil {

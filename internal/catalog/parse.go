@@ -64,7 +64,9 @@ func plainError(err error) error {
 		{`field (\S+) not found in type \S+`, `unknown key "$1"`},
 		{`cannot unmarshal .* into \[\]\S+`, `a list is needed here`},
 		{`cannot unmarshal .* into (catalog\.|map)\S+`, `keys and values are needed here`},
-		{`cannot unmarshal .* into (\S+)`, `a value of type $1 is needed here`},
+		{`cannot unmarshal .* into int`, `a number with no quotes is needed here`},
+		{`cannot unmarshal .* into bool`, `true or false is needed here`},
+		{`cannot unmarshal .* into string`, `a single value is needed here`},
 	} {
 		text = regexp.MustCompile(r[0]).ReplaceAllString(text, r[1])
 	}

@@ -9,8 +9,8 @@ import (
 	"github.com/reroot-project/reroot/internal/object"
 )
 
-// MaxAliasValues is how many values a document's aliases may stand for in all.
-const MaxAliasValues = 1_000_000
+// maxAliasValues is how many values a document's aliases may stand for in all.
+const maxAliasValues = 1_000_000
 
 // A converter turns a YAML tree into the object that Kubernetes would read.
 type converter struct {
@@ -71,8 +71,8 @@ func (c *converter) alias(y *yaml.Node, depth int) (*object.Node, error) {
 	switch {
 	case !ok:
 		return nil, c.errorf(y, "the alias *%s is inside the value that it stands for, or in another document", y.Value)
-	case c.aliased > MaxAliasValues:
-		return nil, c.errorf(y, "aliases stand for more than %d values, which is the limit", MaxAliasValues)
+	case c.aliased > maxAliasValues:
+		return nil, c.errorf(y, "aliases stand for more than %d values, which is the limit", maxAliasValues)
 	case c.deepest > object.MaxDepth:
 		return nil, object.TooDeep(c.line+y.Line, y.Column)
 	}

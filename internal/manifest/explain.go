@@ -49,6 +49,9 @@ func explain(text []byte, before int, err error) error {
 			return templateError(before+l, m[2]+1)
 		}
 	}
+	if line > 1 && bytes.Contains(src.text[src.lines[line-2]:src.lines[line-1]], []byte(":\u00a0")) {
+		line, faulty = line-1, []byte("\u00a0") // that line was read as text which goes on
+	}
 	cause := "broken YAML: " + parts[2]
 	switch indent := faulty[:len(faulty)-len(bytes.TrimLeft(faulty, " \t\u00a0"))]; {
 	case bytes.Contains(faulty, []byte("{{")):
@@ -61,6 +64,8 @@ func explain(text []byte, before int, err error) error {
 		cause = "broken YAML: the line is indented with a tab; use spaces"
 	case bytes.Contains(faulty, []byte("\u00a0")):
 		cause = "broken YAML: the line has a no-break space, as text copied from a web page may; use plain spaces"
+	case strings.Contains(parts[2], "incompatible YAML"):
+		cause = "Kubernetes reads YAML 1.1; remove the %YAML line"
 	case strings.Contains(parts[2], "max depth"):
 		return object.TooDeep(before+line, 0)
 	}
@@ -83,6 +88,9 @@ func templated(obj *object.Node) *object.Node {
 		for i, child := range n.Values {
 			if n.Kind == object.Map && n.Keys[i] == "annotations" {
 				continue
+			}
+			if step := n.Step(i); (step == "path" || step == "mountPath") && strings.Contains(child.Text, "{{") {
+				return child
 			}
 			if found := find(child); found != nil {
 				return found

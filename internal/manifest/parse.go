@@ -3,7 +3,9 @@ package manifest
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 
@@ -27,6 +29,9 @@ type Parsed struct {
 // Parse reads a part. A fault in it is an [*object.SyntaxError].
 func (part Part) Parse() (*Parsed, error) {
 	p := &Parsed{part: part}
+	if err := part.checkValues(); err != nil {
+		return nil, err
+	}
 	p.skipLead(true)
 	var jsonErr error
 	if text := bytes.TrimSpace(p.body); len(text) > 1 && (text[0] == '{' && text[1] != '{' || text[0] == '[') {
@@ -47,6 +52,25 @@ func (part Part) Parse() (*Parsed, error) {
 		return nil, err
 	}
 	return p, nil
+}
+
+// maxValues is about how many values one document may have. A parsed value takes
+// some 300 bytes however short it is written, so a limit on size does not do.
+const maxValues = 1_000_000
+
+// checkValues counts the marks that start a value, before anything is parsed.
+func (part Part) checkValues() error {
+	if len(part.Text) <= maxValues {
+		return nil
+	}
+	count := func(mark string) int { return bytes.Count(part.Text, []byte(mark)) }
+	lines := count("\n") + count("\r") - count("\r\n")
+	commas := count(",") - count(",\n") - count(",\r")
+	if lines+commas+count("[")+count("{")+count("- -")+count("? ") <= maxValues {
+		return nil
+	}
+	return &object.SyntaxError{Line: part.line + 1, Cause: fmt.Sprintf(
+		"the document that starts here has more than %d lines and values, which is the limit; split it into several", maxValues)}
 }
 
 // skipLead sets body to what follows a bare separator line, a byte order mark
@@ -193,12 +217,15 @@ func (p *Parsed) Regions(i int, paths []object.Path) []Region {
 	for j, path := range paths {
 		n := p.Objects[i].Nearest(path)
 		start := src.offset(n.Line-p.line, n.Column)
-		end := start + len(bytes.TrimRight(src.text[start:src.nextLine(start)], " \t\r\n"))
+		end := start + len(bytes.TrimRight(src.text[start:min(src.nextLine(start), start+1000)], " \t\r\n"))
 		if y := scalars[[2]int{n.Line - p.line, n.Column}]; y != nil && n.Kind < object.List {
 			end = src.end(y)
 		}
-		line, column := src.position(end)
-		regions[j] = Region{n.Line, n.Column, p.line + line, column}
+		regions[j] = Region{n.Line, n.Column, n.Line, n.Column + utf8.RuneCount(src.text[start:end])}
+		if end >= src.nextLine(start) {
+			line, column := src.position(end)
+			regions[j].EndLine, regions[j].EndColumn = p.line+line, column
+		}
 	}
 	return regions
 }

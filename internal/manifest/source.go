@@ -21,7 +21,7 @@ type source struct {
 	// lines holds the offset of each line's start, and then the text's length.
 	lines []int
 	json  bool
-	// last is the latest answer of offset, from which a later column on the
+	// last is the latest answer of offset, from which another column on the
 	// same line is counted: minified JSON is one long line.
 	last struct{ line, column, offset int }
 }
@@ -66,14 +66,18 @@ func (s *source) at(i int) byte {
 
 func (s *source) offset(line, column int) int {
 	i, from := s.lines[min(max(line, 1), len(s.lines))-1], 1
-	if s.last.line == line && s.last.column <= column {
+	if s.last.line == line {
 		i, from = s.last.offset, s.last.column
+	}
+	for ; from > max(column, 1); from-- {
+		_, size := utf8.DecodeLastRune(s.text[:i])
+		i -= size
 	}
 	for ; from < column && i < len(s.text); from++ {
 		_, size := utf8.DecodeRune(s.text[i:])
 		i += size
 	}
-	s.last.line, s.last.column, s.last.offset = line, column, i
+	s.last.line, s.last.column, s.last.offset = line, from, i
 	return i
 }
 

@@ -269,8 +269,8 @@ func (s *splicer) replace(y *yaml.Node, want *object.Node, in slot) {
 // extend adds the items or keys of more to the list or map y, which has some.
 func (s *splicer) extend(y *yaml.Node, more *object.Node) {
 	last := y.Content[len(y.Content)-1]
-	_, column := s.position(s.start(y))
 	if isBlock(y) {
+		_, column := s.position(s.start(y))
 		st := s.style
 		if y.Kind == yaml.SequenceNode && isBlock(last) && s.dashLine(y, last) == s.lines[last.Line-1] {
 			st.dash = last.Column - column

@@ -9,8 +9,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/reroot-project/reroot/internal/manifest"
+	"github.com/reroot-project/reroot/internal/object"
 )
 
 // A Source is a text that can be read more than once.
@@ -34,19 +36,23 @@ func (s *Spool) Source(name string) Source {
 	return Source{name, func() (io.ReadCloser, error) { return io.NopCloser(s.Reader()), nil }}
 }
 
-// Text returns all of a source in UTF-8, with no byte order mark.
+// Text returns all of a source in UTF-8. A file in UTF-8 keeps its byte order mark.
 func (src Source) Text() ([]byte, error) {
 	var text []byte
-	err := eachPart(src, func(part manifest.Part) ([]byte, error) { return part.Text, nil },
-		func(_ manifest.Encoding, part []byte) error { text = append(text, part...); return nil })
+	err := eachPart(src, func(part manifest.Part) ([]byte, error) { return part.Text, nil }, func(e manifest.Encoding, part []byte) error {
+		if text == nil && utf8.Valid(e.Mark()) {
+			text = e.Mark()
+		}
+		text = append(text, part...)
+		return nil
+	})
 	return text, err
 }
 
-// Forgivable reports whether a file that was found in a folder, and could not
-// be parsed, is plainly no manifest: JSON with comments, say, or a template of
-// something else. Plain YAML that is broken might have been one.
+// Forgivable reports whether a file that was found in a folder, and could not be
+// parsed, has no sign of being meant as a manifest.
 func Forgivable(src Source, err error) bool {
-	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable || !strings.EqualFold(filepath.Ext(src.Name), ".json") && !manifest.IsTemplate(err) {
+	if _, broken := errors.AsType[*object.SyntaxError](err); !broken {
 		return false
 	}
 	file, err := src.Open()
@@ -56,7 +62,7 @@ func Forgivable(src Source, err error) bool {
 	defer file.Close()
 	start, err := io.ReadAll(io.LimitReader(file, 1<<20))
 	start = bytes.ReplaceAll(start, []byte{0}, nil) // enough of UTF-16 to find a word
-	return err == nil && !slices.ContainsFunc([]string{"apiVersion", ".Values."}, func(word string) bool { return bytes.Contains(start, []byte(word)) })
+	return err == nil && !slices.ContainsFunc([]string{"apiVersion", "kind:", "hostPath", ".Values."}, func(word string) bool { return bytes.Contains(start, []byte(word)) })
 }
 
 // A Listing is what a folder holds.

@@ -8,7 +8,7 @@ func Diff(before, after *Node) []Op { return appendDiff(nil, nil, before, after)
 func appendDiff(ops []Op, at Path, before, after *Node) []Op {
 	switch {
 	case Equal(before, after):
-	case !Extends(before, after):
+	case !extends(before, after):
 		ops = append(ops, Op{Replace, at, after})
 	case after.Kind == List:
 		for i, item := range after.Values {
@@ -30,9 +30,9 @@ func appendDiff(ops []Op, at Path, before, after *Node) []Op {
 	return ops
 }
 
-// Extends reports whether after is a list or map with a place for every item
+// extends reports whether after is a list or map with a place for every item
 // or key of before.
-func Extends(before, after *Node) bool {
+func extends(before, after *Node) bool {
 	if before.Kind != after.Kind || after.Kind < List || len(after.Values) < len(before.Values) {
 		return false
 	}
@@ -47,8 +47,7 @@ func Extends(before, after *Node) bool {
 // Put returns root with value at path, as by [Set]. If something that is no map
 // or list is in the way, it returns root itself.
 func Put(root *Node, path Path, value *Node) *Node {
-	op := Set(root, path, value)
-	if out := op.apply(root, op.Path); out != nil {
+	if out, err := Apply(root, []Op{Set(root, path, value)}); err == nil {
 		return out
 	}
 	return root

@@ -50,36 +50,35 @@ func Set(root *Node, path Path, value *Node) Op {
 
 // Apply returns root with the edits made, in order. Root itself is unchanged.
 func Apply(root *Node, ops []Op) (*Node, error) {
+	copies := map[*Node]bool{}
 	for _, op := range ops {
-		if root = op.apply(root, op.Path); root == nil {
+		if root = op.apply(root, op.Path, copies); root == nil {
 			return nil, fmt.Errorf("cannot %s %s: no such place in the object", op.Verb, op.Path)
 		}
 	}
 	return root, nil
 }
 
-func (op Op) apply(n *Node, rest Path) *Node {
+// apply copies each node on the way once, and notes it in copies.
+func (op Op) apply(n *Node, rest Path, copies map[*Node]bool) *Node {
 	if len(rest) == 0 {
 		return op.Value
 	}
-	if op.Verb == Add && len(rest) == 1 {
-		switch {
-		case n.Is(Map):
-			return n.With(rest[0], op.Value)
-		case n.Is(List) && rest[0] == End:
-			out := n.shallowCopy()
-			out.Values = append(out.Values, op.Value)
-			return out
-		}
-		return nil
-	}
 	i := n.Index(rest[0])
+	adds := op.Verb == Add && len(rest) == 1
+	if adds && !n.Is(Map) && (!n.Is(List) || rest[0] != End) || !adds && i < 0 {
+		return nil
+	}
+	if !copies[n] {
+		n = n.shallowCopy()
+		copies[n] = true
+	}
 	if i < 0 {
+		if n.Values = append(n.Values, op.Value); n.Kind == Map {
+			n.Keys = append(n.Keys, rest[0])
+		}
+	} else if n.Values[i] = op.apply(n.Values[i], rest[1:], copies); n.Values[i] == nil {
 		return nil
 	}
-	out := n.shallowCopy()
-	if out.Values[i] = op.apply(n.Values[i], rest[1:]); out.Values[i] == nil {
-		return nil
-	}
-	return out
+	return n
 }
