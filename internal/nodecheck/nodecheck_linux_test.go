@@ -22,9 +22,9 @@ const (
 )
 
 // fakeNode returns a node with a stopped kubelet and these files.
-func fakeNode(t testing.TB, files map[string]string) Options {
+func fakeNode(t testing.TB, more files) Options {
 	o := Options{HostDir: t.TempDir(), Root: root}
-	for _, set := range []map[string]string{{"/proc/1/mountinfo": oneMount, root + "/pods/.keep": ""}, files} {
+	for _, set := range []files{{"/proc/1/mountinfo": oneMount, root + "/pods/.keep": ""}, more} {
 		for name, text := range set {
 			if err := os.MkdirAll(filepath.Dir(o.HostDir+name), 0o755); err != nil {
 				t.Fatal(err)
@@ -46,21 +46,21 @@ func stacked(count int, source, point string) string {
 }
 
 func TestExamine(t *testing.T) {
-	driver := func(cmdline, source, point, sharing string) map[string]string {
-		return map[string]string{
+	driver := func(cmdline, source, point, sharing string) files {
+		return files{
 			"/proc/7/cmdline":   cmdline,
 			"/proc/7/mountinfo": inPod + fmt.Sprintf("93 90 8:1 %s %s rw %s- ext4 /dev/sda1 rw\n", source, point, sharing),
 		}
 	}
 	const pods, stockPods, both = root + "/pods", "/var/lib/kubelet/pods", "shared:1 "
-	inline := func(mounts string) map[string]string {
-		return map[string]string{
+	inline := func(mounts string) files {
+		return files{
 			target + "/file": "", filepath.Dir(target) + "/vol_data.json": `{"driverName":"d","volumeLifecycleMode":"Ephemeral"}`,
 			"/proc/7/mountinfo": inPod + mounts,
 		}
 	}
 	for name, c := range map[string]struct {
-		files map[string]string
+		files files
 		want  []string
 	}{
 		"a driver in place":                {driver(registrar, pods, pods, both), nil},
@@ -74,22 +74,24 @@ func TestExamine(t *testing.T) {
 		"a driver that writes files":       {inline(""), []string{"note stranded-data"}},
 		"an inline volume falsely mounted": {inline("93 90 0:71 / " + target + " rw - tmpfs tmpfs rw\n"), []string{"error stranded-data"}},
 		"data under a root of the past": {
-			map[string]string{strings.Replace(target, root, "/var/lib/k0s/kubelet", 1) + "/file": ""}, []string{"error stranded-data"},
+			files{strings.Replace(target, root, "/var/lib/k0s/kubelet", 1) + "/file": ""}, []string{"error stranded-data"},
 		},
 		"only secrets left mounted": {
-			map[string]string{"/proc/1/mountinfo": oneMount + "21 20 0:9 / /old/pods/" + uid + "/volumes/kubernetes.io~secret/s rw - tmpfs tmpfs rw\n"},
+			files{"/proc/1/mountinfo": oneMount + "21 20 0:9 / /old/pods/" + uid + "/volumes/kubernetes.io~secret/s rw - tmpfs tmpfs rw\n"},
 			[]string{"warning left-mounts"},
 		},
-		"a mount twice":          {map[string]string{"/proc/1/mountinfo": stacked(2, "/a", root+"/b")}, nil},
-		"a mount three times":    {map[string]string{"/proc/1/mountinfo": stacked(3, "/a", root+"/b")}, []string{"warning multiplying-mounts"}},
-		"another program's leak": {map[string]string{"/proc/1/mountinfo": stacked(9, "/a", "/opt/b")}, nil},
+		"a pod on a mount of its own": {files{"/proc/1/mountinfo": stacked(1, "/a", pods+"/"+uid), target: ""}, []string{"warning not-checked"}},
+		"a pod bound on itself":       {files{"/proc/1/mountinfo": stacked(1, pods+"/"+uid, pods+"/"+uid), target: ""}, nil},
+		"a mount twice":               {files{"/proc/1/mountinfo": stacked(2, "/a", root+"/b")}, nil},
+		"a mount three times":         {files{"/proc/1/mountinfo": stacked(3, "/a", root+"/b")}, []string{"warning multiplying-mounts"}},
+		"another program's leak":      {files{"/proc/1/mountinfo": stacked(9, "/a", "/opt/b")}, nil},
 	} {
 		t.Run(name, func(t *testing.T) { examine(t, fakeNode(t, c.files), c.want) })
 	}
 }
 
 func TestRescueKeepsEarlierCopies(t *testing.T) {
-	o := fakeNode(t, map[string]string{target + "/file": "data"})
+	o := fakeNode(t, files{target + "/file": "data"})
 	for _, want := range []string{"/saved/" + uid + "/pv", "/saved/" + uid + "/pv.2"} {
 		r, err := Rescue(t.Context(), o, "/saved", io.Discard)
 		if err != nil || len(r.Copies) != 1 || r.Copies[0].To != want || !r.Copies[0].Verified {
@@ -104,11 +106,11 @@ func TestRescueKeepsEarlierCopies(t *testing.T) {
 // BenchmarkExamine examines a node with 250 volumes, on which a leak has stacked 50,000 mounts.
 func BenchmarkExamine(b *testing.B) {
 	leak := stacked(50_000, "/var/lib/kubelet/device-plugins", root+"/device-plugins")
-	files := map[string]string{"/proc/1/mountinfo": leak, "/proc/7/mountinfo": inPod + leak}
+	all := files{"/proc/1/mountinfo": leak, "/proc/7/mountinfo": inPod + leak}
 	for i := range 250 {
-		files[strings.Replace(target, "/pv/", fmt.Sprintf("/pv%d/", i), 1)+"/file"] = ""
+		all[strings.Replace(target, "/pv/", fmt.Sprintf("/pv%d/", i), 1)+"/file"] = ""
 	}
-	o := fakeNode(b, files)
+	o := fakeNode(b, all)
 	for b.Loop() {
 		if r, err := Examine(b.Context(), o); err != nil || len(r.Findings) != 251 {
 			b.Fatal(err, len(r.Findings))

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"regexp"
 	"slices"
 
 	"github.com/reroot-project/reroot/internal/host"
@@ -45,9 +46,32 @@ func (n *node) search(ctx context.Context) (search, error) {
 			gap(fmt.Sprintf("files hidden beneath mounted volumes were not looked for: cannot %v", scan.Blind),
 				"run this as root or in a privileged container, on Linux 5.2 or later")
 		}
+		for _, point := range n.mountsAboveVolumes(root) {
+			gap(point+" is a mount of its own, and the volumes in it were not searched for stranded data", "")
+		}
 		s.volumes, s.found = append(s.volumes, volumes...), append(s.found, scan.Found...)
 	}
 	return s, nil
+}
+
+// mountsAboveVolumes returns the mounts between a root's pods directory and the
+// CSI targets. The search passes beneath them.
+func (n *node) mountsAboveVolumes(root string) (points []string) {
+	pods, err := n.Resolve(root + "/pods")
+	if err != nil {
+		return nil
+	}
+	between := regexp.MustCompile(`^/[^/]+(/volumes(/kubernetes\.io~csi(/[^/]+)?)?)?$`)
+	for _, m := range n.Below(pods) {
+		if !between.MatchString(m.Point[len(pods):]) || n.Covered(m) {
+			continue
+		}
+		// A directory that is bound on itself is the same beneath.
+		if place, err := n.Describe(m.Point); err != nil || place.Kind != host.Directory {
+			points = append(points, m.Point)
+		}
+	}
+	return points
 }
 
 // falselyMounted returns the driver that has vol mounted where only it can see.

@@ -46,6 +46,11 @@ func onLossyNode(t *testing.T, n *lab.Node) {
 		n.Sh(t, `mkdir /host; unshare -m --propagation slave sh -c 'mount --rbind / /host; "$0" doctor --host /host -o json >/inside || :' "$1"
 			"$1" doctor -o json >/outside || :; cmp /inside /outside`, l.Reroot(t))
 	})
+	t.Run("below a bind", func(t *testing.T) {
+		n.Run(t, "mount", "--bind", filepath.Dir(savedAt), filepath.Dir(savedAt))
+		about(t, finds(t, n, both...), "saved")
+		n.Run(t, "umount", filepath.Dir(savedAt))
+	})
 	t.Run("before the first write", func(t *testing.T) {
 		n.Run(t, "mv", savedAt+"/proof", "/proof")
 		finds(t, n, "error stranded-data", "error false-mount", "error same-path", "warning unsafe-alias")
