@@ -46,7 +46,8 @@ func (h Host) eachNamed(p string, names []string, visit func(name string, child 
 	return nil
 }
 
-// SizeOfEntries measures some of the entries of the directory p, without what is mounted below them.
+// SizeOfEntries measures some of the entries of the directory p, without what is mounted
+// below them. A file that is linked from two entries counts twice.
 func (h Host) SizeOfEntries(ctx context.Context, p string, names []string) (total Usage, err error) {
 	err = h.eachNamed(p, names, func(_ string, child *entry) error {
 		u, err := child.size(ctx, true)

@@ -15,15 +15,13 @@ import (
 	"github.com/reroot-project/reroot/internal/host"
 	"github.com/reroot-project/reroot/internal/installer"
 	"github.com/reroot-project/reroot/internal/report"
+	"github.com/reroot-project/reroot/internal/socket"
 )
 
 const (
 	ruleTarget = "target"
 	ruleMounts = "mounts"
 	ruleStops  = "stops"
-
-	// maxSocketPath is what fits in a sockaddr_un.
-	maxSocketPath = 107
 )
 
 func (p *planner) refuse(rule, message string, mend ...string) {
@@ -245,9 +243,9 @@ func sockets(root string) []string {
 }
 
 func (p *planner) checkSockets(context.Context) error {
-	for _, socket := range append(sockets(p.j.From.Data), "pod-resources/kubelet.sock") {
-		if name := path.Join(p.j.To.Root, socket); len(name) > maxSocketPath {
-			p.refuse("socket-length", fmt.Sprintf("%s would have %d bytes, and a socket's path may have %d", name, len(name), maxSocketPath),
+	for _, entry := range append(sockets(p.j.From.Data), "pod-resources/kubelet.sock") {
+		if name := path.Join(p.j.To.Root, entry); len(name) > socket.MaxPath {
+			p.refuse("socket-length", fmt.Sprintf("%s would have %d bytes, and a socket's path may have %d", name, len(name), socket.MaxPath),
 				"Choose a shorter --root. --data may be of any length.")
 		}
 	}
@@ -267,9 +265,9 @@ func (p *planner) checkObstacles(ctx context.Context) error {
 	}
 	p.result.Findings = append(p.result.Findings, findings...)
 	// A plugin that is down shows no mounts, and would come back to register in the same place.
-	for _, socket := range sockets(j.From.Data) {
-		driver, registers := strings.CutSuffix(strings.TrimPrefix(socket, "plugins_registry/"), "-reg.sock")
-		name := path.Join(j.From.Root, socket)
+	for _, entry := range sockets(j.From.Data) {
+		driver, registers := strings.CutSuffix(strings.TrimPrefix(entry, "plugins_registry/"), "-reg.sock")
+		name := path.Join(j.From.Root, entry)
 		if j.renames() && !j.copies() && registers && exists(path.Join(j.From.Data, "plugins", driver)) &&
 			!exists(path.Join(j.From.Data, "plugins", driver, "dra.sock")) && !p.v.Listening(name) {
 			p.refuse(rulePlugin, "the plugin "+driver+" is not running, so it cannot be checked that it would see "+j.To.Root,
@@ -286,6 +284,9 @@ func (p *planner) notes() {
 		p.tell(report.Warning, ruleStops, "stopping "+j.Service+" also stops this node's control plane", "On a cluster with one such node, the API is away until the move ends.")
 	} else if j.Quiet && exists("/etc/kubernetes/manifests/kube-apiserver.yaml") {
 		p.tell(report.Warning, ruleStops, "stopping the containers also stops this node's control plane", "On a cluster with one such node, the API is away until the move ends.")
+	}
+	if len(j.Probes) == 0 {
+		p.tell(report.Note, "not-running", "no kubelet is up, so no start will prove the new layout", "Keep --finish until one has run on it.")
 	}
 	if p.in.Runtime {
 		p.tell(report.Note, ruleStops, "stopping "+j.Service+" also stops the container runtime, though not the containers")

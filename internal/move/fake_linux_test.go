@@ -79,7 +79,7 @@ func newFakeNode(t *testing.T, jb job) *fakeNode {
 	}
 	j := &journal{Version: journalVersion, ID: "id", Service: "kubelet.service", Active: true, Probes: []probe{probeRoot}, From: at(jb.from), To: at(jb.to)}
 	j.Hold, j.Quiet, j.Created = holdPath(top+"/etc/units", j.Service), j.copies(), j.copies()
-	n.plan = j
+	n.plan, j.Populated = j, true
 	n.put(top+fakeSetting, j.From.Root)
 	n.put(j.From.Data+"/pki/1.pem", "pki/1.pem")
 	n.check(os.Symlink(j.From.CertDir+"/1.pem", j.From.Data+"/pki/current.pem"))

@@ -17,6 +17,9 @@ func (m *mover) finish(ctx context.Context) error {
 	if j.State != Applied && j.State != Finishing {
 		return errors.New("the move is not complete, so the old copy is still needed\nhint: run 'reroot move --resume' or 'reroot move --rollback'")
 	}
+	if err := m.checkApart(); err != nil {
+		return err
+	}
 	if err := m.checkReplaced(ctx); err != nil {
 		return err
 	}

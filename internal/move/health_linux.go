@@ -22,13 +22,17 @@ const (
 	probeHealthz       probe = "healthz"
 )
 
-// answering returns the probes that the running kubelet passes.
+// answering returns the probes that the running kubelet passes. One that passes
+// none is not up: before kubeadm's init or join it starts and dies in a loop.
 func answering(ctx context.Context, l kubelet.Layout) []probe {
 	passed := []probe{probeRoot}
 	for _, p := range []probe{probePodResources, probeDevicePlugins, probeHealthz} {
 		if p.try(ctx, l) == nil {
 			passed = append(passed, p)
 		}
+	}
+	if len(passed) == 1 {
+		return nil
 	}
 	return passed
 }

@@ -50,6 +50,8 @@ type journal struct {
 	// Quiet says that all containers stop and their mounts go, and StopPods that the user agreed.
 	Quiet    bool `json:"quiet"`
 	StopPods bool `json:"stopPods"`
+	// Populated says that a kubelet had used From.Data, so that it must never be found empty.
+	Populated bool `json:"populated,omitempty"`
 	// Created says that To.Data did not exist.
 	Created bool       `json:"created,omitempty"`
 	Copies  []transfer `json:"copies,omitempty"`

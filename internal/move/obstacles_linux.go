@@ -69,6 +69,10 @@ func (r realMachine) obstacles(ctx context.Context, j *journal) ([]report.Findin
 func stranded(ctx context.Context, v *host.View, root string) ([]report.Finding, error) {
 	scan, err := v.Stranded(ctx, root)
 	var findings []report.Finding
+	if scan.Blind != nil {
+		findings = append(findings, finding(report.Error, ruleStranded, "data may be hidden under a mounted volume, where a drain would destroy it: "+scan.Blind.Error(),
+			"Check with 'reroot doctor', and drain the node yourself."))
+	}
 	for _, s := range scan.Found {
 		f := finding(report.Error, ruleStranded,
 			fmt.Sprintf("%s has %s on the node's own disk at %s, which a kubelet restart could bury", describeVolume(s.Volume), report.Count(int(s.Files), "file"), s.Path),

@@ -106,6 +106,7 @@ func (p *planner) survey(ctx context.Context) (unknown, err error) {
 	}
 	j.From.CertDir, j.To.CertDir = now.CertDir, now.CertDir
 	j.To.Bound, j.Created = j.To.Data != j.To.Path, !exists(j.To.Data)
+	j.Populated = exists(path.Join(j.From.Data, "pods"))
 	// Pods' mounts under a bound root need not show at its source, so they cannot come along.
 	j.Quiet = j.copies() || p.from.Kind == host.Bind
 	if unknown == nil {

@@ -16,6 +16,9 @@ func (m *mover) rollBack(ctx context.Context, automatic bool) error {
 	if err := m.disksPresent(j.From); err != nil {
 		return err
 	}
+	if err := m.checkApart(); err != nil {
+		return err
+	}
 	if j.State != RollingBack {
 		if err := m.prepareRollback(ctx, automatic); err != nil {
 			return err
@@ -55,6 +58,9 @@ func (m *mover) prepareRollback(ctx context.Context, automatic bool) error {
 		j.Kept = "the hold was removed in the middle of the move"
 	}
 	if j.done(stepCheck) {
+		if err := m.checkOldCopy("complete the move with 'reroot move --resume' and '--finish', and then move back"); err != nil {
+			return err
+		}
 		for _, f := range slices.Concat(j.Units, j.Settings) {
 			if err := f.checkUntouched(); err != nil {
 				return err

@@ -181,6 +181,14 @@ func (m *mover) resume(ctx context.Context) error {
 	if m.j.done(stepClaim) && !m.marked() {
 		return m.unmarked("mount the disk that was there, or run 'reroot move --rollback'")
 	}
+	if err := m.checkApart(); err != nil {
+		return err
+	}
+	if !m.j.done(stepCopy) {
+		if err := m.checkOldCopy("put it back, and run this again"); err != nil {
+			return err
+		}
+	}
 	if err := m.enter(Applying); err != nil {
 		return err
 	}
@@ -195,11 +203,6 @@ func (m *mover) resume(ctx context.Context) error {
 		return err
 	}
 	return m.enter(Applied)
-}
-
-// holdBroken reports whether someone took the hold away in the middle of the move.
-func (m *mover) holdBroken() bool {
-	return m.j.State == Applying && m.j.done(stepHold) && !m.j.used() && !exists(m.j.Hold)
 }
 
 // runSteps is the one loop of a move and of its rollback.
@@ -221,29 +224,6 @@ func (m *mover) runSteps(ctx context.Context, steps []step, done *[]string) erro
 		}
 	}
 	return nil
-}
-
-// disksPresent refuses to take the directory under an absent disk for the disk.
-func (m *mover) disksPresent(sides ...side) error {
-	for _, s := range sides {
-		if mounted, err := m.machine.mounted(s.Disk); err != nil {
-			return err
-		} else if !mounted {
-			return fmt.Errorf("nothing is mounted at %s, which holds %s\nhint: mount that disk and run this again", s.Disk, s.Data)
-		}
-	}
-	return nil
-}
-
-// marked reports whether the target is the one that this move claimed. An
-// unreadable mark proves nothing.
-func (m *mover) marked() bool {
-	id, _ := os.ReadFile(path.Join(m.j.To.Data, markName))
-	return string(id) == m.j.ID
-}
-
-func (m *mover) unmarked(hint string) error {
-	return fmt.Errorf("%s lacks this move's mark, %s, so it may not hold the copy\nhint: %s", m.j.To.Data, markName, hint)
 }
 
 func (m *mover) sayf(format string, args ...any) {

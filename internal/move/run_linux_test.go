@@ -97,6 +97,23 @@ func TestAnotherDiskIsNeverTakenForTheCopy(t *testing.T) {
 	}
 }
 
+func TestOldNameLinkedToTheNewRoot(t *testing.T) {
+	n := newFakeNode(t, jobs()["other root"])
+	n.must(Apply)
+	n.check(errors.Join(os.Rename(n.plan.From.Data, n.top+"/old"), os.Symlink(n.plan.To.Data, n.plan.From.Data)))
+	n.put(n.plan.To.Data+"/config.yaml", "")
+	n.wantError(Finish, "not the old copy")
+	n.wantError(Rollback, "not the old copy")
+}
+
+func TestOldCopyDeletedByHand(t *testing.T) {
+	n := otherDisk(t)
+	n.stopAfter("mount")
+	n.check(os.RemoveAll(n.plan.Aside))
+	n.wantError(Rollback, "the old copy is gone")
+	n.must(Resume, Finish)
+}
+
 func TestTargetFilledAfterThePlan(t *testing.T) {
 	n := otherDisk(t)
 	theirs := n.plan.To.Data + "/theirs"

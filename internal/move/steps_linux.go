@@ -12,14 +12,15 @@ import (
 
 // The steps that others ask about. All steps' names are part of the journal's format.
 const (
-	stepHold    = "hold"
-	stepStop    = "stop"
-	stepCheck   = "check"
-	stepClaim   = "claim"
-	stepCopy    = "copy"
-	stepUnits   = "units"
-	stepVerify  = "verify"
-	stepRelease = "release"
+	stepHold     = "hold"
+	stepStop     = "stop"
+	stepCheck    = "check"
+	stepClaim    = "claim"
+	stepCopy     = "copy"
+	stepSetAside = "set-aside"
+	stepUnits    = "units"
+	stepVerify   = "verify"
+	stepRelease  = "release"
 )
 
 type stepList []step
@@ -44,9 +45,9 @@ func (m *mover) forward() []step {
 	}
 	l.add(j.copies(), stepClaim, "Make "+j.To.Data+" and mark it as this move's", m.claim)
 	l.add(len(j.Copies) > 0, stepCopy, "Copy and verify "+describeCopies(j.Copies), m.copy)
-	l.add(j.Aside != "", "set-aside", "Rename "+j.To.Path+" to "+j.Aside, m.setAside)
+	l.add(j.Aside != "", stepSetAside, "Rename "+j.To.Path+" to "+j.Aside, m.setAside)
 	l.add(len(j.Units) > 0, stepUnits, "Write the units that keep the kubelet off a missing disk", func(context.Context) error { return m.writeAll(j.Units) })
-	l.add(j.To.Bound || j.From.Bound, "mount", "Show "+j.To.Data+" at "+j.To.Root, func(ctx context.Context) error { return m.remount(ctx, j.From, j.To) })
+	l.add(j.To.Bound || j.From.Bound, "mount", "Mount or unmount, so that "+j.To.Root+" shows "+j.To.Data, func(ctx context.Context) error { return m.remount(ctx, j.From, j.To) })
 	l.add(len(j.Settings) > 0, "settings", "Give the kubelet the root "+j.To.Root, m.changeSettings)
 	l.add(true, stepVerify, "Read the next start back from the files", func(ctx context.Context) error { return m.verify(ctx, j.To) })
 	m.restart(&l, true, j.To, func(ctx context.Context) error {

@@ -18,7 +18,10 @@ var toStandardName = []string{"--root", standard, "--data", k0sRoot}
 func standardName(t *testing.T, n node) {
 	n.Start(t, lab.K0s)
 	device := standin.DevicePlugin{Name: "name", Node: n.Name}
-	n.Lab.Apply(t, device.Manifest())
+	// A stock driver waits in vain, until the move restarts it.
+	driver := standin.CSI{Name: "name.lab.test", Node: n.Name, MakeParents: true}
+	n.Lab.Apply(t, device.Manifest()+"---\n"+driver.Manifest())
+	n.WaitPod(t, "app="+driver.Name)
 	pod := n.keeper(t)
 	device.WaitAllocatable(t, n.Node)
 	n.Run(t, n.Lab.Reroot(t), "link", "--apply")
@@ -27,7 +30,6 @@ func standardName(t *testing.T, n node) {
 	inode := n.Run(t, "stat", "-c%i", emptyDir(k0sRoot, pod, "disk"))
 
 	plan := n.try(t, toStandardName...).OK(t)
-	t.Log(plan)
 	for _, text := range []string{"Checks passed:", "Stop kubelet.service", "edit /etc/default/kubelet", "Options=rbind", "Add --apply"} {
 		if !strings.Contains(plan, text) {
 			t.Errorf("the plan lacks %q", text)
@@ -47,16 +49,19 @@ func standardName(t *testing.T, n node) {
 	}
 	n.apply(t, toStandardName...)
 	n.runsOn(t, standard, k0sRoot)
+	driver.WaitRegistered(t, n.Node)
 	undisturbed()
 	n.move(t, 0, "rolled-back", "--rollback")
 	n.runsOn(t, k0sRoot, k0sRoot)
+	// Had the driver kept its mounts, it would be registered under a name that it cannot see.
+	lab.Until(t, "the driver to listen in the unwatched directory again", func() error {
+		return n.Try(t, "sh", "-c", `test "$(stat -c%Y "$1")" -ge "$(stat -c%Y /etc/default/kubelet)"`, "sh", standard+"/plugins_registry/"+driver.Name+"-reg.sock").Err()
+	})
 	undisturbed()
 	n.Sh(t, `! findmnt "$1"; test ! -e "$2/device-plugins"; test ! -e "$3"`, standard, k0sRoot, journal)
 
 	n.apply(t, toStandardName...)
 	want(t, "the volume under its new name", n.Run(t, "cat", emptyDir(standard, pod, "memory")+"/file"), "memory")
-	driver := standin.CSI{Name: "name.lab.test", Node: n.Name, MakeParents: true}
-	n.Lab.Apply(t, driver.Manifest())
 	driver.WaitStores(t, n.Node)
 	undisturbed()
 	if n.move(t, 1, "refused", "--rollback").says(t, "live-csi-volume"); n.move(t, 0, "applied", append(toStandardName, "--apply")...).Changed {
@@ -99,9 +104,8 @@ const (
 	listing  = `cd "$1"; stat -c '%n %F %u:%g %a %h %s %Y' file twin link fifo holes; cksum file; test "$(stat -c%b holes)" -lt 100; test file -ef twin`
 )
 
-// unplug leaves a blank in place of the image $2. With no file there, mount would
-// reuse the loop device of any node whose image has that name.
-const unplug = `mv "$2" /unplugged; touch "$2"`
+// unplug takes away the disk whose image is $2.
+const unplug = `mv "$2" /unplugged`
 
 func otherDisk(t *testing.T, n node) {
 	const data = bigDisk + `/it's 100% "kubelet" $HOME`

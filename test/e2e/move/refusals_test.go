@@ -66,7 +66,6 @@ func unknownInstaller(t *testing.T, n node) {
 	n.WriteFile(t, standard+"/mine", "kept")
 	const data = "/srv/my kubelet"
 	steps := n.refuses(t, "installer", "cannot change", "--data", data).Findings[0].Mend
-	t.Log(steps)
 	n.Run(t, "systemctl", "stop", "agent")
 	for line := range strings.Lines(steps) {
 		if _, command, _ := strings.Cut(line, ". "); strings.HasPrefix(command, "mkdir ") || strings.HasPrefix(command, "mv ") {

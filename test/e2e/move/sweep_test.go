@@ -45,9 +45,9 @@ func sweepParts() []part {
 // start gives the node a kubelet, a pod and data, and takes the data's checksums.
 func (s sweep) start(t *testing.T, n node, program string) sweep {
 	s.node, s.program = n, program
-	// The lab's own disk would sync all that the machine has written, at each copy.
-	for _, dir := range []string{bigDisk, "/var/lib/reroot"} {
-		n.Disk(t, dir, 16)
+	// All labs share a few loop devices, so only the job that is about a disk gets one.
+	if n.Run(t, "mkdir", "-p", bigDisk); n.Name == "sweep-disk" {
+		n.Disk(t, bigDisk, 16)
 	}
 	n.Start(t, s.from)
 	volume := emptyDir(".", n.keeper(t), "disk")
@@ -72,7 +72,8 @@ func (s sweep) crawl(t *testing.T, flags ...string) lab.Result {
 	for reboots := 0; ; reboots++ {
 		ran := s.faulty(t, "crawl", flags...)
 		if ran.Code != 0 || strings.TrimSpace(ran.Stdout) == "done" {
-			t.Logf("%q: %s failures and %d reboots, the last %s", flags, s.Sh(t, "grep -c . /sweep/failed"), reboots, s.Sh(t, "tail -n1 /sweep/failed"))
+			t.Logf("%q: %s failures and %d reboots", flags, s.Sh(t, "grep -c . /sweep/failed"), reboots)
+			ran.Stderr += "after the " + s.Sh(t, "tail -n1 /sweep/failed")
 			return ran
 		}
 		if s.Reboot(t); s.settled(t) {
@@ -81,6 +82,7 @@ func (s sweep) crawl(t *testing.T, flags ...string) lab.Result {
 			s.Sh(t, "ls /etc/systemd/system/kubelet.service.d/reroot-hold.conf")
 		}
 		if ran = s.faulty(t, "check"); ran.Code != 0 {
+			ran.Stderr += "after a reboot and the " + s.Sh(t, "tail -n1 /sweep/failed")
 			return ran
 		}
 	}
@@ -89,11 +91,13 @@ func (s sweep) crawl(t *testing.T, flags ...string) lab.Result {
 func (s sweep) everyChange(t *testing.T) {
 	// Kills come first and take the reboots, so that the errors meet a node with a running pod.
 	for _, faults := range []string{"kill", "EIO,ENOSPC"} {
+		s.inKeeper(t, "true")
 		s.crawl(t, "-action", "apply", "-faults", faults).OK(t)
 		s.runsOn(t, s.root, s.data)
 		// From here on the old copy is not whole.
 		s.Sh(t, `cd "$1"; cd "$(dirname "$(head -n1 /sweep/sums | cut -d' ' -f3)")"; echo "$2" >>data; cd "$1"
 			sha256sum $(cut -d' ' -f3 /sweep/sums) >/sweep/new; mv /sweep/new /sweep/sums`, s.root, faults)
+		s.inKeeper(t, "true")
 		s.crawl(t, "-action", "rollback", "-faults", faults).OK(t)
 		s.runsOn(t, s.from.Root, s.from.Root)
 	}

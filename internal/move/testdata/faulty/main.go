@@ -100,7 +100,11 @@ func once() error {
 	opts.Host.Before = func(op host.Op) error {
 		change := fmt.Sprintf("%s: %s %q", steps.step, op.Kind, op.Path)
 		counts[change]++
-		for fault := range strings.SplitSeq(*faults, ",") {
+		kinds := *faults
+		if kinds != "" && (op.Kind == "signal" || op.Kind == "unmount") {
+			kinds += ",kill" // a crawl of kills reboots too early to meet a running pod
+		}
+		for fault := range strings.SplitSeq(kinds, ",") {
 			if injected != nil || fault == "" || !strings.Contains(change, *only) || !remember(failed, fmt.Sprint(fault, " at ", change, " #", counts[change])) {
 				continue
 			}
