@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path"
 	"slices"
@@ -234,22 +233,18 @@ func (p *planner) checkSpace(ctx context.Context) error {
 	return err
 }
 
-// sockets returns those that plugins keep under a root, relative to it.
-func sockets(root string) []string {
-	// The patterns are valid, and a directory that cannot be read shows no socket.
-	registered, _ := fs.Glob(os.DirFS(root), "plugins_registry/*.sock")
-	own, _ := fs.Glob(os.DirFS(root), "plugins/*/*.sock")
-	return append(registered, own...)
-}
-
-func (p *planner) checkSockets(context.Context) error {
-	for _, entry := range append(sockets(p.j.From.Data), "pod-resources/kubelet.sock") {
+func (p *planner) checkSockets(ctx context.Context) error {
+	old := p.j.From.Data
+	registered, errRegistry := p.v.Sockets(ctx, old+"/plugins_registry")
+	own, errOwn := p.v.Sockets(ctx, old+"/plugins")
+	for _, now := range slices.Concat(registered, own, []string{old + "/pod-resources/kubelet.sock"}) {
+		entry := strings.TrimPrefix(now, old)
 		if name := path.Join(p.j.To.Root, entry); len(name) > socket.MaxPath {
 			p.refuse("socket-length", fmt.Sprintf("%s would have %d bytes, and a socket's path may have %d", name, len(name), socket.MaxPath),
 				"Choose a shorter --root. --data may be of any length.")
 		}
 	}
-	return nil
+	return errors.Join(errRegistry, errOwn)
 }
 
 func (p *planner) checkObstacles(ctx context.Context) error {
@@ -264,17 +259,21 @@ func (p *planner) checkObstacles(ctx context.Context) error {
 		}
 	}
 	p.result.Findings = append(p.result.Findings, findings...)
+	if !j.renames() || j.copies() {
+		return nil
+	}
 	// A plugin that is down shows no mounts, and would come back to register in the same place.
-	for _, entry := range sockets(j.From.Data) {
-		driver, registers := strings.CutSuffix(strings.TrimPrefix(entry, "plugins_registry/"), "-reg.sock")
-		name := path.Join(j.From.Root, entry)
-		if j.renames() && !j.copies() && registers && exists(path.Join(j.From.Data, "plugins", driver)) &&
-			!exists(path.Join(j.From.Data, "plugins", driver, "dra.sock")) && !p.v.Listening(name) {
+	registry := path.Join(j.From.Root, "plugins_registry")
+	names, err := p.Entries(registry)
+	for _, name := range names {
+		driver, registers := strings.CutSuffix(name, "-reg.sock")
+		home := path.Join(j.From.Root, "plugins", driver)
+		if registers && !p.v.Listening(path.Join(registry, name)) && exists(home) && !exists(home+"/dra.sock") {
 			p.refuse(rulePlugin, "the plugin "+driver+" is not running, so it cannot be checked that it would see "+j.To.Root,
-				"Wait until its pod runs. If the plugin is gone for good, delete "+name+".")
+				"Wait until its pod runs. If the plugin is gone for good, delete "+path.Join(registry, name)+".")
 		}
 	}
-	return nil
+	return err
 }
 
 // notes says what else the move means for the node.

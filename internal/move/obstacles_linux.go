@@ -52,7 +52,7 @@ func (r realMachine) obstacles(ctx context.Context, j *journal) ([]report.Findin
 	}
 	if j.Quiet && len(pods) > 0 && !j.StopPods {
 		findings = append(findings, finding(report.Error, rulePods,
-			fmt.Sprintf("the node runs %s, and their files must be still: %s", report.Count(len(pods), "pod"), podList(slices.Collect(maps.Keys(pods)))),
+			fmt.Sprintf("the node runs %s, and their files must be still: %s", report.Count(len(pods), "pod"), podList(v, pods)),
 			"Add --drain to evict them, or drain the node yourself and add --stop-pods for those that stay.",
 			"--stop-pods ends their containers as a reboot would: files on disk are kept, and emptyDirs in memory are not."))
 	}
@@ -94,21 +94,11 @@ func describeVolume(vol host.Volume) string {
 	return fmt.Sprintf("volume %s of %s", cmp.Or(vol.Name, vol.Handle, "(unnamed)"), cmp.Or(vol.Driver, "a CSI driver"))
 }
 
-// podName returns "namespace/name" from the pod's log directory, or else the UID.
-func podName(uid string) string {
-	logs, _ := os.ReadDir("/var/log/pods")
-	for _, log := range logs {
-		if name, ok := strings.CutSuffix(log.Name(), "_"+uid); ok {
-			return strings.Replace(name, "_", "/", 1)
-		}
-	}
-	return uid
-}
-
-func podList(uids []string) string {
+func podList(v *host.View, pods map[string][]container) string {
+	known := v.PodNames()
 	var names []string
-	for _, uid := range uids {
-		names = append(names, podName(uid))
+	for uid := range pods {
+		names = append(names, cmp.Or(known[uid], uid))
 	}
 	slices.Sort(names)
 	return few(names)
@@ -169,7 +159,7 @@ func blindPlugins(v *host.View, j *journal, pods map[string][]container) ([]repo
 		if !j.Quiet {
 			f.Mend += "\nOr first give its driver container a second Bidirectional mount of pods and of plugins, under " + j.To.Root + "."
 		}
-		f.Subject = podName(uid)
+		f.Subject = cmp.Or(v.PodNames()[uid], uid)
 		findings = append(findings, f)
 	}
 	return findings, nil

@@ -24,27 +24,26 @@ const (
 
 func TestMain(m *testing.M) { lab.Main(m) }
 
-// slots keeps the tests, which mostly wait, to as many nodes as a lab holds.
-var slots = make(chan struct{}, 6)
-
-// TestMove runs its parts together, whatever go test's -parallel says. The longest come first.
+// TestMove runs its parts, which mostly wait, on as many nodes at once as a lab
+// holds, whatever go test's -parallel says. The longest come first.
 func TestMove(t *testing.T) {
-	standin.Load(t, lab.Shared(t, lab.KubeadmFlags...)) // now, while no node is rebooting
-	var parts []func()
-	for _, group := range [][]part{sweepParts(), jobParts(), kubeadmParts(), distributionParts(), refusalParts()} {
-		for _, p := range group {
-			parts = append(parts, func() {
-				t.Run(p.name, func(t *testing.T) {
-					slots <- struct{}{}
-					defer func() { <-slots }()
-					n := node{lab.Shared(t).Boot(t, p.name)}
-					defer n.Remove(t)
-					p.run(t, n)
-				})
+	standin.Load(t, lab.Shared(t, lab.KubeadmFlags...))
+	parts := slices.Concat(sweepParts(), jobParts(), kubeadmParts(), distributionParts(), refusalParts(), []part{{"systemd", readsAsSystemdDoes}})
+	queue := make(chan part, len(parts))
+	for _, p := range parts {
+		queue <- p
+	}
+	close(queue)
+	work := func() {
+		for p := range queue {
+			t.Run(p.name, func(t *testing.T) {
+				n := node{lab.Shared(t).Boot(t, p.name)}
+				defer n.Remove(t)
+				p.run(t, n)
 			})
 		}
 	}
-	lab.Together(t, parts...)
+	lab.Together(t, slices.Repeat([]func(){work}, 6)...)
 }
 
 // A part gets a freshly booted node of its name.

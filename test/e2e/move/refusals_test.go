@@ -31,6 +31,7 @@ func refusals(t *testing.T, n node) {
 		{"", "", "target", "in memory", []string{"--data", "/run/kubelet"}},
 		{"", "", "socket-length", "pod-resources", []string{"--root", "/" + strings.Repeat("x", 80)}},
 		{"mkdir -p " + standard + "/pki; touch " + standard + "/pki/old.crt", "rm -r " + standard + "/pki", "clash", standard + "/pki", toStandardName},
+		{"cd " + k0sRoot + "; mkdir plugins/d; touch plugins_registry/d-reg.sock", "rm " + k0sRoot + "/plugins_registry/*", "csi-plugin", "d is not running", toStandardName},
 		{"mount --bind " + k0sRoot + " " + standard, "umount " + standard, "target", "did not make", toStandardName},
 		{"mount --bind " + k0sRoot + " /view", "umount /view", "mounts", "another view", []string{"--data", bigRoot}},
 		// Told by its ID: a bind has the device of the directory around it.
