@@ -10,7 +10,7 @@ import (
 // kubelet's place is a program that prints its arguments.
 func readsAsSystemdDoes(t *testing.T, n node) {
 	const units, runtime = "/etc/systemd/system/", "/run/systemd/system/"
-	n.Sh(t, "mkdir /opt; cp /bin/echo /opt/kubelet")
+	n.Sh(t, "mkdir -p /opt; cp /bin/echo /opt/kubelet")
 	n.WriteFile(t, units+"kubelet.service", "[Service]\nType=oneshot\nStandardOutput=truncate:/args\n"+
 		"Environment=A=--root-dir=/unit\nEnvironmentFile=-/etc/env/*.env\nExecStart=/opt/kubelet --v=1 $A\n")
 	// Each file is added to those before it.
