@@ -1,0 +1,79 @@
+package rules
+
+import (
+	"slices"
+
+	"github.com/reroot-project/reroot/internal/report"
+)
+
+const effectFalseMount = "volumes fail to mount, or seem to while writes go to the node's disk"
+
+// samePaths checks that a CSI driver sees the paths that the kubelet hands it.
+func (p *pod) samePaths() []Finding {
+	if !p.csi {
+		return nil
+	}
+	var found []Finding
+	var pods []*mount // the mounts through which containers see the pods directory
+	for _, m := range p.mounts() {
+		c := m.container
+		for _, entry := range p.handedOver(m) {
+			want := p.Layout.Path(entry)
+			if c.hostPath(want) == want {
+				if within(entry, entryPods) {
+					pods = append(pods, c.covering(want))
+				}
+				continue
+			}
+			at := m.pathAt()
+			if m.place.ok && within(want, m.path) {
+				at = m.hostAt()
+			}
+			found = append(found, findingf(report.Error, ruleSamePath, at,
+				"the kubelet hands the driver paths in %s, which container %q does not see", want, c.name).causes(effectFalseMount))
+		}
+	}
+	if found != nil || pods == nil || slices.ContainsFunc(p.mounts(), p.propagatesPods) {
+		return found
+	}
+	f := findingf(report.Error, ruleSamePath, pods[0].at, "no container mounts %s with Bidirectional propagation", p.Layout.PodsDir()).
+		causes("mounts stay inside the driver's container, and writes go to the node's disk")
+	if !slices.ContainsFunc(pods, p.needsPropagation) {
+		f = f.byHand("set mountPropagation to Bidirectional in the driver's container, which must be privileged")
+	}
+	return []Finding{f}
+}
+
+// propagatesPods reports whether what is mounted in the pods directory through m
+// reaches the host. Some drivers do that through a mount of the host's /.
+func (p *pod) propagatesPods(m *mount) bool {
+	dir := p.Layout.PodsDir()
+	return m.bidirectional() && (m.holdsRoot && within(dir, m.host) || m.path == m.host && overlap(dir, m.host))
+}
+
+// handedOver returns the entries that the kubelet names in CSI calls and that m
+// is there to show.
+func (p *pod) handedOver(m *mount) []string {
+	// A parent mount such as /var/lib is in place too, for all that it holds.
+	parent := m.host == m.path && m.bidirectional() && m.holdsRoot && within(onDefaultNode(""), m.host) && !m.container.mountsEntry(entryPods)
+	if !m.inPlace() && !parent || m.container.translates() {
+		return nil
+	}
+	var entries []string
+	for _, entry := range []string{entryPods, entryStaging} {
+		if m.place.in(entry) {
+			entries = append(entries, m.place.entry)
+		} else if parent || m.place.covers(entry) {
+			entries = append(entries, entry)
+		}
+	}
+	return entries
+}
+
+// needsPropagation reports whether m, which shows the pods directory, lacks the
+// propagation that the container's mount of it under another root has.
+func (p *pod) needsPropagation(m *mount) bool {
+	return !m.bidirectional() && slices.ContainsFunc(m.container.mounts, func(other *mount) bool {
+		return other.bidirectional() && slices.Contains(p.handedOver(other), entryPods)
+	})
+}
