@@ -293,6 +293,16 @@ func (c *cluster) createGated(t *testing.T, name string) {
 
 func (c *cluster) uninstall(t *testing.T) {
 	c.createGated(t, "gated")
+	// This one is pinned and has no node yet, so with the label gone it would wait for ever.
+	c.Apply(t, `{apiVersion: apps/v1, kind: ReplicaSet, metadata: {name: pending}, spec: {selector: {matchLabels: {app: pending}}, template: {metadata: {labels: {app: pending}},
+  spec: {schedulerName: none, containers: [{name: c, image: none}], volumes: [{name: v, hostPath: {path: /var/lib/kubelet/pods}}]}}}}`)
+	waitPins := func(want int) {
+		lab.Until(t, "the ReplicaSet's pod", func() error {
+			pods := c.Pods(t, "app=pending")
+			return same(len(pods) == 1 && len(pods[0].Spec.NodeSelector) == want, true)
+		})
+	}
+	waitPins(1)
 	c.Kubectl(t, "annotate", "node", "microk8s", "reroot/layout-override="+lab.MicroK8s.Root)
 	driver := c.k0s().WaitPod(t, drivers)
 	check(t, has(c.marks(t), "gated reroot/root-unknown", "k0s reroot/layout-hash", driver.Name+" reroot/mended"))
@@ -302,6 +312,7 @@ func (c *cluster) uninstall(t *testing.T) {
 	t.Log(out)
 	check(t, has(out, "microk8s="+lab.MicroK8s.Root, "default/gated", "default/"+driver.Name, "pinned to a label"))
 	c.nothingLeft(t)
+	waitPins(0)
 	check(t, same(c.k0s().WaitPod(t, drivers).UID, driver.UID))
 	check(t, has(c.reroot(t, "uninstall").OK(t), "not installed"))
 }
