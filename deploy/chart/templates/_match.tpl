@@ -33,7 +33,12 @@ object.spec.?nodeSelector[?'kubernetes.io/os'].orValue('') != 'windows'
 ('/' + c.?image.orValue('').replace('@', ':') + ':').contains({{ printf "/%s:" . | toJson }}) ||
 {{- end }}
 (c.?command.orValue([]) + c.?args.orValue([]) + c.?env.orValue([]).map(e, e.?value.orValue('')))
-.exists(s, s.contains('-kubelet-registration-path')))
+.exists(s, s.contains('-kubelet-registration-path')) ||
+{{- /* A driver that registers itself mounts the registry, and shares its mounts under pods or the whole root. */}}
+c.?volumeMounts.orValue([]).exists(m, m.?mountPropagation.orValue('') == 'Bidirectional' &&
+(object.spec.volumes.map(v, v.?hostPath.?path.orValue('')) + c.volumeMounts.map(other, '/' + other.?subPath.orValue('')))
+.exists(h, h.contains('/plugins_registry') && (m.?mountPath.orValue('').matches('/(pods|kubelet)/*$') ||
+h.startsWith((m.?mountPath.orValue('') + '/plugins_registry').replace('//', '/'))))))
 {{- end }}
 
 {{- /*

@@ -28,8 +28,29 @@ csi:
   through-a-parent: |
     containers: [{name: c, args: [--kubelet-registration-path=/var/lib/kubelet/plugins/x/csi.sock], volumeMounts: [{name: v, mountPath: /r, subPath: kubelet/plugins_registry}]}]
     volumes: [{name: v, hostPath: {path: /var/lib}}]
+  registers-itself: |
+    containers:
+      - name: c
+        securityContext: {privileged: true}
+        volumeMounts: [{name: r, mountPath: /r}, {name: p, mountPath: /var/lib/kubelet/pods/, mountPropagation: Bidirectional}]
+    volumes: [{name: r, hostPath: {path: /var/lib/kubelet/plugins_registry}}, {name: e, emptyDir: {}}, {name: p, hostPath: {path: /var/lib/kubelet/pods}}]
+  registers-itself-under-an-unknown-root: |
+    containers:
+      - name: c
+        securityContext: {privileged: true}
+        volumeMounts: [{name: r, mountPath: /r}, {name: p, mountPath: /srv/k8s, mountPropagation: Bidirectional}]
+    volumes: [{name: r, hostPath: {path: /srv/k8s/plugins_registry}}, {name: p, hostPath: {path: /srv/k8s}}]
 
 other:
+  network-driver-with-a-registry: |
+    containers:
+      - name: c
+        securityContext: {privileged: true}
+        volumeMounts: [{name: r, mountPath: /r}, {name: ns, mountPath: /var/run/netns, mountPropagation: Bidirectional}]
+    volumes: [{name: r, hostPath: {path: /var/lib/kubelet/plugins_registry}}, {name: ns, hostPath: {path: /var/run/netns}}]
+  shares-mounts-but-has-no-registry: |
+    containers: [{name: c, securityContext: {privileged: true}, volumeMounts: [{name: p, mountPath: /var/lib/kubelet/pods, mountPropagation: Bidirectional}]}]
+    volumes: [{name: p, hostPath: {path: /var/lib/kubelet/pods}}]
   odd-slashes: |
     containers: [{name: c, volumeMounts: [{name: v, mountPath: /p}]}]
     volumes: [{name: e, emptyDir: {}}, {name: v, hostPath: {path: //var/./lib//kubelet/pods/}}]
