@@ -5,13 +5,16 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
+	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/dynamic"
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // as kubectl does
 	"k8s.io/client-go/rest"
@@ -62,9 +65,27 @@ func New(config *rest.Config) (*Client, error) {
 	return &Client{Config: config, Namespace: "default", rest: client}, nil
 }
 
+// serverPatience is an API server's own limit on a request. Without one here,
+// a load balancer with no server behind it would be waited on for ever.
+const serverPatience = time.Minute
+
 // Request starts a request that the other methods do not cover. [Do] sends it.
 func (c *Client) Request(method, path string) *rest.Request {
-	return c.rest.Verb(method).AbsPath(path).SetHeader("Accept", "application/json")
+	return c.rest.Verb(method).AbsPath(path).SetHeader("Accept", "application/json").Timeout(cmp.Or(c.Config.Timeout, serverPatience))
+}
+
+// explain says what to try about the failure of a command's first request.
+func explain(err error) error {
+	var unreachable *url.Error
+	switch {
+	case apierrors.IsUnauthorized(err):
+		return fmt.Errorf("%w\nhint: the server does not accept these credentials; log in again, or give another --context", err)
+	case apierrors.IsForbidden(err):
+		return fmt.Errorf("%w\nhint: ask for that right, or run 'reroot detect' on a node, which needs no API access", err)
+	case errors.As(err, &unreachable) && !errors.Is(err, context.Canceled):
+		return fmt.Errorf("%w\nhint: see whether 'kubectl get nodes' works; --kubeconfig and --context choose the cluster", err)
+	}
+	return err
 }
 
 // Do sends r and decodes the answer into out, unless that is nil.

@@ -90,7 +90,8 @@ func (c *Client) Layouts(ctx context.Context) ([]NodeLayout, error) {
 		return nil
 	})
 	if err = cmp.Or(err, asking.Wait(), context.Cause(ctx)); err != nil {
-		return nil, fmt.Errorf("listing the nodes of %s: %w", c.Config.Host, err)
+		// Not Config.Host, which may hold a password.
+		return nil, fmt.Errorf("listing the nodes of %s: %w", c.rest.Get().URL().Host, explain(err))
 	}
 	nodes := make([]NodeLayout, len(found))
 	for i, n := range found {

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -60,11 +61,7 @@ func (c *Client) askKubelet(ctx context.Context, node, kubeletVersion string) (k
 
 func (c *Client) readPage(ctx context.Context, node string, p page) ([]byte, error) {
 	const largest = 1 << 20
-	patience := kubeletPatience
-	if c.Config.Timeout > 0 {
-		patience = c.Config.Timeout
-	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(c.Config.Timeout, kubeletPatience))
 	defer cancel()
 	body, err := c.Request(http.MethodGet, "/api/v1/nodes/"+node+"/proxy"+p.path).SetHeader("Accept", p.accept).Stream(ctx)
 	if err != nil {
