@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path"
 	"runtime"
@@ -35,6 +36,9 @@ type Result struct {
 	Distro         string `json:"distro,omitempty"`
 	DistroEvidence string `json:"distroEvidence,omitempty"`
 	Next           Next   `json:"nextStart"`
+
+	// blind is set when a running kubelet could not have been seen.
+	blind bool
 }
 
 // Next is what the installer's files say of the kubelet's next start.
@@ -59,7 +63,9 @@ func Node(ctx context.Context, hostDir string) (Result, error) {
 		return Result{}, fmt.Errorf("%w\nhint: 'reroot detect --cluster' works from anywhere", host.ErrNeedsLinux)
 	}
 	if hostDir != "" {
-		if _, err := os.Stat(hostDir + "/."); err != nil {
+		if _, err := os.Stat(hostDir + "/."); errors.Is(err, fs.ErrPermission) {
+			return Result{}, fmt.Errorf("%w\nhint: run as root", err)
+		} else if err != nil {
 			return Result{}, fmt.Errorf("%s is not a directory\nhint: --host takes the place where the node's / is mounted", hostDir)
 		}
 	}
@@ -73,7 +79,12 @@ func Node(ctx context.Context, hostDir string) (Result, error) {
 
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	switch running, err := kubelet.DetectHost(ctx, hostDir); {
+	running, err := kubelet.DetectHost(ctx, hostDir)
+	if err == nil && running.PID == 0 && install != nil && running.Root != r.Next.Layout.Root {
+		// Either the next start differs, or this is a decoy beside a stopped kubelet.
+		err = fmt.Errorf("the kubelet's root is unknown: %s, but its owner cannot be seen, and the installer's files give %s", running.Evidence[0], r.Next.Evidence)
+	}
+	switch {
 	case err == nil:
 		r.Layout, r.Running, r.PID, r.Evidence = running.Layout, true, running.PID, running.Evidence
 		if install != nil {
@@ -83,12 +94,25 @@ func Node(ctx context.Context, hostDir string) (Result, error) {
 		// Some kubelet runs, and the files need not describe it.
 		return r, fmt.Errorf("%w\nhint: run as root on the node, where each socket's owner can be seen, or stop the program that is not the kubelet", err)
 	case install == nil:
-		return r, fmt.Errorf("the kubelet's root is unknown: %w; and %w\nhint: run this on a node; from a container give --host DIR, and from elsewhere --cluster", err, installErr)
+		return r, fmt.Errorf("the kubelet's root is unknown: %w; and %w\nhint: %s", err, installErr, hintFor(installErr))
 	default:
+		var unreadable *fs.PathError
+		r.blind = errors.As(err, &unreadable)
 		r.Layout, r.Evidence = r.Next.Layout, []string{err.Error(), install.Service + " will start it with " + r.Next.Evidence}
 	}
 	r.Distro, r.DistroEvidence = distro(r.Layout.Root, install, program(hostDir, r.PID))
 	return r, nil
+}
+
+// hintFor says what to try when no kubelet was seen and the installer's files gave no root.
+func hintFor(installErr error) string {
+	switch {
+	case errors.Is(installErr, installer.ErrNone):
+		return "run this on a node; from a container give --host DIR, and from elsewhere --cluster"
+	case errors.Is(installErr, fs.ErrPermission):
+		return "run as root"
+	}
+	return "try again while the kubelet runs, when its sockets tell the root"
 }
 
 func readInstaller(ctx context.Context, hostDir string) (*installer.Install, error) {

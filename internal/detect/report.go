@@ -59,6 +59,8 @@ func (r nodeReport) Text(w io.Writer) error {
 	state := "stopped"
 	if r.Running {
 		state = "running"
+	} else if r.blind {
+		state = "may be running, with another root: the node's /proc cannot be read"
 	}
 	rows := [][]string{{"root", r.Layout.Root}, {"device plugins", r.Layout.DevicePluginDir}, {"certificates", r.Layout.CertDir}, {"kubelet", state}}
 	for _, line := range r.Evidence {
