@@ -29,7 +29,7 @@ func (f *clusterDoctorFlags) register(cmd *cobra.Command) {
 	flags.BoolVar(&f.cluster, "cluster", false, "check every pod of the current cluster against its node")
 	flags.StringVar(&f.request.Image, "image", "", "also run the node checks on every node, in pods of this reroot `image`")
 	flags.StringArrayVar(&f.request.PullSecrets, "image-pull-secret", nil, "`name` of a Secret with which to pull that image (repeatable)")
-	flags.StringVar(&f.request.Probe, "probe", "", "also write to a new volume of this storage `class` and read it back (needs --image)")
+	flags.StringVar(&f.request.Probe, "probe", "", "also write to a new volume of this storage `class` and read it back (needs --image, unless reroot is installed)")
 	flags.StringVarP(&f.request.Namespace, "namespace", "n", "", "`namespace` for those pods (default: the context's)")
 	flags.DurationVar(&f.request.Timeout, "timeout", checkup.DefaultTimeout, "how long to wait for each of those pods")
 	flags.StringArrayVar(&f.catalogs, "catalog", nil, "`file` of add-on facts to add to the built-in ones, with --cluster")
@@ -54,8 +54,6 @@ func (f *clusterDoctorFlags) run(cmd *cobra.Command, s streams, output string) e
 		return errors.New("a flag was given that is only for checking a cluster\nhint: add --cluster")
 	case flags.Changed("image") && request.Image == "" || flags.Changed("probe") && request.Probe == "":
 		return errors.New("--image and --probe cannot be empty")
-	case request.Probe != "" && request.Image == "":
-		return errors.New("--probe needs an image for its pods\nhint: add --image with an image of reroot that the nodes can pull")
 	case request.Timeout <= 0:
 		return fmt.Errorf("--timeout must be above zero, not %s", request.Timeout)
 	}

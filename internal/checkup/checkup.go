@@ -19,9 +19,10 @@ import (
 
 // A Request says which checks to run.
 type Request struct {
-	// Options with no Image run no pod.
+	// Options with no Image run no node checks.
 	Options
-	// Probe is a storage class to write through, or "".
+	// Probe is a storage class to write through, or "". With no Image, it runs
+	// that of the reroot that is installed in the cluster.
 	Probe string
 	// Catalog is the built-in one if nil.
 	Catalog *catalog.Catalog
@@ -49,19 +50,21 @@ type Report struct {
 // Cluster checks a cluster, and lists stranded data first. Beside an error, a
 // report with a Version holds what could be checked all the same.
 func Cluster(ctx context.Context, client *cluster.Client, req Request) (Report, error) {
-	var provisioner string
-	if req.Probe != "" {
-		var err error
-		if provisioner, err = provisionerOf(ctx, client, req.Probe); err != nil {
-			return Report{}, err
-		}
-	}
 	nodes, err := client.Layouts(ctx)
 	if err != nil {
 		return Report{}, err
 	}
 	if !slices.ContainsFunc(nodes, func(n cluster.NodeLayout) bool { return !n.Windows }) {
 		return Report{}, errors.New("the cluster has no Linux node")
+	}
+	provisioner, probing := "", req.Options
+	if req.Probe != "" {
+		if provisioner, err = provisionerOf(ctx, client, req.Probe); err == nil && probing.Image == "" {
+			probing, err = probing.withInstalledImage(ctx, client)
+		}
+		if err != nil {
+			return Report{}, err
+		}
 	}
 	r := Report{Version: report.Version, Nodes: nodes, Findings: []Finding{}}
 	var undone []error
@@ -83,7 +86,7 @@ func Cluster(ctx context.Context, client *cluster.Client, req Request) (Report, 
 		r.Checked.Pods, r.Findings = s.judged, append(r.Findings, s.findings(ctx)...)
 	}
 	if req.Probe != "" && ctx.Err() == nil {
-		if r.Probes, err = probe(ctx, client, s.nodesWith(provisioner), req.Probe, req.Options); err != nil {
+		if r.Probes, err = probe(ctx, client, s.nodesWith(provisioner), req.Probe, probing); err != nil {
 			undone = append(undone, err)
 		}
 		r.Findings = append(r.Findings, probeFindings(r.Probes)...)
@@ -167,6 +170,9 @@ func (r Report) Text(w io.Writer) error {
 		verdict = report.Count(count[report.Error], "error") + ", " + report.Count(count[report.Warning], "warning")
 		head.WriteByte('\n')
 		tail.WriteByte('\n')
+		if r.undone {
+			verdict += ", and not all could be checked"
+		}
 	} else if r.undone {
 		verdict = "not all could be checked"
 	}

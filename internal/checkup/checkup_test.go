@@ -21,7 +21,7 @@ const (
 	pods      = "/api/v1/pods"
 	events    = "/api/v1/events"
 	csiNodes  = "/apis/storage.k8s.io/v1/csinodes"
-	installed = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/reroot"
+	installed = webhookPath
 )
 
 // api maps a path to its answer in YAML, which is a list's items if it starts

@@ -39,15 +39,20 @@ type ProbeResult struct {
 // probe tries a storage class once for each layout among the nodes, since a
 // driver that serves one root may lose data on another.
 func probe(ctx context.Context, client *cluster.Client, nodes []cluster.NodeLayout, class string, o Options) ([]ProbeResult, error) {
+	if nodes = slices.DeleteFunc(slices.Clone(nodes), func(n cluster.NodeLayout) bool { return n.Windows || n.Down }); len(nodes) == 0 {
+		return nil, fmt.Errorf("cannot probe: no Linux node that has the driver of %s is up", class)
+	}
+	if err := noSpareVolume(ctx, client, class); err != nil {
+		return nil, fmt.Errorf("cannot probe: %w", err)
+	}
 	const waits = 4 // the writer, its end, the reader, the clean-up
 	s := newScratch(ctx, client, o, waits)
 	defer s.close(ctx)
 	if err := cmp.Or(s.mayCreate(ctx, "persistentvolumeclaims", s.claim(s.name, class)), s.mayCreate(ctx, "pods", s.probePod(s.name, "read", nil))); err != nil {
 		return nil, fmt.Errorf("cannot probe: %w\nhint: give --namespace one in which you may create claims, and pods that run as root", err)
 	}
-	s.Say("probing the storage class %s from the namespace %s", class, s.Namespace)
+	s.Say("probing the storage class %s from the namespace %s, with the image %s", class, s.Namespace, s.Image)
 
-	nodes = slices.DeleteFunc(slices.Clone(nodes), func(n cluster.NodeLayout) bool { return n.Windows || n.Down })
 	groups := cluster.Groups(nodes)
 	var unknown cluster.Group
 	for _, n := range nodes {
@@ -63,14 +68,37 @@ func probe(ctx context.Context, client *cluster.Client, nodes []cluster.NodeLayo
 	for i, group := range groups {
 		running.Go(func() error {
 			r := ProbeResult{StorageClass: class, Root: group.Layout.Root}
-			if err := s.probeOnce(ctx, s.name+"-"+strconv.Itoa(i), group.Nodes, &r); err != nil {
+			if err := s.probeOnce(ctx, s.name+"-"+strconv.Itoa(i), group.Nodes, &r); errors.Is(err, errImage) {
+				return fmt.Errorf("cannot probe on node %s: %w", r.Node, err)
+			} else if err != nil {
 				r.Failure = err.Error()
 			}
 			results[i] = r
 			return context.Cause(ctx)
 		})
 	}
-	return results, running.Wait()
+	err := running.Wait()
+	return slices.DeleteFunc(results, func(r ProbeResult) bool { return r == ProbeResult{} }), err
+}
+
+// noSpareVolume fails if the probe's claim could bind a volume that exists. It
+// may hold somebody's data, which would be deleted with the claim.
+func noSpareVolume(ctx context.Context, client *cluster.Client, class string) error {
+	var spare []string
+	err := cluster.List(ctx, client, "/api/v1/persistentvolumes", nil, func(v corev1.PersistentVolume) error {
+		if v.Spec.ClaimRef == nil && cmp.Or(v.Annotations[corev1.BetaStorageClassAnnotation], v.Spec.StorageClassName) == class {
+			spare = append(spare, v.Name)
+		}
+		return nil
+	})
+	switch {
+	case err != nil:
+		return fmt.Errorf("listing volumes, to be sure that it takes none that exists: %w", err)
+	case spare != nil:
+		return fmt.Errorf("its claim could take an unclaimed volume of %s, whose data would go with the claim: %s\n"+
+			"hint: probe a copy of the storage class under another name", class, cluster.Some(spare))
+	}
+	return nil
 }
 
 // provisionerOf returns a storage class's provisioner, or "" if classes may not

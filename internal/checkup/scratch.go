@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/reroot-project/reroot/internal/cluster"
+	"github.com/reroot-project/reroot/internal/rules"
 )
 
 // A scratch makes short-lived objects. Whoever creates one deletes it. In case
@@ -26,6 +27,8 @@ type scratch struct {
 	client *cluster.Client
 	name   string
 	owners []metav1.OwnerReference
+	// hush withdraws the message for an interrupt.
+	hush func() bool
 }
 
 const (
@@ -40,6 +43,7 @@ const (
 // newScratch prepares for work that waits for at most this many timeouts in a row.
 func newScratch(ctx context.Context, client *cluster.Client, o Options, timeouts int) *scratch {
 	s := &scratch{Options: o.withDefaults(client), client: client, name: "reroot-doctor-" + strings.ToLower(rand.Text()[:8])}
+	s.hush = context.AfterFunc(ctx, func() { s.Say("deleting what was made in the namespace %s", s.Namespace) })
 	job := batchv1.Job{ObjectMeta: s.meta(s.name), Spec: batchv1.JobSpec{
 		Parallelism:             new(int32(0)),
 		ActiveDeadlineSeconds:   new(int64((time.Duration(timeouts+1) * s.Timeout).Seconds()) + 1),
@@ -55,7 +59,7 @@ func newScratch(ctx context.Context, client *cluster.Client, o Options, timeouts
 }
 
 func (s *scratch) close(ctx context.Context) {
-	if s.owners != nil {
+	if s.hush(); s.owners != nil {
 		s.remove(ctx, s.jobs()+"/"+s.name)
 	}
 }
@@ -70,7 +74,7 @@ func (s *scratch) meta(name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
 		Name: name, OwnerReferences: s.owners,
 		Labels:      map[string]string{runLabel: s.name},
-		Annotations: map[string]string{"reroot/ignore": "true"},
+		Annotations: map[string]string{rules.IgnoreAnnotation: "true"},
 	}
 }
 
@@ -163,14 +167,22 @@ func state(pod corev1.Pod) corev1.ContainerState {
 	return corev1.ContainerState{}
 }
 
+// errImage is the fault of a pod that says nothing about its node or volume.
+var errImage = errors.New("the image cannot start")
+
 func neverRuns(pod corev1.Pod) error {
 	switch now := state(pod); {
 	case now.Waiting != nil:
 		switch now.Waiting.Reason {
-		case "ErrImagePull", "ImagePullBackOff", "InvalidImageName", "CreateContainerConfigError", "CreateContainerError":
+		case "ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull":
+			return fmt.Errorf("%w: %s", errImage, now.Waiting.Message)
+		case "CreateContainerConfigError", "CreateContainerError":
 			return fmt.Errorf("its container cannot start: %s", now.Waiting.Message)
 		}
 	case now.Terminated != nil && now.Terminated.Reason == "StartError":
+		if strings.Contains(now.Terminated.Message, "exec: ") { // as opposed to a mount's error
+			return fmt.Errorf("%w, as its entrypoint must be reroot: %s", errImage, now.Terminated.Message)
+		}
 		return fmt.Errorf("its container cannot start: %s", now.Terminated.Message)
 	}
 	if pod.Status.Phase == corev1.PodFailed && pod.Status.Reason != "" {

@@ -1,6 +1,7 @@
 package checkup
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -37,13 +38,13 @@ func (f *fakeNamespace) serve(w http.ResponseWriter, r *http.Request) {
 		}
 		if path.Base(at) == "pods" {
 			output, status := f.run(object.Spec.Containers[0].Args)
-			if fmt.Sprint(object.Spec.ImagePullSecrets) != "[{key}]" {
-				output, status = "the image cannot be pulled", 1
-			}
 			object.Spec.NodeName = "a"
 			object.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "reroot", State: corev1.ContainerState{
 				Terminated: &corev1.ContainerStateTerminated{ExitCode: status, Message: output},
 			}}}
+			if object.Spec.Containers[0].Image != "reroot" || fmt.Sprint(object.Spec.ImagePullSecrets) != "[{key}]" {
+				object.Status.ContainerStatuses[0].State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ErrImagePull"}}
+			}
 		}
 		f.objects[at+"/"+object.Name] = object
 	case !exists:
@@ -60,9 +61,16 @@ func (f *fakeNamespace) serve(w http.ResponseWriter, r *http.Request) {
 
 // checkWithPods runs Cluster with an image, and fails the test if anything is left.
 func checkWithPods(ctx context.Context, t *testing.T, a api, class string, run func([]string) (string, int32)) (Report, error) {
+	return requestWithPods(ctx, t, a, Request{Options: Options{Image: "reroot", PullSecrets: []string{"key"}}, Probe: class}, run)
+}
+
+const volumes = "/api/v1/persistentvolumes"
+
+func requestWithPods(ctx context.Context, t *testing.T, a api, req Request, run func([]string) (string, int32)) (Report, error) {
 	namespace := &fakeNamespace{run: run, objects: map[string]corev1.Pod{}}
 	a["/apis/storage.k8s.io/v1/storageclasses"] = "- metadata: {name: fast}"
-	r, err := Cluster(ctx, a.client(t, namespace.serve), Request{Options: Options{Image: "reroot", PullSecrets: []string{"key"}}, Probe: class})
+	a[volumes] = cmp.Or(a[volumes], "items: []")
+	r, err := Cluster(ctx, a.client(t, namespace.serve), req)
 	for left := range namespace.objects {
 		t.Errorf("%s was left", left)
 	}
@@ -161,6 +169,49 @@ func TestProbe(t *testing.T) {
 	}
 	if _, err := checkWithPods(t.Context(), t, api{}, "fats", nil); err == nil || !strings.Contains(err.Error(), "the cluster has fast") {
 		t.Errorf("a mistyped class gives %v", err)
+	}
+}
+
+func TestAProbeTakesTheInstalledImage(t *testing.T) {
+	a := api{
+		installed: "webhooks: [{clientConfig: {service: {namespace: tools}}}]",
+		"/apis/apps/v1/namespaces/tools/daemonsets/reroot-agent": `
+metadata: {namespace: tools}
+spec: {template: {spec: {imagePullSecrets: [{name: key}], containers: [{image: reroot}]}}}`,
+		"/api/v1/namespaces":              "items: []",
+		"/api/v1/namespaces/default/pods": "forbidden", // the Secret is not there
+	}
+	r, err := requestWithPods(t.Context(), t, a, Request{Probe: "fast"}, prints(""))
+	if err != nil || len(r.Probes) != 1 || r.Broken() || r.NodeChecks != nil {
+		t.Errorf("got %+v, %v", r, err)
+	}
+	one(t, r, "not-checked", "stranded data")
+
+	for want, a := range map[string]api{"not installed": {}, "cannot be read": {installed: "forbidden"}} {
+		if _, err := requestWithPods(t.Context(), t, a, Request{Probe: "fast"}, nil); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("want %q, got %v", want, err)
+		}
+	}
+}
+
+func TestAProbeThatCannotRunNeitherPassesNorBlames(t *testing.T) {
+	for want, c := range map[string]struct {
+		api   api
+		image string
+	}{
+		"the image cannot start": {api{}, "mistyped"},
+		"is up":                  {api{"/api/v1/nodes": "- {metadata: {name: a}, status: {conditions: [{type: Ready, status: Unknown}]}}"}, "reroot"},
+		"listing volumes":        {api{volumes: "forbidden"}, "reroot"},
+		"with the claim: spare\n": {api{volumes: `
+- {metadata: {name: spare}, spec: {storageClassName: fast}}
+- {metadata: {name: taken}, spec: {storageClassName: fast, claimRef: {name: x}}}
+- {metadata: {name: other}, spec: {storageClassName: slow}}`}, "reroot"},
+	} {
+		req := Request{Options: Options{Image: c.image, PullSecrets: []string{"key"}}, Probe: "fast"}
+		r, err := requestWithPods(t.Context(), t, c.api, req, prints(healthyNode))
+		if err == nil || !strings.Contains(err.Error(), want) || len(r.Probes) > 0 || r.Broken() {
+			t.Errorf("want %q, got %+v, %v", want, r, err)
+		}
 	}
 }
 

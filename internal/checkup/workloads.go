@@ -116,7 +116,7 @@ type webhook struct {
 func (s *survey) readWebhook(ctx context.Context) *webhook {
 	type object struct{ Metadata metav1.ObjectMeta }
 	var config object
-	if s.client.Get(ctx, "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/reroot", &config) != nil {
+	if s.client.Get(ctx, webhookPath, &config) != nil {
 		return nil
 	}
 	hook := &webhook{since: config.Metadata.CreationTimestamp}
