@@ -43,7 +43,7 @@ const (
 // newScratch prepares for work that waits for at most this many timeouts in a row.
 func newScratch(ctx context.Context, client *cluster.Client, o Options, timeouts int) *scratch {
 	s := &scratch{Options: o.withDefaults(client), client: client, name: "reroot-doctor-" + strings.ToLower(rand.Text()[:8])}
-	s.hush = context.AfterFunc(ctx, func() { s.Say("deleting what was made in the namespace %s", s.Namespace) })
+	s.hush = context.AfterFunc(ctx, func() { s.Say("deleting what this run made in the namespace %s", s.Namespace) })
 	job := batchv1.Job{ObjectMeta: s.meta(s.name), Spec: batchv1.JobSpec{
 		Parallelism:             new(int32(0)),
 		ActiveDeadlineSeconds:   new(int64((time.Duration(timeouts+1) * s.Timeout).Seconds()) + 1),

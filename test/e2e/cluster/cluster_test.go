@@ -16,7 +16,11 @@ import (
 	"github.com/reroot-project/reroot/test/standin"
 )
 
-const image = "lab.test/reroot:1"
+const (
+	image = "lab.test/reroot:1"
+	// fixed names a working driver on the k0s node, and its storage class.
+	fixed = "fixed.lab.test"
+)
 
 type finding struct {
 	Rule, Severity, Message, Mend, Subject, Driver string
@@ -68,9 +72,11 @@ func (c fixture) doctor(t *testing.T, status int, flags ...string) (r report) {
 	return r
 }
 
-// leftovers fails if anything that doctor made is still there.
+// leftovers fails if anything that doctor made has not been deleted. How soon
+// a deleted pod or claim goes is up to the kubelet.
 func (c fixture) leftovers(t *testing.T) error {
-	if left := c.Kubectl(t, "get", "pods,jobs,pvc", "-A", "-l", "reroot/doctor", "-o", "name"); left != "" {
+	const undeleted = `go-template={{range .items}}{{if not .metadata.deletionTimestamp}}{{.kind}} {{.metadata.name}} {{end}}{{end}}`
+	if left := c.Kubectl(t, "get", "pods,jobs,pvc", "-A", "-l", "reroot/doctor", "-o", undeleted); left != "" {
 		return errors.New("left behind: " + left)
 	}
 	return nil
@@ -86,21 +92,28 @@ func contains(t *testing.T, text string, parts ...string) {
 }
 
 func TestCluster(t *testing.T) {
-	l := lab.Up(t)
+	lab.NeedLab(t)
+	var l *lab.Lab
+	lab.Together(t, func() { l = lab.Up(t) }, func() { lab.Reroot(t) })
 	standin.Load(t, l)
 	l.Image(t, image, lab.Reroot(t))
-	c := fixture{Lab: l, k0s: l.Node(t, "k0s", lab.K0s)}
+	c := fixture{Lab: l}
+	lab.Together(t,
+		func() { c.k0s = l.Node(t, "k0s", lab.K0s) },
+		func() { c.microK8s = l.Boot(t, "microk8s") },
+		func() { c.plain = l.Boot(t, "plain") },
+	)
 	t.Run("one root", c.oneRoot)
 
-	lab.Together(t, func() { c.microK8s = l.Node(t, "microk8s", lab.MicroK8s) }, func() {
-		c.plain = l.Boot(t, "plain")
-		c.plain.Sh(t, `mkdir -p /data/kubelet; ln -s /data/kubelet "$1"`, lab.DefaultRoot)
-		c.plain.Start(t, lab.Default)
-	})
+	c.plain.Sh(t, `mkdir -p /data/kubelet; ln -s /data/kubelet "$1"`, lab.DefaultRoot)
+	lab.Together(t, func() { c.microK8s.Start(t, lab.MicroK8s) }, func() { c.plain.Start(t, lab.Default) })
 	t.Run("mixed roots", c.mixedRoots)
 	t.Run("healthy", c.healthy)
-	t.Run("broken", c.broken)
-	t.Run("cleans up", c.cleansUp)
+	lab.Together(t, func() { t.Run("broken", c.broken) }, func() { t.Run("refused", c.refused) })
+	if err := c.leftovers(t); err != nil {
+		t.Error(err)
+	}
+	t.Run("stopped", c.stopped)
 }
 
 // oneRoot leaves behind a working driver, mended for the cluster that it ran on.
@@ -110,13 +123,11 @@ func (c fixture) oneRoot(t *testing.T) {
 	if got := c.reroot(t, "detect", "--cluster", "-o", "path").OK(t); got != lab.K0s.Root {
 		t.Errorf("the root is %s", got)
 	}
-	driver := standin.CSI{Name: "fixed.lab.test", Node: "k0s", Provision: true}
-	stock := c.WriteFile(t, "stock.yaml", driver.Manifest())
+	stock := c.WriteFile(t, "stock.yaml", standin.CSI{Name: fixed, Node: "k0s", Provision: true}.Manifest())
 	contains(t, c.reroot(t, "check", "--cluster", stock).Exits(t, 1).Stdout, lab.K0s.Root+"/plugins_registry")
 	mended := c.reroot(t, "fix", "--cluster", stock).OK(t)
 	c.reroot(t, "check", "--cluster", c.WriteFile(t, "mended.yaml", mended)).Exits(t, 0)
 	c.Apply(t, mended)
-	driver.WaitRegistered(t, c.k0s)
 }
 
 func (c fixture) mixedRoots(t *testing.T) {
@@ -133,13 +144,14 @@ func (c fixture) healthy(t *testing.T) {
 	both := standin.CSI{Name: "both.lab.test", Node: "k0s", HostRoot: lab.K0s.Root, RegistrationRoot: lab.K0s.Root, SecondMountRoot: lab.K0s.Root}
 	stock := standin.CSI{Name: "stock.lab.test", Node: "plain"}
 	c.Apply(t, both.Manifest()+"---\n"+stock.Manifest())
+	standin.CSI{Name: fixed}.WaitRegistered(t, c.k0s)
 	lab.Together(t, func() { both.WaitStores(t, c.k0s) }, func() { stock.WaitStores(t, c.plain) })
 
 	quiet := c.reroot(t, "doctor", "--cluster").OK(t)
 	if contains(t, quiet, "stranded data was not checked", "Checked 5 pods: nothing is wrong"); strings.Count(quiet, "\n") > 5 {
 		t.Errorf("not quiet:\n%s", quiet)
 	}
-	r := c.doctor(t, 0, "--image", image, "--probe", "fixed.lab.test")
+	r := c.doctor(t, 0, "--image", image, "--probe", fixed)
 	// The only thing to say is that MicroK8s's own link is a hazard.
 	if r.Checked.Nodes != 3 || len(r.Findings) != 1 || r.must(t, "unsafe-alias", "microk8s").Severity != "warning" {
 		t.Errorf("got %+v", r)
@@ -202,32 +214,35 @@ func (c fixture) broken(t *testing.T) {
 	if first := c.doctor(t, 1, "--image", image).Findings[0]; first.Rule != "stranded-data" || !first.Hidden {
 		t.Errorf("the first finding is %+v", first)
 	}
-	if err := c.leftovers(t); err != nil {
-		t.Error(err)
-	}
 }
 
-func (c fixture) cleansUp(t *testing.T) {
-	t.Run("after a refusal", func(t *testing.T) {
-		c.Kubectl(t, "create", "namespace", "strict")
-		c.Kubectl(t, "label", "namespace", "strict", "pod-security.kubernetes.io/enforce=baseline")
+// refused holds whatever else is broken, so it need not wait its turn.
+func (c fixture) refused(t *testing.T) {
+	t.Run("by Pod Security", func(t *testing.T) {
+		c.Apply(t, `{"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "strict", "labels": {"pod-security.kubernetes.io/enforce": "baseline"}}}`)
 		lab.Until(t, "a service account", func() error { return c.Get("/api/v1/namespaces/strict/serviceaccounts/default", new(string)) })
 		contains(t, c.reroot(t, "doctor", "--image", image, "-n", "strict").Exits(t, 2).Stderr, "PodSecurity", "--namespace")
 	})
-	t.Run("after an image that is not reroot's", func(t *testing.T) {
-		c.doctor(t, 2, "--image", lab.Busybox).must(t, "not-checked", "cannot start")
+	t.Run("for want of an image", func(t *testing.T) {
+		contains(t, c.reroot(t, "doctor", "--probe", fixed).Exits(t, 2).Stderr, "not installed", "--image")
 	})
-	t.Run("after a probe that no node takes", func(t *testing.T) {
+	t.Run("for an image that is not reroot's", func(t *testing.T) {
+		r := c.doctor(t, 2, "--image", lab.Busybox, "--probe", fixed)
+		r.must(t, "not-checked", "entrypoint must be reroot")
+		if f, err := r.find("probe", ""); err == nil {
+			t.Errorf("the storage class is blamed: %+v", f)
+		}
+	})
+	t.Run("by the scheduler", func(t *testing.T) {
 		c.Kubectl(t, "cordon", "k0s")
-		c.doctor(t, 1, "--image", image, "--probe", "fixed.lab.test").must(t, "probe", "unschedulable")
+		c.doctor(t, 1, "--image", image, "--probe", fixed).must(t, "probe", "unschedulable")
 	})
-	if err := c.leftovers(t); err != nil {
-		t.Error(err)
-	}
+}
 
+func (c fixture) stopped(t *testing.T) {
 	// No kubelet runs this node's pod, so doctor waits until it is stopped.
 	c.Apply(t, `{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "silent"}}`)
-	stopped := func(t *testing.T, signal string) {
+	stop := func(t *testing.T, signal string) {
 		pidFile := c.WriteFile(t, "doctor.pid", "")
 		cmd := c.Command("sh", "-c", `echo $$ >"$0"; exec "$@"`, pidFile, c.Reroot(t), "doctor", "--image", image, "--timeout", "1h")
 		if err := cmd.Start(); err != nil {
@@ -244,14 +259,16 @@ func (c fixture) cleansUp(t *testing.T) {
 			t.Error("doctor ended well")
 		}
 	}
-	t.Run("after an interrupt", func(t *testing.T) {
-		stopped(t, "INT")
+	t.Run("by an interrupt", func(t *testing.T) {
+		stop(t, "INT")
 		if err := c.leftovers(t); err != nil {
 			t.Error(err)
 		}
 	})
-	t.Run("after a kill", func(t *testing.T) {
-		stopped(t, "KILL")
+	t.Run("by a kill", func(t *testing.T) {
+		if stop(t, "KILL"); c.leftovers(t) == nil {
+			t.Error("nothing is left for the cluster to delete")
+		}
 		job := c.Kubectl(t, "get", "jobs", "-l", "reroot/doctor", "-o", "name")
 		// Its deadline is two timeouts away, and is brought forward.
 		c.Kubectl(t, "patch", job, "--type", "json", "-p", `[{"op": "test", "path": "/spec/activeDeadlineSeconds", "value": 7201},

@@ -95,9 +95,12 @@ func inPod(t *testing.T, n *lab.Node, p corev1.Pod, args ...string) lab.Result {
 }
 
 func TestDetect(t *testing.T) {
-	l := lab.Up(t)
+	lab.NeedLab(t)
+	var l *lab.Lab
+	var decoy string
+	lab.Together(t, func() { l = lab.Up(t) }, func() { lab.Reroot(t) }, func() { decoy = lab.Build(t, "test/e2e/detect/decoy") })
 	l.Image(t, rerootImage, lab.Reroot(t))
-	l.Image(t, decoyImage, lab.Build(t, "test/e2e/detect/decoy"))
+	l.Image(t, decoyImage, decoy)
 	nodes := l.Nodes(t, map[string]lab.Layout{"plain": lab.Default, "k0s": lab.K0s, "microk8s": lab.MicroK8s})
 
 	t.Run("each distribution", func(t *testing.T) {
@@ -200,4 +203,9 @@ func testDecoys(t *testing.T, n *lab.Node) {
 	detect(t, n, lab.K0s, true)
 	n.Run(t, "systemctl", "stop", "kubelet")
 	detect(t, n, lab.K0s, false)
+
+	// A user on the node cannot see whose the sockets are, but can read the kubelet's service.
+	n.Run(t, "install", "-D", n.Lab.Reroot(t), "/opt/reroot")
+	asUser := n.Try(t, "setpriv", "--reuid=1000", "--regid=1000", "--clear-groups", "/opt/reroot", "detect", "-o", "path")
+	contains(t, asUser.Exits(t, 2).Stderr, "its owner cannot be seen", lab.K0s.Root)
 }
