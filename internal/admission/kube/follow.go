@@ -15,9 +15,6 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// pageSize is small because one page is most of the memory that a list takes.
-const pageSize = "100"
-
 // A Query selects objects of one resource, in all namespaces unless it names one.
 type Query struct {
 	Client                              rest.Interface
@@ -37,6 +34,11 @@ func (q Query) request() *rest.Request {
 
 // List visits the objects a page at a time, and returns the list's resource version.
 func List[T metav1.Object](ctx context.Context, q Query, visit func(T)) (string, error) {
+	// One page is most of the memory that a list takes, and a Node lists dozens of images.
+	pageSize := "100"
+	if q.Resource == "nodes" {
+		pageSize = "25"
+	}
 	for next := ""; ; {
 		page, err := q.request().Param("limit", pageSize).Param("continue", next).Timeout(time.Minute).Do(ctx).Get()
 		if err != nil {
