@@ -198,6 +198,9 @@ func testDecoys(t *testing.T, n *lab.Node) {
 	n.Run(t, "systemctl", "start", "kubelet")
 	n.WaitReady(t)
 
+	n.Lab.Kubectl(t, "delete", "pod", "root")
+	lab.Until(t, "root's decoy to end", func() error { return unprivileged().Err() })
+
 	// This one has both sockets, as a nested kubelet would, and names a root that the host has.
 	decoy("nested", 0, lab.DefaultRoot+"/pod-resources/1 "+devices)
 	detect(t, n, lab.K0s, true)
