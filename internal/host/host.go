@@ -8,7 +8,6 @@ package host
 import (
 	"errors"
 	"io/fs"
-	"os"
 	"path"
 	"strings"
 )
@@ -16,6 +15,9 @@ import (
 var (
 	// ErrNeedsLinux is what commands for a node return on other systems.
 	ErrNeedsLinux = errors.New("this command works on a node, and needs Linux")
+	// ErrContainer means that this process has a container's files, not the node's.
+	ErrContainer = errors.New("this is a container, which does not have the node's files and processes\n" +
+		"hint: run this on the node; or mount the node's / in a privileged container, and chroot to it (doctor and rescue also take --host DIR)")
 	// ErrMountPoint stops a walk that would have entered another mount.
 	ErrMountPoint = errors.New("is a mount point")
 	// ErrHung stands for a call that would have waited on a dead mount.
@@ -65,15 +67,6 @@ func (h Host) Do(kind OpKind, path string, change func() error) error {
 		err = change()
 	}
 	return pathError(string(kind), path, err)
-}
-
-// RequireRoot refuses a user who would see too little of this node: to any but
-// root, a live socket looks like a dead one.
-func (h Host) RequireRoot() error {
-	if h.Dir == "" && os.Geteuid() != 0 {
-		return errors.New("only root can see the kubelet's files and sockets\nhint: run this as root, with sudo")
-	}
-	return nil
 }
 
 // Local returns the path by which this process reaches one of the node's.

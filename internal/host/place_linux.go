@@ -28,6 +28,31 @@ func (h Host) View() (*View, error) {
 	return &View{h, t, map[string]error{}}, nil
 }
 
+// Inspect is [Host.View] for a command that reports what it sees. It refuses a
+// caller who would see too little, and take that for the whole.
+func (h Host) Inspect() (*View, error) {
+	if h.Dir == "" && os.Geteuid() != 0 {
+		return nil, errors.New("only root can see the kubelet's files and sockets\nhint: run this as root, with sudo")
+	}
+	own, err := h.View()
+	if err != nil {
+		return nil, fmt.Errorf("%w\nhint: --host takes the place where the node's / is mounted, with /proc below it", err)
+	} else if h.Dir != "" {
+		return own, nil
+	}
+	h.Dir = "/"
+	switch first, err := h.View(); {
+	case err != nil:
+		return nil, err
+	case first.Holding("/").ID == own.Holding("/").ID:
+		return own, nil
+	case first.Locate("/") == own.Locate("/"):
+		// A chroot or sandbox has the node's files, but copies of its mounts with other propagation.
+		return first, nil
+	}
+	return nil, ErrContainer
+}
+
 // Unanswering is [Host.Unanswering]. Later lookups do not ask these mounts again.
 func (v *View) Unanswering(mounts []Mount) ([]DeadMount, error) {
 	dead, err := v.Host.Unanswering(mounts)

@@ -40,11 +40,8 @@ func plan(ctx context.Context, h host.Host, o Options) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	if err := h.RequireRoot(); err != nil {
-		return Result{}, err
-	}
 	p := planner{findings: []report.Finding{}}
-	if p.View, err = h.View(); err != nil {
+	if p.View, err = h.Inspect(); err != nil {
 		return Result{}, err
 	}
 	if err := p.findLayout(ctx, o); err != nil {

@@ -96,12 +96,9 @@ func open(ctx context.Context, o Options) (*node, error) {
 			return nil, err
 		}
 	}
-	n, h := new(node), host.Host{Dir: o.HostDir}
-	if err := h.RequireRoot(); err != nil {
+	n := new(node)
+	if n.View, err = (host.Host{Dir: o.HostDir}).Inspect(); err != nil {
 		return nil, err
-	}
-	if n.View, err = h.View(); err != nil {
-		return nil, fmt.Errorf("%w\nhint: --host takes the place where the node's / is mounted, with /proc below it", err)
 	}
 	if given.Root != "" {
 		if place, err := n.Describe(given.Root); err == nil && (place.Kind == host.Absent || place.Kind == host.File) {
@@ -117,7 +114,9 @@ func open(ctx context.Context, o Options) (*node, error) {
 		return nil, err
 	}
 	n.names = n.rootNames()
-	n.detect(ctx, given)
+	if err := n.detect(ctx, given); err != nil {
+		return nil, err
+	}
 	if real, err := n.Resolve(n.root()); err == nil {
 		n.names = append(n.names, n.Names(real)...)
 	}
@@ -128,7 +127,7 @@ func open(ctx context.Context, o Options) (*node, error) {
 	return n, nil
 }
 
-func (n *node) detect(ctx context.Context, given kubelet.Layout) {
+func (n *node) detect(ctx context.Context, given kubelet.Layout) error {
 	// Detection enters the default root and any that a socket claims, and would never leave a hung one.
 	sockets, _ := os.ReadFile(n.Local("/proc/1/net/unix"))
 	n.unixSockets = string(sockets)
@@ -139,10 +138,13 @@ func (n *node) detect(ctx context.Context, given kubelet.Layout) {
 		if _, err := n.Resolve(root); errors.Is(err, host.ErrHung) {
 			n.unknown = fmt.Errorf("the kubelet's root is unknown: %w", err)
 			n.detected.Running = len(n.claimed) > 0
-			return
+			return nil
 		}
 	}
 	n.detected, n.unknown = detect.Node(ctx, n.Dir)
+	if n.Dir == "" && n.detected.Running && n.detected.PID == 0 {
+		return host.ErrContainer // it has the node's network, and so the kubelet's sockets alone
+	}
 	if n.unknown != nil && !errors.Is(n.unknown, kubelet.ErrNotRunning) {
 		n.detected.Running = true // but which of several is unknown
 	}
@@ -151,6 +153,7 @@ func (n *node) detect(ctx context.Context, given kubelet.Layout) {
 	}
 	// Detection dismisses a listener whose file is gone, and may then know the root only from the installer.
 	n.detected.Running = n.detected.Running || slices.Contains(n.claimed, n.root())
+	return nil
 }
 
 // mountsByRoot knows a volume's mount, and the root above it, by the shape of its path alone.

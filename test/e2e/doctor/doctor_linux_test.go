@@ -109,6 +109,8 @@ func onMovedRoot(t *testing.T, n *lab.Node) {
 		t.Errorf("a healthy node gives:\n%s", quiet)
 	}
 
+	t.Run("in a pod that was not told of the host", func(t *testing.T) { fromPods(t, n) })
+
 	t.Run("a stock driver listens where nobody looks", func(t *testing.T) {
 		stock := standin.CSI{Name: "stock.lab.test", Node: n.Name}
 		l.Apply(t, stock.Manifest())
@@ -145,6 +147,35 @@ func onMovedRoot(t *testing.T, n *lab.Node) {
 		}
 		says(t, finds(t, n, "error multiplying-mounts")[0].Message, root+"/device-plugins is mounted 4 times", "7 such mounts")
 	})
+}
+
+// debugPod is like the one that 'kubectl debug node' makes.
+const debugPod = `apiVersion: v1
+kind: Pod
+metadata: {name: %s, labels: {app: %[1]s}}
+spec:
+  nodeName: %s
+  hostNetwork: true
+  hostPID: %t
+  terminationGracePeriodSeconds: 1
+  containers:
+    - name: debugger
+      image: ` + lab.Busybox + `
+      securityContext: {privileged: true}
+      volumeMounts: [{name: host, mountPath: /host}]
+  volumes: [{name: host, hostPath: {path: /}}]
+`
+
+func fromPods(t *testing.T, n *lab.Node) {
+	l := n.Lab
+	n.Run(t, "cp", l.Reroot(t), "/reroot")
+	for name, hostPID := range map[string]bool{"with-processes": true, "network-only": false} {
+		l.Apply(t, fmt.Sprintf(debugPod, name, n.Name, hostPID))
+		n.WaitPod(t, "app="+name)
+		says(t, l.TryKubectl(t, "exec", name, "--", "/host/reroot", "doctor").Exits(t, 2).Stderr, "this is a container", "--host DIR")
+		says(t, l.Kubectl(t, "exec", name, "--", "chroot", "/host", "/reroot", "doctor"), "4 CSI volumes, 3 plugin sockets", "nothing is wrong")
+		l.Kubectl(t, "delete", "pod", name)
+	}
 }
 
 const nestingPod = `apiVersion: v1
