@@ -4,7 +4,7 @@ modules := . test deploy/image
 with_tools = tools=$$(test/tools) && export PATH="$$tools:$$PATH" &&
 FUZZTIME ?= 20s
 
-.PHONY: build test e2e lint fuzz bench help
+.PHONY: build test e2e lint fuzz bench release help
 
 build: ## Build bin/reroot
 	go build -o bin/reroot ./cmd/reroot
@@ -28,6 +28,9 @@ fuzz: ## Run every fuzz test for FUZZTIME
 
 bench: ## Time fix beside sed, yq and kustomize; REROOT_CORPUS names the manifests
 	$(with_tools) go test ./internal/mend -run '^$$' -bench Peers -benchtime 5s -timeout 30m
+
+release: ## Build archives and packages for every platform into dist/
+	goreleaser release --clean --snapshot
 
 help: ## List the targets
 	@sed -nE 's/^([a-z0-9-]+):.*## (.*)/\1\t\2/p' $(MAKEFILE_LIST) | expand -t 12

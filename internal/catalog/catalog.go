@@ -48,11 +48,7 @@ func Load(files ...string) (*Catalog, error) {
 		if err != nil {
 			return nil, fmt.Errorf("cannot read the catalog: %w", err)
 		}
-		// The manifests' parser says more of broken text, and has limits.
-		if _, err := manifest.Objects(src); err != nil {
-			return nil, fmt.Errorf("catalog %s: %w", name, err)
-		}
-		addons, err := parse(src)
+		addons, err := parseUsers(src)
 		if err != nil {
 			return nil, fmt.Errorf("catalog %s: %w", name, err)
 		}
@@ -60,6 +56,24 @@ func Load(files ...string) (*Catalog, error) {
 	}
 	c.addons = append(c.addons, Builtin().addons...)
 	return c, nil
+}
+
+// Parse is [Load] for the text of one file.
+func Parse(src []byte) (*Catalog, error) {
+	addons, err := parseUsers(src)
+	if err != nil {
+		return nil, err
+	}
+	return &Catalog{append(addons, Builtin().addons...)}, nil
+}
+
+// parseUsers reads a user's file first as a manifest, since that parser says
+// more of broken text and has limits.
+func parseUsers(src []byte) ([]Addon, error) {
+	if _, err := manifest.Objects(src); err != nil {
+		return nil, err
+	}
+	return parse(src)
 }
 
 // Container returns the facts about a container, which may be none.

@@ -93,13 +93,11 @@ func (s *source) nextLine(at int) int  { return s.lines[s.lineOf(at)] }
 
 // skipBlank moves past white space and comments.
 func (s *source) skipBlank(i int) int {
-	for i < len(s.text) {
+	for i < len(s.text) && (s.text[i] == '#' || isSpace(s.text[i])) {
 		if s.text[i] == '#' {
 			i = s.nextLine(i)
-		} else if isSpace(s.text[i]) {
-			i++
 		} else {
-			break
+			i++
 		}
 	}
 	return i

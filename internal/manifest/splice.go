@@ -237,7 +237,7 @@ func (s *splicer) replace(y *yaml.Node, want *object.Node, in slot) {
 	if y.Kind == yaml.AliasNode {
 		like = y.Alias
 	}
-	if in.key != nil && (isBlock(y) || len(want.Values) > 0 && !(isFlow(like) && len(like.Content) > 0)) {
+	if in.key != nil && (isBlock(y) || len(want.Values) > 0 && (!isFlow(like) || len(like.Content) == 0)) {
 		// The value goes on lines of its own, or leaves them.
 		start = s.afterProperties(y)
 		if y.Anchor == "" {

@@ -127,7 +127,8 @@ func byRules(t *testing.T, name string, stock, got []byte) {
 		if !slices.ContainsFunc(keep, func(part string) bool { return bytes.Contains(line, []byte(part)) }) {
 			line = bytes.ReplaceAll(line, []byte(kubelet.DefaultRoot), []byte("/var/lib/k0s/kubelet"))
 		} else if added != "" && bytes.HasSuffix(line, []byte(" path: /var/lib/kubelet/plugins\n")) {
-			line = slices.Concat(line, line[:bytes.Index(line, []byte("path:"))], []byte(added+"\n"))
+			indent, _, _ := bytes.Cut(line, []byte("path:"))
+			line = slices.Concat(line, indent, []byte(added+"\n"))
 		}
 		want = append(want, line...)
 	}

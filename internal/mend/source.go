@@ -109,7 +109,7 @@ func List(folder string) (Listing, error) {
 func (l *Listing) link(top, path, name string) {
 	target, err := realPath(path)
 	info, statErr := os.Stat(path)
-	if err != nil || statErr != nil || !info.IsDir() && !(info.Mode().IsRegular() && hasManifestName(name)) {
+	if err != nil || statErr != nil || !info.IsDir() && (!info.Mode().IsRegular() || !hasManifestName(name)) {
 		return // it leads to no manifest
 	}
 	rel, err := filepath.Rel(top, target)

@@ -169,7 +169,7 @@ func (p *pod) rootHolding(entry string) string {
 func (p *pod) wouldNest(v *volume) bool {
 	return slices.ContainsFunc(p.mounts(), func(child *mount) bool {
 		parent := child.parent()
-		return parent != nil && parent.volume == v && parent.takesNoNested() && !(parent.inPlace() && parent.named()) &&
+		return parent != nil && parent.volume == v && parent.takesNoNested() && (!parent.inPlace() || !parent.named()) &&
 			child.place.ok && p.rootHolding(child.place.entry) != p.Layout.Root
 	})
 }
