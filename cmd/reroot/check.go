@@ -16,8 +16,6 @@ import (
 	"github.com/reroot-project/reroot/kubelet"
 )
 
-func init() { commands = append(commands, newCheck) }
-
 type checkCommand struct {
 	streams
 	target targetFlags

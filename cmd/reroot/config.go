@@ -14,8 +14,6 @@ import (
 	"github.com/reroot-project/reroot/internal/report"
 )
 
-func init() { commands = append(commands, newConfig) }
-
 // configReport is the JSON of reroot config.
 type configReport struct {
 	Version  int              `json:"version"`

@@ -10,8 +10,6 @@ import (
 	"github.com/reroot-project/reroot/internal/report"
 )
 
-func init() { commands = append(commands, newDetect) }
-
 func newDetect(s streams) *cobra.Command {
 	var (
 		hostDir   string

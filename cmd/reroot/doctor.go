@@ -9,8 +9,6 @@ import (
 	"github.com/reroot-project/reroot/internal/report"
 )
 
-func init() { commands = append(commands, newDoctor) }
-
 func newDoctor(s streams) *cobra.Command {
 	var (
 		node    nodecheck.Options

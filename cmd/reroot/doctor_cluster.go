@@ -12,8 +12,6 @@ import (
 	"github.com/reroot-project/reroot/internal/checkup"
 )
 
-func init() { commands = append(commands, newProbeVolume) }
-
 // clusterDoctorFlags are doctor's flags for checking a cluster.
 type clusterDoctorFlags struct {
 	cluster        bool

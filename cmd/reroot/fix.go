@@ -18,8 +18,6 @@ import (
 	"github.com/reroot-project/reroot/kubelet"
 )
 
-func init() { commands = append(commands, newFix) }
-
 type fixCommand struct {
 	streams
 	target      targetFlags

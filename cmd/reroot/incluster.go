@@ -16,8 +16,6 @@ import (
 )
 
 // These two are what the chart's pods run. People do not, so help leaves them out.
-func init() { commands = append(commands, newAgent, newWebhook) }
-
 // inCluster returns a client, and a logger that writes JSON lines for client-go too.
 func inCluster(s streams, flags *kubeFlags) (*slog.Logger, *kube.Client, error) {
 	log := slog.New(slog.NewJSONHandler(s.err, nil))

@@ -8,8 +8,6 @@ import (
 	"github.com/reroot-project/reroot/internal/install"
 )
 
-func init() { commands = append(commands, newInstall) }
-
 func newInstall(s streams) *cobra.Command {
 	var (
 		kube     kubeFlags

@@ -7,8 +7,6 @@ import (
 	"github.com/reroot-project/reroot/internal/link"
 )
 
-func init() { commands = append(commands, newLink) }
-
 func newLink(s streams) *cobra.Command {
 	var o link.Options
 	cmd := &cobra.Command{

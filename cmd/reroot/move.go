@@ -11,8 +11,6 @@ import (
 	"github.com/reroot-project/reroot/internal/report"
 )
 
-func init() { commands = append(commands, newMove) }
-
 func newMove(s streams) *cobra.Command {
 	var kube kubeFlags
 	opts := move.Options{Log: s.err, Connect: kube.client, Settle: 2 * time.Second}

@@ -10,8 +10,6 @@ import (
 	"github.com/reroot-project/reroot/internal/report"
 )
 
-func init() { commands = append(commands, newRescue) }
-
 func newRescue(s streams) *cobra.Command {
 	var (
 		node nodecheck.Options

@@ -27,9 +27,6 @@ func (s streams) sayf(format string, args ...any) {
 	_, _ = fmt.Fprintf(s.err, format+"\n", args...)
 }
 
-// commands holds the constructor of each subcommand; its file adds it.
-var commands []func(streams) *cobra.Command
-
 var (
 	// errBroken ends a command that did its job and has reported something broken.
 	errBroken = errors.New("something is broken")
@@ -55,9 +52,22 @@ Exit status: 0 nothing is wrong, 1 something is broken or could not be mended,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	for _, command := range commands {
-		root.AddCommand(command(s))
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"Manifests and charts:", []*cobra.Command{newCheck(s), newFix(s), newValues(s)}},
+		{"What is broken now:", []*cobra.Command{newDetect(s), newDoctor(s), newRescue(s)}},
+		{"Mending pods in a cluster:", []*cobra.Command{newInstall(s), newUninstall(s)}},
+		{"Changing a node:", []*cobra.Command{newMove(s), newLink(s), newConfig(s)}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
+		for _, cmd := range group.commands {
+			cmd.GroupID = group.title
+			root.AddCommand(cmd)
+		}
 	}
+	root.AddCommand(newVersion(s), newAgent(s), newWebhook(s), newProbeVolume(s))
 	if strings.HasPrefix(filepath.Base(program), "kubectl-") {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl reroot"}
 		invocation := regexp.MustCompile(`(?m)(^\s*|\| |sudo |\$\()reroot `)

@@ -6,8 +6,6 @@ import (
 	"github.com/reroot-project/reroot/internal/install"
 )
 
-func init() { commands = append(commands, newUninstall) }
-
 func newUninstall(s streams) *cobra.Command {
 	var (
 		kube      kubeFlags

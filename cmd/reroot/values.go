@@ -13,8 +13,6 @@ import (
 	"github.com/reroot-project/reroot/internal/report"
 )
 
-func init() { commands = append(commands, newValues) }
-
 type valuesCommand struct {
 	streams
 	target targetFlags

@@ -10,8 +10,6 @@ import (
 	"github.com/reroot-project/reroot/internal/report"
 )
 
-func init() { commands = append(commands, newVersion) }
-
 // release is set by the linker in a release build.
 var release string
 
