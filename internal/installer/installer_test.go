@@ -185,7 +185,8 @@ func TestUnknownIsUnknown(t *testing.T) {
 		"without /etc/gone":       plain("EnvironmentFile=/etc/gone", "ExecStart=/bin/kubelet"),
 		"UTF-16":                  kubeadm(tree{defaultsEnv: "\xff\xfeK\x00"}),
 		"which is in use":         kubeadm(k0s("worker")),
-		"config.yaml: yaml":       k3s("server", tree{k3sConfig: "a: [\n"}),
+		"config.yaml: line 1":     k3s("server", tree{k3sConfig: "token: secret: c\n"}),
+		"config.yaml: line 3":     k3s("server", tree{k3sConfig: "token: secret\nb: 1\n- c\n"}),
 		"not a file":              k3s("server --config https://user:secret@config.test/", nil),
 		"rootless":                k3s("server --rootless", nil),
 	} {

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/reroot-project/reroot/internal/manifest"
 )
 
 // readRancher reads k3s or RKE2, which share pkg/configfilearg and the agent's
@@ -152,7 +154,9 @@ func topPairs(src *source) ([]*yaml.Node, error) {
 	}
 	var doc yaml.Node
 	if err := yaml.Unmarshal(src.data, &doc); err != nil {
-		return nil, err
+		// The parser's own error has no number for line 1, and often the wrong one for others.
+		_, placed := manifest.Objects(src.data)
+		return nil, cmp.Or(placed, err)
 	}
 	if len(doc.Content) == 0 || doc.Content[0].Tag == "!!null" {
 		return nil, nil
