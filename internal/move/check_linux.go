@@ -285,7 +285,7 @@ func (p *planner) notes() {
 		p.tell(report.Warning, ruleStops, "stopping the containers also stops this node's control plane", "On a cluster with one such node, the API is away until the move ends.")
 	}
 	if len(j.Probes) == 0 {
-		p.tell(report.Note, "not-running", "no kubelet is up, so no start will prove the new layout", "Keep --finish until one has run on it.")
+		p.tell(report.Note, "not-running", "no kubelet is up, so no start will prove the new layout", "Put off --finish until one has run on it.")
 	}
 	if p.in.Runtime {
 		p.tell(report.Note, ruleStops, "stopping "+j.Service+" also stops the container runtime, though not the containers")
@@ -294,6 +294,10 @@ func (p *planner) notes() {
 		p.tell(report.Note, "add-ons", "add-ons assume "+defaultRoot+", and will need mending for "+j.To.Root, "Deploy them "+deployFor(j.To.Root)+".")
 	} else if j.renames() || j.From.Data != j.From.Path {
 		p.tell(report.Note, "add-ons", "CSI drivers must use "+j.To.Root+" from now on, and not "+j.From.Data, "Deploy them "+deployFor(j.To.Root)+".")
+	}
+	if j.keepsOldBind() {
+		p.tell(report.Note, "old-bind", j.From.Data+" stays bound onto "+defaultRoot+" for what does not follow the root, and the kubelet will not start without it",
+			"Before you retire that disk, follow 'Removing a bind' in docs/move-recovery.md.")
 	}
 	switch {
 	case j.Installer == installer.Kubeadm && j.To.Root != defaultRoot:

@@ -151,6 +151,9 @@ type Result struct {
 	Steps    []Step           `json:"steps,omitempty"`
 	Files    []File           `json:"files,omitempty"`
 	Findings []report.Finding `json:"findings"`
+
+	// undoing says that a rollback was asked for. From and To are still the move's.
+	undoing bool
 }
 
 // A Place is a root's name, and the directory that holds its bytes.

@@ -51,10 +51,7 @@ func (r realMachine) obstacles(ctx context.Context, j *journal) ([]report.Findin
 		pods[c.podUID] = append(pods[c.podUID], c)
 	}
 	if j.Quiet && len(pods) > 0 && !j.StopPods {
-		findings = append(findings, finding(report.Error, rulePods,
-			fmt.Sprintf("the node runs %s, and their files must be still: %s", report.Count(len(pods), "pod"), podList(v, pods)),
-			"Add --drain to evict them, or drain the node yourself and add --stop-pods for those that stay.",
-			"--stop-pods ends their containers as a reboot would: files on disk are kept, and emptyDirs in memory are not."))
+		findings = append(findings, runningPods(j, len(pods), podList(v, pods)))
 	}
 	if j.Quiet && startedByOneOf(running) {
 		findings = append(findings, finding(report.Error, "in-pod", "reroot was started from a pod that the move would stop", "Run it over SSH, or with systemd-run."))
@@ -64,6 +61,18 @@ func (r realMachine) obstacles(ctx context.Context, j *journal) ([]report.Findin
 		return append(findings, blind...), err
 	}
 	return findings, nil
+}
+
+func runningPods(j *journal, count int, names string) report.Finding {
+	f := finding(report.Error, rulePods,
+		fmt.Sprintf("the node runs %s, whose files must be still: %s", report.Count(count, "pod"), names),
+		"Add --drain to evict pods first, or --stop-pods to restart them here.",
+		"--stop-pods ends their containers as a reboot would: files on disk are kept, and emptyDirs in memory are not.")
+	// This is the standard name, asked for without --data.
+	if j.State != RollingBack && j.renames() && j.To.Root == defaultRoot && !j.To.Bound && j.From.Data == j.From.Path {
+		f.Mend += "\nOr add --data " + host.ShellWord(j.From.Data) + ", which leaves the data in place and the pods running."
+	}
+	return f
 }
 
 func stranded(ctx context.Context, v *host.View, root string) ([]report.Finding, error) {

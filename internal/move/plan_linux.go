@@ -160,14 +160,18 @@ func (p *planner) planSettings() {
 	}
 }
 
+// keepsOldBind reports whether a bind on the default root stays in use, for what no --root-dir moves.
+func (j *journal) keepsOldBind() bool {
+	return j.renames() && j.From.Root == defaultRoot && j.From.Bound
+}
+
 func (p *planner) planUnits() error {
 	j := p.j
 	wanted, err := j.unitsOf(j.To)
 	if err != nil {
 		return err
 	}
-	// A bind on the default root stays in use for what no --root-dir moves.
-	if j.renames() && (j.From.Root != defaultRoot || !j.From.Bound) {
+	if j.renames() && !j.keepsOldBind() {
 		old, err := j.unitsOf(side{Path: j.From.Path, Disk: "/"})
 		if err != nil {
 			return err

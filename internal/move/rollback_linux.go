@@ -152,8 +152,23 @@ func (m *mover) backward() []step {
 		// The timeout may be why the move failed.
 		return m.machine.awaitHealthy(ctx, j.Service, j.From.Root, j.Probes, max(m.opts.Timeout, DefaultTimeout))
 	})
-	l.add(began && len(j.Copies) > 0, "discard", "Delete what was copied to "+j.To.Data, m.discard)
+	l.add(began && len(j.Copies) > 0, "discard", "Delete what the move copied: "+describeCopied(j), m.discard)
 	return l
+}
+
+// describeCopied names what discard deletes. Where the data stayed in place, that
+// is a few entries of the live root.
+func describeCopied(j *journal) string {
+	if j.copies() {
+		return "the data in " + j.To.Data
+	}
+	var paths []string
+	for _, t := range j.Copies {
+		for _, name := range t.Only {
+			paths = append(paths, path.Join(t.To, name))
+		}
+	}
+	return few(paths)
 }
 
 // restore undoes changes, the last first. A file that its owner has deleted stays so.

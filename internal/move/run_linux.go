@@ -75,7 +75,7 @@ func (m *mover) run(ctx context.Context) (*Result, error) {
 	if m.j, err = readJournal(m.journalPath); err != nil {
 		return nil, err
 	}
-	m.result = Result{Version: report.Version, State: Unchanged, Findings: []report.Finding{}}
+	m.result = Result{Version: report.Version, State: Unchanged, Findings: []report.Finding{}, undoing: m.opts.Action == Rollback}
 	if m.j != nil {
 		m.result.State = m.j.State
 	}

@@ -47,7 +47,7 @@ func (m *mover) forward() []step {
 	l.add(len(j.Copies) > 0, stepCopy, "Copy and verify "+describeCopies(j.Copies), m.copy)
 	l.add(j.Aside != "", stepSetAside, "Rename "+j.To.Path+" to "+j.Aside, m.setAside)
 	l.add(len(j.Units) > 0, stepUnits, "Write the units that keep the kubelet off a missing disk", func(context.Context) error { return m.writeAll(j.Units) })
-	l.add(j.To.Bound || j.From.Bound, "mount", "Mount or unmount, so that "+j.To.Root+" shows "+j.To.Data, func(ctx context.Context) error { return m.remount(ctx, j.From, j.To) })
+	l.add(j.To.Bound || j.From.Bound, "mount", describeMount(j), func(ctx context.Context) error { return m.remount(ctx, j.From, j.To) })
 	l.add(len(j.Settings) > 0, "settings", "Give the kubelet the root "+j.To.Root, m.changeSettings)
 	l.add(true, stepVerify, "Read the next start back from the files", func(ctx context.Context) error { return m.verify(ctx, j.To) })
 	m.restart(&l, true, j.To, func(ctx context.Context) error {
@@ -93,6 +93,16 @@ func (m *mover) restart(l *stepList, stopped bool, on side, await func(context.C
 	l.add(stopped && j.Active, "start", "Start "+j.Service, func(ctx context.Context) error { return m.machine.start(ctx, j.Service) })
 	l.add(stopped && len(j.Probes) > 0, "health", "Wait for a healthy kubelet on "+on.Root, await)
 	l.add(j.Node != "", "uncordon", "Uncordon node "+j.Node+", unless it was cordoned before", m.uncordon)
+}
+
+func describeMount(j *journal) string {
+	switch {
+	case j.To.Bound:
+		return "Bind " + j.To.Data + " onto " + j.To.Root
+	case j.keepsOldBind():
+		return "Leave the bind on " + j.From.Root + " in place"
+	}
+	return "Take away the bind on " + j.From.Root
 }
 
 func describeCopies(copies []transfer) string {

@@ -31,7 +31,9 @@ func (r *Result) Text(w io.Writer) error {
 	if b.Reset(); len(r.Findings) > 0 {
 		line("")
 	}
-	line("%s", r.summary())
+	for sentence := range strings.SplitSeq(r.summary(), "\n") {
+		line("%s", sentence)
+	}
 	_, err := io.WriteString(w, b.String())
 	return err
 }
@@ -74,9 +76,16 @@ func (r *Result) summary() string {
 	case Planned:
 		return "Nothing was changed. Add --apply to make this move."
 	case Refused:
+		if r.undoing {
+			return "The rollback of this move was refused. Nothing was changed."
+		}
 		return "Refused. Nothing was changed."
 	case Applied:
-		return fmt.Sprintf("The root is %s. 'reroot move --finish' deletes what was kept for 'reroot move --rollback'.", r.To)
+		const next = "'reroot move --finish' deletes what was kept for 'reroot move --rollback'."
+		if !r.Changed {
+			return fmt.Sprintf("The root is already %s. Nothing was changed.\n%s", r.To, next)
+		}
+		return fmt.Sprintf("The root is %s.\n%s", r.To, next)
 	case RolledBack:
 		return fmt.Sprintf("Rolled back. The root is %s.", r.From)
 	case Finished:
