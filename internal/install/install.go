@@ -99,16 +99,7 @@ func Install(ctx context.Context, client *cluster.Client, o Options) (Result, er
 }
 
 func (in installation) leftToDo(ctx context.Context, nodes []cluster.NodeLayout) []report.Finding {
-	var findings []report.Finding
-	for _, n := range nodes {
-		if !n.Known() {
-			findings = append(findings, report.Finding{
-				Rule: "unknown-root", Severity: report.Warning, Subject: "node " + n.Name, Message: "its root is unknown: " + n.Unknown,
-				Effect: "pods that depend on the root wait",
-				Mend:   fmt.Sprintf("see the log of its agent in the namespace %s, or\nkubectl annotate --overwrite node %s %s=ROOT", in.Namespace, n.Name, cluster.OverrideAnnotation),
-			})
-		}
-	}
+	findings := in.unknownRoots(ctx, nodes)
 	request := checkup.Request{Catalog: in.Release.catalog}
 	for _, root := range in.Release.list("from") {
 		request.From = append(request.From, path.Clean(root))
@@ -120,6 +111,36 @@ func (in installation) leftToDo(ctx context.Context, nodes []cluster.NodeLayout)
 		})
 	}
 	return append(findings, slices.DeleteFunc(checkup.Plain(checked.Findings), func(f report.Finding) bool { return f.Rule != "unmended-pod" })...)
+}
+
+func (in installation) unknownRoots(ctx context.Context, nodes []cluster.NodeLayout) []report.Finding {
+	unknown := slices.DeleteFunc(slices.Clone(nodes), cluster.NodeLayout.Known)
+	if len(unknown) == 0 {
+		return nil
+	}
+	agents := map[string]corev1.Pod{}
+	// Without the pods there is only less to say.
+	_ = in.eachPod(ctx, "agent", func(pod corev1.Pod) error {
+		agents[pod.Spec.NodeName] = pod
+		return nil
+	})
+	var findings []report.Finding
+	for _, n := range unknown {
+		why, look := n.Unknown, "describe daemonset reroot-agent"
+		if agent, ok := agents[n.Name]; ok {
+			look = "logs " + agent.Name
+			if obstacle := obstacleOf(agent); obstacle != "" {
+				why, look = why+", and its agent does not run: "+obstacle, "describe pod "+agent.Name
+			}
+		}
+		findings = append(findings, report.Finding{
+			Rule: "unknown-root", Severity: report.Warning, Subject: "node " + n.Name, Message: "its root is unknown: " + why,
+			Effect: "pods that depend on the root wait",
+			Mend: fmt.Sprintf("see 'kubectl -n %s %s', or name the root yourself:\nkubectl annotate --overwrite node %s %s=ROOT",
+				in.Namespace, look, n.Name, cluster.OverrideAnnotation),
+		})
+	}
+	return findings
 }
 
 func checkVersion(ctx context.Context, client *cluster.Client) error {
@@ -150,7 +171,7 @@ func (in installation) makeNamespace(ctx context.Context, namespace deploy.Objec
 
 // strandedData runs the node checks, which also proves that the image runs.
 func (in installation) strandedData(ctx context.Context) ([]report.Finding, error) {
-	const skip = "\nhint: --skip-stranded-check goes on without it; then run 'reroot doctor' on each node before you replace any pod"
+	const skip = "--skip-stranded-check goes on without the check; then run 'reroot doctor' on each node before you replace any pod"
 	nodes, err := in.client.Layouts(ctx)
 	if err != nil {
 		return nil, err
@@ -159,10 +180,11 @@ func (in installation) strandedData(ctx context.Context) ([]report.Finding, erro
 		Image: in.Release.image, PullSecrets: in.Release.list("imagePullSecrets"), Namespace: in.Namespace, Timeout: in.Timeout, Say: in.Say,
 	})
 	if err != nil {
-		return nil, fmt.Errorf("looking for stranded data: %w"+skip, err)
+		return nil, fmt.Errorf("looking for stranded data: %w\nhint: "+skip, err)
 	}
 	if len(checks) > 0 && !slices.ContainsFunc(checks, func(c checkup.NodeCheck) bool { return c.Unchecked == "" }) {
-		return nil, fmt.Errorf("no node could be checked for stranded data; on %s: %s"+skip, checks[0].Node, checks[0].Unchecked)
+		const hint = "\nhint: each node must be able to pull the image that 'make image' builds, or have it imported. If that is not the cause, " + skip
+		return nil, fmt.Errorf("no node could be checked for stranded data; on %s: %s"+hint, checks[0].Node, checks[0].Unchecked)
 	}
 	// The node checks' other faults are what an install is there to mend.
 	return slices.DeleteFunc(checkup.Plain(checkup.NodeFindings(checks)), func(f report.Finding) bool {

@@ -49,6 +49,7 @@ func await(ctx context.Context, timeout time.Duration, what string, look func(co
 }
 
 func (in installation) awaitWebhook(ctx context.Context) error {
+	said := false
 	return await(ctx, in.Timeout, "the webhook", func(ctx context.Context) (string, error) {
 		var d appsv1.Deployment
 		if err := in.client.Get(ctx, "/apis/apps/v1/namespaces/"+in.Namespace+"/deployments/reroot-webhook", &d); err != nil {
@@ -67,6 +68,11 @@ func (in installation) awaitWebhook(ctx context.Context) error {
 		err := in.eachPod(ctx, "webhook", func(pod corev1.Pod) error {
 			if obstacle := obstacleOf(pod); obstacle != "" {
 				why = "pod " + pod.Name + ": " + obstacle
+				// This seldom passes by itself, and the wait lasts minutes.
+				if !said && strings.HasPrefix(obstacle, "ImagePullBackOff") {
+					said = true
+					in.Say("node %s cannot pull %s; push it, or import it there", pod.Spec.NodeName, in.Release.image)
+				}
 			}
 			return nil
 		})
