@@ -85,6 +85,8 @@ func (c *valuesCommand) adviseOnPatches(fit chart.Fit) {
 	case !fit.Patchable:
 		c.sayf("\nNeither values nor patches can mend this.")
 		return
+	case fit.Overruled:
+		c.sayf("\nChange that flag and run 'reroot values' again, or patch what the chart renders:")
 	case len(fit.Keys) == 0:
 		c.sayf("\nNo value of the chart mends this. Patch what it renders:")
 	default:

@@ -14,6 +14,11 @@ func (s *search) advise(severity report.Severity, message, mend string) {
 	s.advice = append(s.advice, report.Finding{Rule: "chart-value", Severity: severity, Message: message, Mend: mend})
 }
 
+// heldBack reports whether the command line keeps a kubelet path from moving.
+func (p probed) heldBack() bool {
+	return p.overruled && p.roots != nil && p.value != p.old && !p.needed && !p.trusted
+}
+
 // adviseOnKeys explains each key whose fate the rules did not decide.
 func (s *search) adviseOnKeys(best trial) {
 	// An empty value with such a name can only want the root, and has the default one now.
@@ -23,7 +28,7 @@ func (s *search) adviseOnKeys(best trial) {
 		value := object.Quote(p.value)
 		switch {
 		case p.value == p.old || p.needed || p.trusted && !set:
-		case p.overruled && p.roots != nil && best.errors > 0:
+		case p.heldBack() && best.errors > 0:
 			s.advise(report.Warning, fmt.Sprintf("%s is set on the command line, which beats any values file", p),
 				"leave that flag out, or make the value "+value)
 		case !p.unseen:

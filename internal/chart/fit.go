@@ -27,6 +27,8 @@ type Fit struct {
 	Findings []report.Finding
 	// Patchable is set if "fix" would mend some of what is left.
 	Patchable bool
+	// Overruled is set if a flag such as --set holds a value at another root.
+	Overruled bool
 }
 
 // Fit finds the fewest values that make the chart work on the target.
@@ -54,6 +56,7 @@ func (h Helm) Fit(ctx context.Context, source Source, t rules.Target) (Fit, erro
 		return Fit{}, err
 	}
 	fit := Fit{Keys: names(best.keys), Findings: slices.Concat(left.Findings, s.advice), Patchable: !maps.Equal(best.have, best.want)}
+	fit.Overruled = slices.ContainsFunc(s.probed, probed.heldBack)
 	fit.Values, err = s.file(best.keys)
 	return fit, err
 }
