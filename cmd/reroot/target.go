@@ -210,10 +210,11 @@ func (t *targetFlags) base() (rules.Target, error) {
 	for _, pair := range t.versions {
 		name, text, _ := strings.Cut(pair, "=")
 		release, ok := catalog.ParseRelease(text)
-		if !ok || !slices.Contains(names, name) {
+		i := slices.IndexFunc(names, func(known string) bool { return strings.EqualFold(known, name) })
+		if !ok || i < 0 {
 			return target, fmt.Errorf("--addon-version %q is not NAME=VERSION, as in kubevirt=1.4.0\nhint: the version matters for %s", pair, strings.Join(names, ", "))
 		}
-		target.Versions[name] = release
+		target.Versions[names[i]] = release
 	}
 	return target, nil
 }
