@@ -2,7 +2,6 @@ package admission
 
 import (
 	"context"
-
 	"fmt"
 	"maps"
 	"slices"

@@ -18,8 +18,14 @@ type requirement struct {
 	key unique.Handle[string]
 	// test is nil if the requirement is invalid, and so never met.
 	test *labels.Requirement
-	// verdicts has the zero handle for a node without the label.
-	verdicts map[unique.Handle[string]]bool
+	// verdicts are few, and quicker to search than a map.
+	verdicts []verdict
+}
+
+// A verdict has the zero value for a node without the label.
+type verdict struct {
+	value unique.Handle[string]
+	met   bool
 }
 
 // selectorOf matches nothing for an empty or invalid term, as the scheduler does.
@@ -44,7 +50,7 @@ func requirementOf(e corev1.NodeSelectorRequirement) *requirement {
 	if err != nil {
 		return new(requirement)
 	}
-	return &requirement{unique.Make(e.Key), test, map[unique.Handle[string]]bool{}}
+	return &requirement{unique.Make(e.Key), test, nil}
 }
 
 func (s selector) matches(have []label) bool {
@@ -60,18 +66,21 @@ func (r *requirement) metBy(have []label) bool {
 	if i >= 0 {
 		value = have[i].value
 	}
-	verdict, known := r.verdicts[value]
-	if !known {
-		var one oneLabel
-		if i >= 0 {
-			one = oneLabel{value.Value(), true}
-		}
-		// A label such as the host's name has a value for each node, which is not worth keeping.
-		if verdict = r.test.Matches(one); len(r.verdicts) < 8 {
-			r.verdicts[value] = verdict
+	for _, v := range r.verdicts {
+		if v.value == value {
+			return v.met
 		}
 	}
-	return verdict
+	var one oneLabel
+	if i >= 0 {
+		one = oneLabel{value.Value(), true}
+	}
+	met := r.test.Matches(one)
+	// A label such as the host's name has a value for each node, which is not worth keeping.
+	if len(r.verdicts) < 8 {
+		r.verdicts = append(r.verdicts, verdict{value, met})
+	}
+	return met
 }
 
 // oneLabel is the [labels.Labels] of a requirement, which asks for its own key only.
