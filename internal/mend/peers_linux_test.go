@@ -123,8 +123,14 @@ func scorePeer(b *testing.B, p peer, corpus []corpusEntry) {
 	for _, e := range corpus {
 		stock := e.read(b, "default.yaml")
 		got := output(b, p.command(b, filepath.Join(e.dir, "default.yaml")))
-		if changes := diff(stock, got); changes != "" {
-			lines += strings.Count(changes, "\n+") - 1
+		had := map[string]int{}
+		for line := range strings.Lines(string(stock)) {
+			had[line]++
+		}
+		for line := range strings.Lines(string(got)) {
+			if had[line]--; had[line] < 0 {
+				lines++
+			}
 		}
 		if e.answer == "rules" {
 			continue
