@@ -93,7 +93,7 @@ func nodeOf(name, root string, labels ...string) *corev1.Node {
 
 // handlerFor returns a handler with a live cache of these nodes, and no API server.
 func handlerFor(nodes ...*corev1.Node) *handler {
-	cache := &nodeCache{nodes: map[string]*node{}, fetch: func(_ context.Context, name string) (*corev1.Node, error) {
+	cache := &nodeCache{index: map[string]int{}, fetch: func(_ context.Context, name string) (*corev1.Node, error) {
 		for _, n := range nodes {
 			if n.Name == name {
 				return n, nil

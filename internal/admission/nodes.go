@@ -3,7 +3,6 @@ package admission
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -59,15 +58,24 @@ type nodeCache struct {
 
 	filled, live atomic.Bool
 	mu           sync.RWMutex
-	nodes        map[string]*node
+	// Every pod with no node yet is put to all nodes, and a slice is twice as quick
+	// to go through as a map. index gives each node's place in it.
+	nodes []*node
+	index map[string]int
 }
 
 func (c *nodeCache) sink() kube.Sink[*corev1.Node] {
 	return kube.Sink[*corev1.Node]{
 		Put:  c.put,
-		Drop: func(full *corev1.Node) { c.write(func() { delete(c.nodes, full.Name) }) },
+		Drop: func(full *corev1.Node) { c.write(func() { c.drop(full.Name) }) },
 		Listed: func(start time.Time) {
-			c.write(func() { maps.DeleteFunc(c.nodes, func(_ string, n *node) bool { return n.seen.Before(start) }) })
+			c.write(func() {
+				for _, n := range slices.Clone(c.nodes) {
+					if n.seen.Before(start) {
+						c.drop(n.name)
+					}
+				}
+			})
 			c.filled.Store(true)
 		},
 		Live: c.live.Store,
@@ -77,9 +85,25 @@ func (c *nodeCache) sink() kube.Sink[*corev1.Node] {
 func (c *nodeCache) put(full *corev1.Node) {
 	var old *node
 	n := trim(full)
-	c.write(func() { old, c.nodes[n.name] = c.nodes[n.name], n })
+	c.write(func() {
+		if i, ok := c.index[n.name]; ok {
+			old, c.nodes[i] = c.nodes[i], n
+		} else {
+			c.index[n.name], c.nodes = len(c.nodes), append(c.nodes, n)
+		}
+	})
 	if c.filled.Load() && (old == nil || old.layout != n.layout || !slices.Equal(old.labels, n.labels)) {
 		c.changed(n.name)
+	}
+}
+
+// drop gives a node's place to the last one. The caller holds the lock.
+func (c *nodeCache) drop(name string) {
+	if i, ok := c.index[name]; ok {
+		last := len(c.nodes) - 1
+		c.nodes[i], c.index[c.nodes[last].name] = c.nodes[last], i
+		c.nodes = slices.Delete(c.nodes, last, last+1)
+		delete(c.index, name)
 	}
 }
 
@@ -93,7 +117,10 @@ func (c *nodeCache) write(f func()) {
 func (c *nodeCache) cached(name string) *node {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return c.nodes[name]
+	if i, ok := c.index[name]; ok {
+		return c.nodes[i]
+	}
+	return nil
 }
 
 func (c *nodeCache) each(visit func(*node)) {

@@ -55,7 +55,7 @@ func newReplica(log *slog.Logger, client *kube.Client, o Options) (*replica, err
 		client: client, log: log, metrics: newMetrics(), ignored: &namespaceSet{seen: map[string]time.Time{}},
 		sweeps: newQueue[string](), recovered: make(chan struct{}, 1),
 	}
-	r.nodes = &nodeCache{nodes: map[string]*node{}, fetch: client.Node, changed: func(name string) {
+	r.nodes = &nodeCache{index: map[string]int{}, fetch: client.Node, changed: func(name string) {
 		r.gatekeeper.cases.reopen(name)
 		r.sweeps.Add("spec.nodeName=" + name)
 	}}
