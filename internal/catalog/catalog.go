@@ -105,10 +105,13 @@ func (c *Catalog) Resources(apiVersion, kind, name string) []Resource {
 	return nil
 }
 
-// ResourceWords returns words of which every object with [Catalog.Resources] holds one.
-func (c *Catalog) ResourceWords() []string {
+// Words returns words of which every object that the catalog knows holds one.
+func (c *Catalog) Words() []string {
 	var words []string
 	for _, addon := range c.addons {
+		for _, known := range addon.Containers {
+			words = append(words, known.Image)
+		}
 		for _, r := range addon.Resources {
 			words = append(words, cmp.Or(r.Name, r.Kind))
 		}

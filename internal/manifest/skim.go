@@ -8,8 +8,7 @@ import (
 // Skim is a short cut for documents that need only be well formed. It returns
 // the kind of the part's object if the part is surely one valid Kubernetes
 // object, in plain block YAML whose words are all spelled out in its text. At
-// any doubt it returns "", and only [Part.Parse] can tell. It takes a tenth of
-// the time.
+// any doubt it returns "", and only [Part.Parse] can tell. It is many times quicker.
 func (part Part) Skim() (kind string) {
 	p := Parsed{part: part}
 	p.skipLead(false)

@@ -54,6 +54,7 @@ func (j *Job) Learn(src Source) {
 		}
 		return nil
 	})
+	j.sieve = rules.NewSieve(j.targets...) // it may have shown another root
 }
 
 // An Outcome is what a job found in one source.

@@ -40,6 +40,14 @@ func TestTheFirstFaultIsReported(t *testing.T) {
 	}
 }
 
+func TestARootThatALaterDocumentShows(t *testing.T) {
+	const pod = "apiVersion: v1\nkind: Pod\nspec:\n  containers:\n  - name: a\n  volumes:\n  - hostPath:\n      path: %s/%s\n---\n"
+	stream := func(root string) []byte { return fmt.Appendf(nil, pod+pod, root, "pods", root, "plugins_registry") }
+	if got, _ := fix(t, stream("/mnt/old"), root("/mnt/new")); !bytes.Equal(got, stream("/mnt/new")) {
+		t.Errorf("got\n%s", got)
+	}
+}
+
 func TestSpoolHoldsMoreThanItsMemory(t *testing.T) {
 	var spool Spool
 	defer spool.Close()

@@ -64,6 +64,12 @@ func runCase(t *testing.T, text string) {
 	want := parse(t, strings.NewReplacer("@DR", r, "@RD", d, "@D", d, "@R", r).Replace(change.ReplaceAllString(text, "$2")))
 
 	got, findings := mendAll(t, before, target)
+	target.Facts = Learn(before, target)
+	for _, doc := range before.Values {
+		if Review(doc, target).Findings != nil && !NewSieve(target).MayConcern(doc.Str("kind"), doc.AppendJSON(nil)) {
+			t.Errorf("the sieve drops %s", doc.AppendJSON(nil))
+		}
+	}
 	for _, op := range object.Diff(got, want) {
 		t.Errorf("%s is %s, want %s", op.Path, got.Get(op.Path...).AppendJSON(nil), op.Value.AppendJSON(nil))
 	}

@@ -2,30 +2,33 @@ package rules
 
 import (
 	"bytes"
+	"path"
 	"slices"
 	"strings"
 )
 
 // A Sieve tells by a document's text alone that it need not be parsed. Most
-// documents of most inputs are CRDs and access rules.
+// documents of most inputs are CRDs, access rules and pods with no kubelet path.
 type Sieve struct {
 	// A document with facts, or with findings, holds one of these words.
 	facts, findings [][]byte
 }
 
-// NewSieve returns the sieve for these targets.
+// NewSieve returns the sieve for these targets, with the facts that they have now.
 func NewSieve(targets ...Target) Sieve {
 	facts := []string{"CSIDriver", "hostPath"}
-	findings := []string{"ontainers", "PodSecurityPolicy", "{{"}
+	findings := []string{entryRegistry, "PodSecurityPolicy", "{{"}
 	for _, t := range targets {
 		e := newEngine(t)
 		for _, addon := range e.Catalog.Versioned() {
 			facts = append(facts, addon.VersionFrom.Image)
 		}
-		findings = append(findings, e.Catalog.ResourceWords()...)
+		findings = append(findings, e.Catalog.Words()...)
 		for _, b := range e.bases {
 			if b.entry == "" {
 				findings = append(findings, plainEnd(b.dir))
+			} else if parent := path.Dir(b.dir); !e.bases.locate(parent).ok {
+				findings = append(findings, plainEnd(parent))
 			}
 		}
 	}
