@@ -41,10 +41,15 @@ func plan(ctx context.Context, h host.Host, o Options) (Result, error) {
 		return Result{}, err
 	}
 	p := planner{findings: []report.Finding{}}
+	// A wrong flag is named before the node is looked at, which needs root.
+	var given bool
+	if p.layout, given, err = o.given(); err != nil {
+		return Result{}, err
+	}
 	if p.View, err = h.Inspect(); err != nil {
 		return Result{}, err
 	}
-	if err := p.findLayout(ctx, o); err != nil {
+	if err := p.findLayout(ctx, o, given); err != nil {
 		return Result{}, err
 	}
 	r := Result{Version: report.Version}
@@ -63,11 +68,8 @@ func plan(ctx context.Context, h host.Host, o Options) (Result, error) {
 	return r, nil
 }
 
-func (p *planner) findLayout(ctx context.Context, o Options) error {
-	layout, given, err := o.given()
-	if err != nil {
-		return err
-	}
+func (p *planner) findLayout(ctx context.Context, o Options, given bool) error {
+	layout := p.layout
 	switch found, err := detect.Node(ctx, p.Dir); {
 	case given && found.Running && found.Layout.Root != layout.Root:
 		return fmt.Errorf("the running kubelet's root is %s, not %s\nhint: leave out --root and --distro", found.Layout.Root, layout.Root)
