@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -11,6 +12,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/reroot-project/reroot/internal/cluster"
+	"github.com/reroot-project/reroot/internal/installer"
 )
 
 // kubeFlags are kubectl's flags for choosing a cluster and a user, less
@@ -31,7 +33,7 @@ func (k *kubeFlags) register(cmd *cobra.Command) {
 	clientcmd.BindOverrideFlags(&k.overrides, flags, names)
 	// Some twenty rarely used flags would bury the command's own in its help.
 	flags.VisitAll(func(f *pflag.Flag) { f.Hidden = f.Name != clientcmd.FlagContext })
-	flags.StringVar(&k.kubeconfig, "kubeconfig", "", "kubeconfig `file` (default $KUBECONFIG, then ~/.kube/config)")
+	flags.StringVar(&k.kubeconfig, "kubeconfig", "", "kubeconfig `file` (default $KUBECONFIG, then ~/.kube/config, then k0s's, k3s's or RKE2's own)")
 	cmd.Flags().AddFlagSet(flags)
 	k.flags = flags
 }
@@ -47,8 +49,22 @@ func (k *kubeFlags) unused() (err error) {
 	return err
 }
 
+// client connects as kubectl would. If nothing names a cluster, it takes the one
+// that this host's k0s, k3s or RKE2 belongs to.
 func (k *kubeFlags) client() (*cluster.Client, error) {
-	return cluster.Connect(k.kubeconfig, &k.overrides)
+	client, err := cluster.Connect(k.kubeconfig, &k.overrides)
+	// A name that leads nowhere must not be taken for another cluster's.
+	if !errors.Is(err, cluster.ErrNoCluster) || k.kubeconfig != "" || os.Getenv(clientcmd.RecommendedConfigPathEnvVar) != "" {
+		return client, err
+	}
+	own := installer.Kubeconfigs("")
+	if len(own) == 0 {
+		return nil, err
+	}
+	if client, err = cluster.Connect(own[0], &k.overrides); err != nil {
+		return nil, fmt.Errorf("no kubeconfig is set, and this host's own is of no use: %w\nhint: run this with sudo, or give --kubeconfig FILE", err)
+	}
+	return client, nil
 }
 
 // layouts returns the cluster's Linux nodes, known or not. There is at least one.

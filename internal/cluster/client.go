@@ -31,6 +31,9 @@ type Client struct {
 	rest      *rest.RESTClient
 }
 
+// ErrNoCluster means that [Connect] found no kubeconfig.
+var ErrNoCluster = errors.New("no cluster is configured")
+
 // Connect finds the cluster by kubectl's rules: the file named, else
 // $KUBECONFIG, else ~/.kube/config, else the pod's service account.
 func Connect(kubeconfig string, overrides *clientcmd.ConfigOverrides) (*Client, error) {
@@ -40,7 +43,7 @@ func Connect(kubeconfig string, overrides *clientcmd.ConfigOverrides) (*Client, 
 	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
 	config, err := loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, errors.New("no cluster is configured\nhint: give --kubeconfig FILE or set KUBECONFIG")
+		return nil, fmt.Errorf("%w\nhint: give --kubeconfig FILE or set KUBECONFIG", ErrNoCluster)
 	} else if err != nil {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}

@@ -35,16 +35,50 @@ func (c *Client) PlanDrain(ctx context.Context, name string) (DrainPlan, error) 
 		return DrainPlan{}, err
 	}
 	plan := DrainPlan{MachineID: node.Status.NodeInfo.MachineID, Cordoned: node.Spec.Unschedulable}
-	running := url.Values{"fieldSelector": {"spec.nodeName=" + name + ",status.phase!=Succeeded,status.phase!=Failed"}}
-	err := List(ctx, c, "/api/v1/pods", running, func(pod struct{ Metadata metav1.ObjectMeta }) error {
-		if owner := metav1.GetControllerOf(&pod.Metadata); owner == nil || owner.Kind == "DaemonSet" || owner.Kind == "Node" {
+	pods, err := c.PodsOn(ctx, name)
+	for _, pod := range pods {
+		if owner := pod.Owner(); owner == "" || owner == "DaemonSet" || owner == "Node" {
 			plan.Staying = append(plan.Staying, pod.Metadata)
 		} else {
 			plan.Evicted = append(plan.Evicted, pod.Metadata)
 		}
+	}
+	return plan, err
+}
+
+// A Pod is as much of one as a move needs.
+type Pod struct {
+	Metadata metav1.ObjectMeta
+	Spec     struct {
+		RestartPolicy string
+		Volumes       []struct{ HostPath struct{ Path string } }
+	}
+}
+
+// Owner returns the kind of the pod's controller, or "".
+func (p Pod) Owner() string {
+	if owner := metav1.GetControllerOf(&p.Metadata); owner != nil {
+		return owner.Kind
+	}
+	return ""
+}
+
+// PodsOn lists a node's pods that have not ended. Its own kubelet may ask.
+func (c *Client) PodsOn(ctx context.Context, node string) (pods []Pod, err error) {
+	running := url.Values{"fieldSelector": {"spec.nodeName=" + node + ",status.phase!=Succeeded,status.phase!=Failed"}}
+	err = List(ctx, c, "/api/v1/pods", running, func(pod Pod) error {
+		pods = append(pods, pod)
 		return nil
 	})
-	return plan, err
+	return pods, err
+}
+
+// Registered reports whether a node's kubelet lists this CSI driver.
+func (c *Client) Registered(ctx context.Context, node, driver string) (bool, error) {
+	type named struct{ Name string }
+	var csiNode struct{ Spec struct{ Drivers []named } }
+	err := c.Get(ctx, "/apis/storage.k8s.io/v1/csinodes/"+node, &csiNode)
+	return slices.Contains(csiNode.Spec.Drivers, named{driver}), err
 }
 
 // Cordon closes a node to new pods, or opens it.

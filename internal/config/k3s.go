@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/reroot-project/reroot/internal/installer"
 	"github.com/reroot-project/reroot/internal/manifest"
 	"github.com/reroot-project/reroot/internal/object"
 	"github.com/reroot-project/reroot/internal/report"
@@ -74,6 +75,11 @@ func (e *editor) k3s(src []byte, docs []*object.Node) ([]byte, error) {
 	if len(docs) > 1 {
 		return nil, fault(docs[1], "k3s and RKE2 read only a file's first document\nhint: join the documents")
 	}
+	for _, dataDir := range e.dataDirs(docs) {
+		if err := installer.ErasedByUninstall(e.root, dataDir); err != nil {
+			return nil, fmt.Errorf("%w\nhint: choose a directory of its own, such as /data/kubelet; or keep the default root, and run 'reroot move --data DIR' on the node", err)
+		}
+	}
 	key := argKey
 	if isDropIn(e.file) {
 		key += "+" // or it would throw away the main file's arguments
@@ -107,24 +113,55 @@ func (e *editor) k3s(src []byte, docs []*object.Node) ([]byte, error) {
 	})
 }
 
-// checkDropIns reports a file that is read after this one and undoes the setting.
-func (e *editor) checkDropIns() {
-	dir, after := e.file+".d", ""
+// neighbours returns the files that are read with this one, before it and after it.
+func (e *editor) neighbours() (before, after []string) {
+	dir, own := e.file+".d", ""
 	if isDropIn(e.file) {
-		dir, after = filepath.Dir(e.file), filepath.Base(e.file)
+		dir, own = filepath.Dir(e.file), filepath.Base(e.file)
+		abs, _ := filepath.Abs(dir) // isDropIn has done the same
+		before = []string{strings.TrimSuffix(abs, ".d")}
 	}
 	files, _ := os.ReadDir(dir) // most have none
-	culprit := ""
 	for _, file := range files {
-		if ext := strings.ToLower(filepath.Ext(file.Name())); file.Name() <= after || file.IsDir() || ext != ".yaml" && ext != ".yml" {
-			continue
+		switch ext := strings.ToLower(filepath.Ext(file.Name())); {
+		case file.IsDir() || ext != ".yaml" && ext != ".yml":
+		case file.Name() < own:
+			before = append(before, filepath.Join(dir, file.Name()))
+		case file.Name() > own:
+			after = append(after, filepath.Join(dir, file.Name()))
 		}
-		name := filepath.Join(dir, file.Name())
-		var docs []*object.Node
-		text, err := os.ReadFile(name)
-		if err == nil {
-			docs, err = manifest.Objects(text)
-		}
+	}
+	return before, after
+}
+
+func readObjects(name string) ([]*object.Node, error) {
+	text, err := os.ReadFile(name)
+	if err != nil {
+		return nil, err
+	}
+	return manifest.Objects(text)
+}
+
+// dataDirs returns "" for the default, and each data-dir that this file or a neighbour sets.
+func (e *editor) dataDirs(docs []*object.Node) []string {
+	before, after := e.neighbours()
+	for _, name := range append(before, after...) {
+		more, _ := readObjects(name) // one that cannot be read sets none
+		docs = slices.Concat(docs, more)
+	}
+	dirs := []string{""}
+	for _, doc := range docs {
+		dirs = append(dirs, doc.Str("data-dir"))
+	}
+	return dirs
+}
+
+// checkDropIns reports a file that is read after this one and undoes the setting.
+func (e *editor) checkDropIns() {
+	_, after := e.neighbours()
+	culprit := ""
+	for _, name := range after {
+		docs, err := readObjects(name)
 		if err != nil {
 			e.say(report.Warning, "not-checked", fmt.Sprintf("%s is read later and may undo this, but cannot be read: %v", name, err), "")
 		}

@@ -12,6 +12,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"regexp"
 	"runtime"
 	"strconv"
 	"strings"
@@ -77,9 +78,8 @@ func Node(ctx context.Context, hostDir string) (Result, error) {
 		r.Next = Next{Layout: install.Layout(), Service: install.Service, Evidence: install.Root.String()}
 	}
 
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	running, err := kubelet.DetectHost(ctx, hostDir)
+	running, err := Running(ctx, hostDir)
+	controller, isController := errors.AsType[*installer.ControllerError](installErr)
 	if err == nil && running.PID == 0 && install != nil && running.Root != r.Next.Layout.Root {
 		// Either the next start differs, or this is a decoy beside a stopped kubelet.
 		err = fmt.Errorf("the kubelet's root is unknown: %s, but its owner cannot be seen, and the installer's files give %s", running.Evidence[0], r.Next.Evidence)
@@ -90,9 +90,15 @@ func Node(ctx context.Context, hostDir string) (Result, error) {
 		if install != nil {
 			r.compareNext(install)
 		}
+	case errors.Is(err, host.ErrHung):
+		r.Running = true
+		return r, err
 	case !errors.Is(err, kubelet.ErrNotRunning):
 		// Some kubelet runs, and the files need not describe it.
 		return r, fmt.Errorf("%w\nhint: run as root on the node, where each socket's owner can be seen, or stop the program that is not the kubelet", err)
+	case isController:
+		r.Distro, r.DistroEvidence = string(controller.Name), controller.Service+" runs its control plane"
+		return r, fmt.Errorf("%w\nhint: run this on a worker, or ask about all nodes with --cluster", controller)
 	case install == nil:
 		return r, fmt.Errorf("the kubelet's root is unknown: %w; and %w\nhint: %s", err, installErr, hintFor(installErr))
 	default:
@@ -104,6 +110,32 @@ func Node(ctx context.Context, hostDir string) (Result, error) {
 	return r, nil
 }
 
+// Running is [kubelet.DetectHost], unless that would enter a root on a dead mount. A
+// deadline is no help there: the process could not even exit.
+func Running(ctx context.Context, hostDir string) (kubelet.Detection, error) {
+	sockets, _ := os.ReadFile(path.Join(cmp.Or(hostDir, "/"), "proc/1/net/unix")) // then detection is blind too
+	guard := host.Host{Dir: hostDir}.Guard()
+	for _, root := range ClaimedRoots(string(sockets)) {
+		if err := guard(root + "/pod-resources"); err != nil {
+			return kubelet.Detection{}, fmt.Errorf("the kubelet's root is unknown: %w\nhint: %s", err, HungHint)
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return kubelet.DetectHost(ctx, hostDir)
+}
+
+// HungHint is the way on from [host.ErrHung].
+const HungHint = "'reroot doctor' says how to take that mount away"
+
+// ClaimedRoots returns the roots in those names of /proc/net/unix that are like a kubelet's.
+func ClaimedRoots(unixSockets string) (roots []string) {
+	for _, claim := range regexp.MustCompile(`(?m) (/.*)/pod-resources/\d+$`).FindAllStringSubmatch(unixSockets, -1) {
+		roots = append(roots, claim[1])
+	}
+	return roots
+}
+
 // hintFor says what to try when no kubelet was seen and the installer's files gave no root.
 func hintFor(installErr error) string {
 	switch {
@@ -111,6 +143,8 @@ func hintFor(installErr error) string {
 		return "run this on a node; from a container give --host DIR, and from elsewhere --cluster"
 	case errors.Is(installErr, fs.ErrPermission):
 		return "run as root"
+	case errors.Is(installErr, host.ErrHung):
+		return HungHint
 	}
 	return "try again while the kubelet runs, when its sockets tell the root"
 }

@@ -144,6 +144,17 @@ func (t *Table) Below(real string) []Mount {
 // directory, whatever binds lead to it.
 type Location struct{ Device, Path string }
 
+// Join returns the place of an entry below l.
+func (l Location) Join(entry string) Location { return Location{l.Device, path.Join(l.Path, entry)} }
+
+// Within reports whether l is the place dir or lies below it.
+func (l Location) Within(dir Location) bool {
+	return l.Device == dir.Device && Within(l.Path, dir.Path)
+}
+
+// Shows returns the place that appears at m's point.
+func (m Mount) Shows() Location { return Location{m.Device, m.Root} }
+
 // Locate returns the location of real.
 func (t *Table) Locate(real string) Location {
 	m := t.Holding(real)

@@ -79,6 +79,21 @@ func (v *View) reachable(real string) error {
 	return pathError("enter", m.Point, v.health[m.Device])
 }
 
+// Guard returns a test for code that uses plain file calls. It fails, with [ErrHung],
+// only for a path that would never answer. It is not for concurrent use.
+func (h Host) Guard() func(p string) error {
+	v, err := h.View()
+	return func(p string) error {
+		if err != nil {
+			return nil // a copy of a node's files has no mounts
+		}
+		if _, err := v.Resolve(p); errors.Is(err, ErrHung) {
+			return err
+		}
+		return nil
+	}
+}
+
 // Resolve is [View.Resolve] on the present mounts.
 func (h Host) Resolve(p string) (string, error) {
 	v, err := h.View()

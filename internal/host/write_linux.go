@@ -80,6 +80,34 @@ func (h Host) WriteFile(p string, data []byte, perm fs.FileMode) error {
 	})
 }
 
+// CheckWritable returns an error unless p could be made, replaced or removed.
+// It changes nothing. A link at p is not followed.
+func (v *View) CheckWritable(p string) error {
+	real, err := v.resolveParent(p)
+	if err != nil {
+		return err
+	}
+	if _, mounted := v.At(real); mounted {
+		return pathError("replace", p, ErrMountPoint)
+	}
+	dir := path.Dir(real)
+	for err = unix.Access(v.Local(dir), unix.W_OK); errors.Is(err, unix.ENOENT); err = unix.Access(v.Local(dir), unix.W_OK) {
+		dir = path.Dir(dir)
+	}
+	if err != nil {
+		return pathError("write in", dir, err)
+	}
+	for _, name := range []string{dir, real} {
+		var st unix.Statx_t
+		// What is absent, or on a kernel without statx, has no attributes to show.
+		_ = unix.Statx(unix.AT_FDCWD, v.Local(name), unix.AT_SYMLINK_NOFOLLOW, 0, &st)
+		if st.Attributes&(unix.STATX_ATTR_IMMUTABLE|unix.STATX_ATTR_APPEND) != 0 {
+			return pathError("change", name, errors.New("it is immutable or append-only"))
+		}
+	}
+	return nil
+}
+
 // Symlink makes p a link to target, in place of any file or link that is there.
 func (h Host) Symlink(target, p string) error {
 	return h.replace(p, func(dir *entry, temp string) error {

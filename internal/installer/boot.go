@@ -23,11 +23,11 @@ type BootMount struct {
 }
 
 // BootMounts returns the mounts of fstab and of enabled mount units, and for each
-// whether service waits for it. Mounts on demand, and those with a condition, are
-// left out. Resolve follows the links in a path of fstab's, any of which may lead
+// whether service waits for it. Mounts on demand, and those with a condition other
+// than a file that exists, are left out. Resolve follows the links in a path of fstab's, any of which may lead
 // to a dead mount.
 func BootMounts(hostDir, service string, resolve func(string) (string, error)) ([]BootMount, error) {
-	b := boot{files: files{hostDir: cmp.Or(hostDir, "/")}, mounts: map[string]BootMount{}, sources: map[string]string{}, awaited: map[string]bool{}}
+	b := boot{files: filesOf(hostDir), mounts: map[string]BootMount{}, sources: map[string]string{}, awaited: map[string]bool{}}
 	vital := b.readFstab(resolve)
 	// A failure of local-fs.target ends the boot in a rescue shell.
 	for _, name := range slices.Concat(vital, b.linked("local-fs.target.requires"), []string{service}) {
@@ -103,8 +103,9 @@ func (b *boot) addUnit(name string) {
 		return
 	}
 	delete(b.mounts, name)
-	for key := range settings {
-		if strings.HasPrefix(key, "Condition") {
+	for key, values := range settings {
+		met := key == "ConditionPathExists" && len(values) == 1 && path.IsAbs(values[0]) && b.has(path.Split(values[0]))
+		if strings.HasPrefix(key, "Condition") && !met {
 			return
 		}
 	}

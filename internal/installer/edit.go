@@ -60,6 +60,14 @@ func (in *Install) WithRoot(root string) (*Install, []Change, error) {
 	return e.next, e.changes, nil
 }
 
+// WithCertificatesFrom returns the changes that make the kubeconfig name the
+// kubelet's certificates by their present directory, where it still has an older name.
+func (in *Install) WithCertificatesFrom(old string) ([]Change, error) {
+	e := editor{next: in}
+	err := e.followCertificates(old)
+	return e.changes, err
+}
+
 type editor struct {
 	next    *Install
 	changes []Change
@@ -142,7 +150,8 @@ func (f files) with(ed edit) (files, bool) {
 	edited := map[string][]byte{}
 	maps.Copy(edited, f.edited)
 	edited[resolved] = ed.data
-	return files{f.hostDir, edited}, err == nil && !slices.Contains([]string{"usr", "lib", "run", "snap", "nix", "dev"}, top)
+	f.edited = edited
+	return f, err == nil && !slices.Contains([]string{"usr", "lib", "run", "snap", "nix", "dev"}, top)
 }
 
 // argsBut returns the arguments without any use of one flag.

@@ -2,6 +2,7 @@ package installer
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +14,8 @@ import (
 	"syscall"
 
 	securejoin "github.com/cyphar/filepath-securejoin"
+
+	"github.com/reroot-project/reroot/internal/host"
 )
 
 // maxFileSize is far above any real settings file.
@@ -23,10 +26,19 @@ type files struct {
 	hostDir string
 	// edited holds, by resolved path, what is read in place of the disk's content.
 	edited map[string][]byte
+	// guard fails for a name that lies on a dead mount.
+	guard func(name string) error
+}
+
+func filesOf(hostDir string) files {
+	return files{hostDir: cmp.Or(hostDir, "/"), guard: host.Host{Dir: hostDir}.Guard()}
 }
 
 // local returns the path here of the host's name, with links resolved.
 func (f files) local(name string) (string, error) {
+	if err := f.guard(name); err != nil {
+		return "", err
+	}
 	return securejoin.SecureJoin(filepath.Clean(f.hostDir), filepath.FromSlash(name))
 }
 

@@ -20,6 +20,20 @@ import (
 // ErrNone means that no systemd service on the host is known to start a kubelet.
 var ErrNone = errors.New("no systemd service starts a kubelet")
 
+// A ControllerError is the [ErrNone] of a host that runs a control plane alone.
+type ControllerError struct {
+	Name    Name
+	Service string
+
+	adminKubeconfig string
+}
+
+func (e *ControllerError) Error() string {
+	return fmt.Sprintf("this host is a %s controller with no kubelet: %s starts none", e.Name, e.Service)
+}
+
+func (e *ControllerError) Unwrap() error { return ErrNone }
+
 // A Name identifies an installer. All but [Systemd] are also names of presets.
 type Name string
 
@@ -45,6 +59,12 @@ type Install struct {
 	Root, CertDir Setting
 	// Kubeconfig is the file with which the kubelet reaches the API server, if known.
 	Kubeconfig string
+	// DataDir is the distribution's own directory, which its reset or uninstall
+	// deletes. It is "" for kubeadm and plain units.
+	DataDir string
+	// OwnRoot is the root that the kubelet gets once the distribution's tools have
+	// written its settings afresh. It is "" where they leave the settings alone.
+	OwnRoot string
 	// ControlPlane and Runtime say whether stopping Service also stops a control
 	// plane, and the container runtime.
 	ControlPlane, Runtime bool
@@ -53,6 +73,8 @@ type Install struct {
 
 	files files
 	unit  *unit
+	// adminKubeconfig is where a controller keeps the administrator's.
+	adminKubeconfig string
 	// args are the kubelet's arguments, as far as the files spell them out.
 	args []text
 	// nodeName is an installer's own way to say --hostname-override.
@@ -122,7 +144,7 @@ func (in *Install) Mentions(name string) (bool, error) {
 // they do not settle the root it fails with the reason, which is [ErrNone] when
 // there is no such service.
 func Read(hostDir string) (*Install, error) {
-	return read(files{hostDir: cmp.Or(hostDir, "/")})
+	return read(filesOf(hostDir))
 }
 
 func read(f files) (*Install, error) {
@@ -131,11 +153,17 @@ func read(f files) (*Install, error) {
 		return nil, err
 	}
 	// Packages leave units behind, so what runs or is enabled counts for more.
-	for _, rank := range f.byUse(names) {
+	none, ranks := ErrNone, f.byUse(names)
+	for i, rank := range ranks {
+		if _, controller := errors.AsType[*ControllerError](none); controller && i == len(ranks)-1 {
+			break // a controller in use counts for more than a kubelet that is not
+		}
 		var found []*Install
 		for _, name := range rank {
 			in, err := readService(f, name)
-			if err != nil {
+			if errors.Is(err, ErrNone) {
+				none = err
+			} else if err != nil {
 				return nil, fmt.Errorf("%s: %w", name, err)
 			}
 			if in != nil {
@@ -146,7 +174,12 @@ func read(f files) (*Install, error) {
 			return agree(found)
 		}
 	}
-	return nil, ErrNone
+	return nil, none
+}
+
+// controllerOnly is what an adapter returns for a service that runs a control plane alone.
+func (in *Install) controllerOnly() (bool, error) {
+	return false, &ControllerError{in.Name, in.Service, in.adminKubeconfig}
 }
 
 func agree(found []*Install) (*Install, error) {

@@ -175,20 +175,22 @@ func TestEvidenceIsOneFlag(t *testing.T) {
 
 func TestUnknownIsUnknown(t *testing.T) {
 	for want, files := range map[string]tree{
-		ErrNone.Error():           k0s("controller").with(k3s("server --disable-agent", kubeadm(tree{kubeletUnit: "-> /dev/null"}))),
-		"through /bin/sh":         plain(`ExecStart=/bin/sh -c "kubelet $ARGS"`),
-		"through /opt/kubelet":    plain("ExecStart=/opt/kubelet --v=2").with(tree{"/opt/kubelet": "#!/bin/sh\n"}),
-		"an absolute directory":   plain("ExecStart=/bin/kubelet --root-dir=data"),
-		"kubelet.service:2: \"--": plain("ExecStart=/bin/kubelet --root-dir=/data/%H"),
-		"second ExecStart":        plain("ExecStart=/bin/kubelet", "ExecStart=/bin/kubelet --root-dir=/a"),
-		"quote is not closed":     plain(`ExecStart=/bin/kubelet "--root-dir=/a`),
-		"without /etc/gone":       plain("EnvironmentFile=/etc/gone", "ExecStart=/bin/kubelet"),
-		"UTF-16":                  kubeadm(tree{defaultsEnv: "\xff\xfeK\x00"}),
-		"which is in use":         kubeadm(k0s("worker")),
-		"config.yaml: line 1":     k3s("server", tree{k3sConfig: "token: secret: c\n"}),
-		"config.yaml: line 3":     k3s("server", tree{k3sConfig: "token: secret\nb: 1\n- c\n"}),
-		"not a file":              k3s("server --config https://user:secret@config.test/", nil),
-		"rootless":                k3s("server --rootless", nil),
+		ErrNone.Error():                  kubeadm(tree{kubeletUnit: "-> /dev/null"}),
+		"k0s controller with no kubelet": k0s("controller").with(kubeadm(tree{wants + "k0sworker.service": "-> " + k0sUnit})),
+		"k3s controller with no kubelet": k3s("server --disable-agent", nil),
+		"through /bin/sh":                plain(`ExecStart=/bin/sh -c "kubelet $ARGS"`),
+		"through /opt/kubelet":           plain("ExecStart=/opt/kubelet --v=2").with(tree{"/opt/kubelet": "#!/bin/sh\n"}),
+		"an absolute directory":          plain("ExecStart=/bin/kubelet --root-dir=data"),
+		"kubelet.service:2: \"--":        plain("ExecStart=/bin/kubelet --root-dir=/data/%H"),
+		"second ExecStart":               plain("ExecStart=/bin/kubelet", "ExecStart=/bin/kubelet --root-dir=/a"),
+		"quote is not closed":            plain(`ExecStart=/bin/kubelet "--root-dir=/a`),
+		"without /etc/gone":              plain("EnvironmentFile=/etc/gone", "ExecStart=/bin/kubelet"),
+		"UTF-16":                         kubeadm(tree{defaultsEnv: "\xff\xfeK\x00"}),
+		"which is in use":                kubeadm(k0s("worker")),
+		"config.yaml: line 1":            k3s("server", tree{k3sConfig: "token: secret: c\n"}),
+		"config.yaml: line 3":            k3s("server", tree{k3sConfig: "token: secret\nb: 1\n- c\n"}),
+		"not a file":                     k3s("server --config https://user:secret@config.test/", nil),
+		"rootless":                       k3s("server --rootless", nil),
 	} {
 		if in, err := Read(files.write(t)); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("got %+v and error %v, want an error with %q", in, err, want)

@@ -4,20 +4,32 @@ import (
 	"path"
 )
 
+const k0sDataDir = "/var/lib/k0s"
+
+func k0sKubeconfigs(dataDir string) (admin, kubelet string) {
+	return path.Join(dataDir, "pki/admin.conf"), path.Join(dataDir, "kubelet.conf")
+}
+
 // readK0s follows k0s's pkg/config/cfgvars.go and pkg/component/worker/kubelet.go.
 // Extra kubelet arguments beat --kubelet-root-dir, which beats --data-dir, and
 // only the last two take the certificates along.
 func (in *Install) readK0s(argv []text) (bool, error) {
 	in.Name = K0s
 	in.ControlPlane = hasWord(argv, "controller") || hasWord(argv, "server")
-	if !hasWord(argv, "worker") && (!in.ControlPlane || !switchedOn(argv, "enable-worker") && !switchedOn(argv, "single")) {
+	data := settingOr(k0sFlag(argv, "data-dir"), Setting{Value: k0sDataDir, File: in.unit.execStart[0].span().file.path})
+	in.DataDir = path.Clean(data.Value)
+	in.adminKubeconfig, in.Kubeconfig = k0sKubeconfigs(in.DataDir)
+	switch {
+	case hasWord(argv, "worker"):
+	case !in.ControlPlane:
 		return false, nil
+	case !switchedOn(argv, "enable-worker") && !switchedOn(argv, "single"):
+		return in.controllerOnly()
 	}
 	in.Runtime = k0sFlag(argv, "cri-socket") == nil
 
-	data := settingOr(k0sFlag(argv, "data-dir"), Setting{Value: "/var/lib/k0s", File: in.unit.execStart[0].span().file.path})
-	in.Kubeconfig = path.Join(data.Value, "kubelet.conf")
-	data.Value, data.written = path.Join(data.Value, "kubelet"), nil
+	in.OwnRoot = path.Join(in.DataDir, "kubelet")
+	data.Value, data.written = in.OwnRoot, nil
 	own := settingOr(k0sFlag(argv, "kubelet-root-dir"), data)
 
 	extra := k0sFlag(argv, "kubelet-extra-args")

@@ -11,8 +11,29 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/reroot-project/reroot/internal/host"
 	"github.com/reroot-project/reroot/internal/manifest"
+	"github.com/reroot-project/reroot/kubelet"
 )
+
+func rancherDataDir(name Name) string { return "/var/lib/rancher/" + string(name) }
+
+func rancherKubeconfigs(name Name, dataDir string) (admin, kubelet string) {
+	return fmt.Sprintf("/etc/rancher/%s/%[1]s.yaml", name), path.Join(dataDir, "agent/kubelet.kubeconfig")
+}
+
+// ErasedByUninstall returns an error for a root that the uninstall script of k3s
+// or RKE2 would delete with its volumes still mounted, and so empty them. Both
+// unmount under the default root alone. dataDir is the distribution's, or "" if
+// nothing changes it.
+func ErasedByUninstall(root, dataDir string) error {
+	for _, dir := range []string{dataDir, rancherDataDir(K3s), rancherDataDir(RKE2), kubelet.DefaultRoot} {
+		if dir != "" && root != kubelet.DefaultRoot && host.Within(root, path.Clean(dir)) {
+			return fmt.Errorf("%s lies in %s, which the uninstall script of k3s or RKE2 deletes through any mounted volume, emptying it", root, path.Clean(dir))
+		}
+	}
+	return nil
+}
 
 // readRancher reads k3s or RKE2, which share pkg/configfilearg and the agent's
 // code. Their configuration files become flags ahead of the command line's.
@@ -21,7 +42,12 @@ func (in *Install) readRancher(argv []text) (bool, error) {
 	if !server && !hasWord(argv, "agent") {
 		return false, nil
 	}
-	config, err := in.rancherConfig(argv)
+	env, err := in.unit.variables(in.files)
+	if err != nil {
+		return false, err
+	}
+	variable := func(name string) string { return env[strings.ToUpper(string(in.Name))+"_"+name].String() }
+	config, err := in.rancherConfig(argv, variable("CONFIG_FILE"))
 	if err != nil {
 		return false, err
 	}
@@ -30,8 +56,11 @@ func (in *Install) readRancher(argv []text) (bool, error) {
 		return false, err
 	}
 	flags = append(flags, argv...)
+	in.DataDir = path.Clean(settingOr(lastFlag(flags, "data-dir", "d"), Setting{Value: cmp.Or(variable("DATA_DIR"), rancherDataDir(in.Name))}).Value)
+	in.adminKubeconfig, in.Kubeconfig = rancherKubeconfigs(in.Name, in.DataDir)
+	in.adminKubeconfig = settingOr(lastFlag(flags, "write-kubeconfig", "o"), Setting{Value: in.adminKubeconfig}).Value
 	if server && switchedOn(flags, "disable-agent") {
-		return false, nil
+		return in.controllerOnly()
 	}
 	if switchedOn(flags, "rootless") {
 		return false, errors.New("a rootless kubelet keeps its files in a mount namespace of its own")
@@ -51,8 +80,6 @@ func (in *Install) readRancher(argv []text) (bool, error) {
 			args = append(args, arg)
 		}
 	}
-	data := settingOr(lastFlag(flags, "data-dir", "d"), Setting{Value: "/var/lib/rancher/" + string(in.Name)})
-	in.Kubeconfig = path.Join(data.Value, "agent/kubelet.kubeconfig")
 	in.useArgs(args, in.unit.path)
 	in.additions = func(name, value string) ([]edit, error) { return in.addToRancher(config, name, value) }
 	// RKE2's control plane is static pods, which outlive the service; its supervisor does not.
@@ -86,16 +113,12 @@ func (in *Install) addToRancher(config, name, value string) ([]edit, error) {
 }
 
 // rancherConfig returns the path of the main configuration file.
-func (in *Install) rancherConfig(argv []text) (string, error) {
-	env, err := in.unit.variables(in.files)
-	if err != nil {
-		return "", err
-	}
+func (in *Install) rancherConfig(argv []text, fromVariable string) (string, error) {
 	config := "/etc/rancher/" + string(in.Name) + "/config.yaml"
 	if given := allFlags(argv, "config", "c"); len(given) > 0 {
 		config = given[0].value.String()
 	}
-	config = cmp.Or(env[strings.ToUpper(string(in.Name))+"_CONFIG_FILE"].String(), config)
+	config = cmp.Or(fromVariable, config)
 	if !path.IsAbs(config) {
 		// It may be a URL with a password, so it is not shown.
 		return "", errors.New("its configuration is not a file with an absolute path")

@@ -7,11 +7,14 @@ import (
 	"os"
 	"path"
 	"slices"
+
+	"github.com/reroot-project/reroot/kubelet"
 )
 
 const (
 	// snapData stands for the snap's $SNAP_DATA, which has the revision in place of "current".
 	snapData        = "/var/snap/microk8s/current"
+	snapCommon      = "/var/snap/microk8s/common"
 	kubeliteService = "snap.microk8s.daemon-kubelite.service"
 )
 
@@ -23,7 +26,7 @@ func microK8sServices() []string {
 
 // readMicroK8s reads the snap's argument files. Its unit only runs "snap run".
 func (in *Install) readMicroK8s([]text) (bool, error) {
-	in.Name = MicroK8s
+	in.Name, in.DataDir, in.OwnRoot = MicroK8s, snapCommon, snapCommon+kubelet.DefaultRoot
 	embedded := in.files.has(snapData+"/var/lock", "lite.lock")
 	if !embedded && in.Service == kubeliteService && in.files.has(adminUnits, microK8sServices()[1]) || embedded && in.Service != kubeliteService {
 		return false, nil // with both services installed, the lock decides which does the work
@@ -78,7 +81,7 @@ func snapVariable(name string) string {
 	case "SNAP_DATA":
 		return snapData
 	case "SNAP_COMMON":
-		return "/var/snap/microk8s/common"
+		return snapCommon
 	}
 	return unresolved
 }

@@ -128,12 +128,10 @@ func open(ctx context.Context, o Options) (*node, error) {
 }
 
 func (n *node) detect(ctx context.Context, given kubelet.Layout) error {
-	// Detection enters the default root and any that a socket claims, and would never leave a hung one.
 	sockets, _ := os.ReadFile(n.Local("/proc/1/net/unix"))
 	n.unixSockets = string(sockets)
-	for _, claim := range regexp.MustCompile(`(?m) (/.*)/pod-resources/\d+$`).FindAllSubmatch(sockets, -1) {
-		n.claimed = append(n.claimed, string(claim[1]))
-	}
+	n.claimed = detect.ClaimedRoots(n.unixSockets)
+	// These mounts have been asked already, and detection would wait for each again.
 	for _, root := range append([]string{kubelet.DefaultRoot, given.Root}, n.claimed...) {
 		if _, err := n.Resolve(root); errors.Is(err, host.ErrHung) {
 			n.unknown = fmt.Errorf("the kubelet's root is unknown: %w", err)

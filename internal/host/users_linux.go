@@ -1,0 +1,117 @@
+package host
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// Users says who has hold of the node's files at one instant. The zero value knows of nobody.
+type Users struct {
+	// Hidden counts the processes that could not be looked into.
+	Hidden int
+
+	open    map[inode]int    // by a process's ID
+	mounted map[Location]int // in a process's mount namespace; 0 for a loop device
+}
+
+// PIDs lists the processes that this one can see.
+func PIDs() ([]int, error) {
+	entries, err := os.ReadDir("/proc")
+	var pids []int
+	for _, entry := range entries {
+		if pid, err := strconv.Atoi(entry.Name()); err == nil {
+			pids = append(pids, pid)
+		}
+	}
+	return pids, err
+}
+
+// MountNamespace names a process's mount namespace, or returns "" if it has ended.
+func MountNamespace(pid int) string {
+	namespace, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/mnt", pid))
+	return namespace
+}
+
+// MountsOf reads a process's mount table. That of one that has ended is empty.
+func MountsOf(pid int) (*Table, error) {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/mountinfo", pid))
+	return ParseMounts(text)
+}
+
+// Users finds what these processes have open, mapped, mounted or as their
+// directory, and the files behind loop devices. It waits on no file server.
+func (v *View) Users(pids []int) (*Users, error) {
+	u := &Users{open: map[inode]int{}, mounted: map[Location]int{}}
+	namespaces := map[string]bool{"": true}
+	// Any process may end while it is read, and then holds nothing.
+	for _, pid := range pids {
+		if pid == os.Getpid() {
+			continue
+		}
+		u.addFiles(pid)
+		if namespace := MountNamespace(pid); !namespaces[namespace] {
+			mounts, err := MountsOf(pid)
+			if err != nil {
+				return nil, err
+			}
+			for _, m := range mounts.All {
+				namespaces[namespace], u.mounted[m.Shows()] = true, pid
+			}
+		}
+	}
+	loops, _ := filepath.Glob("/sys/block/loop*/loop/backing_file") // the pattern is well formed
+	for _, loop := range loops {
+		name, _ := os.ReadFile(loop)
+		if real, err := v.Resolve(strings.TrimSuffix(string(name), "\n")); err == nil {
+			u.mounted[v.Locate(real)] = 0
+		}
+	}
+	return u, nil
+}
+
+func (u *Users) addFiles(pid int) {
+	proc := fmt.Sprintf("/proc/%d/", pid)
+	if _, err := os.Readlink(proc + "cwd"); errors.Is(err, fs.ErrPermission) {
+		u.Hidden++
+	}
+	links := []string{"cwd", "root", "exe"}
+	for _, dir := range []string{"fd", "map_files"} {
+		entries, _ := os.ReadDir(proc + dir)
+		for _, entry := range entries {
+			links = append(links, dir+"/"+entry.Name())
+		}
+	}
+	for _, link := range links {
+		var st unix.Statx_t
+		if unix.Statx(unix.AT_FDCWD, proc+link, unix.AT_STATX_DONT_SYNC, unix.STATX_INO, &st) == nil {
+			u.open[inode{unix.Mkdev(st.Dev_major, st.Dev_minor), st.Ino}] = pid
+		}
+	}
+}
+
+// of says who holds this very entry, which is at the given place, or returns "".
+func (u *Users) of(e *entry, at Location) string {
+	if pid, open := u.open[e.inode()]; open {
+		return fmt.Sprintf("%s has %s open", processName(pid), e.path)
+	}
+	switch pid, mounted := u.mounted[at]; {
+	case !mounted:
+		return ""
+	case pid == 0:
+		return e.path + " is behind a loop device"
+	default:
+		return fmt.Sprintf("%s has %s mounted", processName(pid), e.path)
+	}
+}
+
+func processName(pid int) string {
+	name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid))
+	return fmt.Sprintf("process %d (%s)", pid, strings.TrimSpace(string(name)))
+}
