@@ -3,6 +3,8 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -24,7 +26,10 @@ Without --apply it prints the checks, the steps and the files it would write.
 A move keeps a journal: after any failure, --resume continues it and --rollback
 undoes it. If the kubelet does not come up healthy, it rolls back by itself.
 The old copy is deleted only by --finish. With no flags it tells the state of
-the last move.`,
+the last move.
+
+On a node that is there already, --apply brings an earlier move's units up to
+date, and puts back a root setting that a reinstall has dropped.`,
 		Example: `  # Give a k0s node the standard name, and leave its data and pods in place
   reroot move --root /var/lib/kubelet --data /var/lib/k0s/kubelet --apply
 
@@ -33,7 +38,10 @@ the last move.`,
   reroot move --finish
 
   # Really change the root
-  reroot move --root /data/kubelet --stop-pods --apply`,
+  reroot move --root /data/kubelet --stop-pods --apply
+
+  # Remove a move's bind and units, as after k0s reset
+  reroot move --unbind --apply`,
 		Args: cobra.NoArgs,
 	}
 	flags := cmd.Flags()
@@ -45,7 +53,8 @@ the last move.`,
 		move.Rollback: flags.Bool("rollback", false, "undo a move that is not finished"),
 		move.Finish:   flags.Bool("finish", false, "delete the old copy, and with it the way back"),
 	}
-	flags.BoolVar(&opts.StopPods, "stop-pods", false, "let a copy stop the containers that still run, as a reboot would")
+	flags.BoolVar(&opts.Unbind, "unbind", false, "plan to remove a finished move's bind and units, also after a reset; add --apply to do it")
+	flags.BoolVar(&opts.StopPods, "stop-pods", false, "let a copy stop the pods that still run, as a reboot would")
 	flags.BoolVar(&opts.Drain, "drain", false, "cordon the node and evict its pods first, and uncordon it afterwards; implies --stop-pods")
 	flags.StringVar(&opts.Node, "node", "", "this node's `name` for --drain (default: the one that the kubelet would choose)")
 	flags.DurationVar(&opts.Timeout, "timeout", move.DefaultTimeout, "how long to wait for the drain, and for a healthy kubelet")
@@ -66,6 +75,8 @@ the last move.`,
 				return fmt.Errorf("--%s is empty\nhint: give a directory, or leave the flag out", name)
 			}
 		}
+		// A dropped SSH session must not leave the kubelet held. systemctl inherits this.
+		signal.Ignore(syscall.SIGHUP, syscall.SIGPIPE)
 		ctx, stop := interruptible(cmd)
 		defer stop()
 		result, err := move.Run(ctx, opts)

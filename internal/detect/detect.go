@@ -18,6 +18,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/reroot-project/reroot/internal/binds"
 	"github.com/reroot-project/reroot/internal/host"
 	"github.com/reroot-project/reroot/internal/installer"
 	"github.com/reroot-project/reroot/internal/report"
@@ -188,7 +189,9 @@ func (r Result) Findings() []report.Finding {
 	}
 	what, now, next := "root", r.Layout.Root, r.Next.Layout.Root
 	effect := "after a restart or reboot it no longer knows the volumes mounted under the old root, and add-ons set up for that root break"
+	mend := "undo that setting: " + binds.Restore(now) + "\nto change the root safely, use 'reroot move'"
 	if now == next {
+		mend = "undo that setting"
 		what, now, next = "certificate directory", r.Layout.CertDir, r.Next.Layout.CertDir
 		effect = "after a restart or reboot it does not find the certificates it has now"
 	}
@@ -196,7 +199,7 @@ func (r Result) Findings() []report.Finding {
 		Rule: "next-start", Severity: report.Warning,
 		Message: fmt.Sprintf("the kubelet's %s is %s now, and will be %s at its next start: %s", what, now, next, r.Next.Evidence),
 		Effect:  effect,
-		Mend:    "undo that setting; to change the root safely, use 'reroot move'",
+		Mend:    mend,
 	}}
 }
 

@@ -1,9 +1,11 @@
 package move
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path"
 	"slices"
@@ -11,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/reroot-project/reroot/internal/binds"
 	"github.com/reroot-project/reroot/internal/host"
 	"github.com/reroot-project/reroot/internal/installer"
 	"github.com/reroot-project/reroot/internal/report"
@@ -18,9 +21,13 @@ import (
 )
 
 const (
-	ruleTarget = "target"
-	ruleMounts = "mounts"
-	ruleStops  = "stops"
+	ruleTarget     = "target"
+	ruleMounts     = "mounts"
+	ruleStops      = "stops"
+	ruleInterrupts = "interrupts"
+	ruleNeighbours = "neighbours"
+	ruleNotChecked = "not-checked"
+	ruleReadOnly   = "read-only"
 )
 
 func (p *planner) refuse(rule, message string, mend ...string) {
@@ -35,32 +42,55 @@ type check struct {
 }
 
 // check completes the journal, and reports all that stands in its way.
-func (p *planner) check(ctx context.Context, unknown error) error {
+func (p *planner) check(ctx context.Context) error {
 	j := p.j
-	if unknown != nil {
-		p.refuseToEdit(unknown)
+	if p.unknown != nil {
+		p.refuseToEdit(p.unknown)
 	}
 	err := p.runChecks(ctx,
 		check{true, "the directories are apart, and the new name is free to use", p.checkPlaces},
-		check{unknown == nil, "systemd runs the kubelet through " + j.Service + ", and the disks are mounted", p.checkService},
+		p.serviceCheck(),
 		check{true, "no other mount is in the way", p.checkMounts})
 	if err != nil {
 		return err
 	}
 	// Without sound places the rest would measure the wrong things.
 	sound := !report.Broken(p.result.Findings)
-	if sound {
+	if sound && j.renames() {
 		p.planSettings()
 	}
-	err = p.runChecks(ctx,
-		check{sound, "nothing at the target would be replaced or hidden", func(ctx context.Context) error { return errors.Join(p.planCopies(ctx), p.planUnits()) }},
+	return p.lastChecks(ctx, sound,
+		check{sound, "nothing at the target would be replaced or hidden", func(ctx context.Context) error {
+			return errors.Join(p.planCopies(ctx), p.planRegistry(ctx), p.planUnits(), p.planSignpost())
+		}},
+		check{j.renames(), "every socket's path fits under the new name", p.checkSockets})
+}
+
+func (p *planner) serviceCheck() check {
+	return check{p.in != nil, "systemd runs the kubelet through " + p.j.Service + ", and the disks are mounted", p.checkService}
+}
+
+// lastChecks runs these checks, and then those that every move needs once its journal is complete.
+func (p *planner) lastChecks(ctx context.Context, sound bool, first ...check) error {
+	err := p.runChecks(ctx, append(first,
 		check{sound, "the copy fits", p.checkSpace},
-		check{j.renames(), "every socket's path fits under the new name", p.checkSockets},
-		check{true, "no stranded data, CSI volume, CSI plugin or pod is in the way", p.checkObstacles})
+		check{sound, "every file can be written", p.checkFiles},
+		check{true, "no stranded data, CSI volume, CSI plugin or pod is in the way", p.checkObstacles})...)
 	if err == nil && !report.Broken(p.result.Findings) {
 		p.notes()
 	}
 	return err
+}
+
+// refuseLeftovers keeps a move from building on units that have outlived their use, which it could bring back to life.
+func (p *planner) refuseLeftovers() (refused bool) {
+	for _, b := range p.binds {
+		if b.Leftover != "" {
+			p.refuse(binds.RuleLeftover, "an earlier move's units for "+b.Path+" are left, though "+b.Leftover, binds.UnbindFirst)
+			refused = true
+		}
+	}
+	return refused
 }
 
 func (p *planner) runChecks(ctx context.Context, checks ...check) error {
@@ -87,14 +117,18 @@ func (p *planner) checkPlaces(context.Context) error {
 			return nil
 		}
 	}
-	if j.To.Bound && (p.to.Kind == host.Bind || p.to.Kind == host.Disk) && (!j.From.Bound || j.renames()) {
+	if old := p.bindAt(j.To.Path); old != nil && old.Bound() && j.renames() && !j.Adopts {
+		p.refuse(ruleTarget, fmt.Sprintf("an earlier move has bound %s onto %s, and the kubelet's files are no longer those", old.Data, j.To.Root), binds.UnbindFirst)
+		return nil
+	}
+	if j.To.Bound && (p.to.Kind == host.Bind || p.to.Kind == host.Disk) && (!j.From.Bound || j.renames()) && !j.Adopts {
 		p.refuse(ruleTarget, fmt.Sprintf("%s is a mount of %s that reroot did not make for this root", j.To.Root, p.to.Source),
 			"Take it out of /etc/fstab or its unit, and unmount it with the kubelet stopped.",
 			"For a bind, run 'mount --make-rprivate' on it first, so that the source's mounts stay.")
 		return nil
 	}
 	// Links and binds can hide a nesting from the names, and a disk from the places.
-	nested := func(a, b string) bool { return host.Within(a, b) || inside(at(a), at(b)) }
+	nested := func(a, b string) bool { return host.Within(a, b) || at(a).Within(at(b)) }
 	pairs := [][2]string{{j.To.Data, path.Dir(journalPath)}, {j.To.Path, path.Dir(journalPath)}}
 	if j.copies() {
 		pairs = append(pairs, [2]string{j.To.Data, j.From.Data})
@@ -102,8 +136,13 @@ func (p *planner) checkPlaces(context.Context) error {
 	if j.To.Bound && p.to.Kind != host.Bind {
 		pairs = append(pairs, [2]string{j.To.Data, j.To.Path})
 	}
-	if j.To.Bound && j.renames() {
+	if j.To.Bound && j.renames() && !j.Adopts {
 		pairs = append(pairs, [2]string{j.To.Path, j.From.Data}, [2]string{j.To.Path, j.From.Path})
+	}
+	for name, target := range p.linkedDirs() {
+		if j.copies() && target != path.Join(j.To.Data, name) {
+			pairs = append(pairs, [2]string{j.To.Data, target}, [2]string{target, j.From.Data})
+		}
 	}
 	for _, pair := range pairs {
 		if nested(pair[1], pair[0]) {
@@ -114,8 +153,9 @@ func (p *planner) checkPlaces(context.Context) error {
 			return nil
 		}
 	}
+	p.checkUninstall()
 	switch system := p.v.Holding(j.To.Data); {
-	case j.To.Root != defaultRoot && j.renames() && !j.copies() && at(p.standard.Real) == at(j.To.Data):
+	case j.To.Root != defaultRoot && j.renames() && !j.copies() && at(p.standard.Real) == at(j.To.Data) && (j.To.Bound || j.From.Cover == ""):
 		p.refuse(ruleTarget, defaultRoot+" would be a second name for the root, where stock CSI drivers register and then strand data",
 			"Give --data another directory, or keep "+defaultRoot+" as the root.")
 	case j.copies() && (system.Type == "tmpfs" || system.Type == "ramfs"):
@@ -126,6 +166,21 @@ func (p *planner) checkPlaces(context.Context) error {
 		p.tell(report.Warning, ruleMounts, system.Point+" is not a shared mount, so the kubelet will bind its root onto itself")
 	}
 	return nil
+}
+
+// checkUninstall refuses a root under which an uninstall script would empty the volumes.
+func (p *planner) checkUninstall() {
+	j := p.j
+	if j.Installer != installer.K3s && j.Installer != installer.RKE2 {
+		return
+	}
+	real, _ := p.v.Resolve(p.in.DataDir) // if it fails, the name alone is compared
+	erased := cmp.Or(installer.ErasedByUninstall(j.To.Root, p.in.DataDir), installer.ErasedByUninstall(j.To.Path, real))
+	if erased != nil && j.renames() {
+		p.refuse("uninstall", erased.Error(), "Choose a directory of its own, or keep "+defaultRoot+" as --root and give --data.")
+	} else if erased != nil {
+		p.tell(report.Warning, "uninstall", erased.Error(), "Add --root "+defaultRoot+".")
+	}
 }
 
 func (p *planner) checkService(ctx context.Context) error {
@@ -140,7 +195,7 @@ func (p *planner) checkService(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	j.Active = state != "ActiveState=inactive" && state != "ActiveState=failed"
+	j.Active = state != "ActiveState=inactive" && (state != "ActiveState=failed" || p.signposted)
 	if len(j.Probes) > 0 && !j.Active {
 		p.refuse("installer", "a kubelet runs, but "+j.Service+" did not start it", "Stop that kubelet and start the service.")
 	}
@@ -155,6 +210,11 @@ func (p *planner) checkService(ctx context.Context) error {
 			dirs = append(dirs, dir)
 		}
 	}
+	// systemd learns of a new line of fstab only when it is reloaded.
+	atBoot, err := installer.BootMounts("", j.Service, p.v.Resolve)
+	if err != nil {
+		return err
+	}
 	for _, dir := range dirs {
 		unit := host.MountUnitName(dir)
 		if len(unit) > 255 {
@@ -165,10 +225,13 @@ func (p *planner) checkService(ctx context.Context) error {
 			return err
 		}
 		_, mounted := p.v.At(dir)
-		switch atBoot := source != "FragmentPath="; {
-		case atBoot && !mounted:
+		known, listed := source != "FragmentPath=", slices.ContainsFunc(atBoot, func(m installer.BootMount) bool { return m.Point == dir })
+		switch {
+		case known && !mounted:
 			p.refuse(ruleMounts, dir+" should be mounted, and is not", "Run 'systemctl start "+host.ShellWord(unit)+"'.")
-		case !atBoot && dir == j.To.Disk:
+		case listed && !mounted:
+			p.refuse(ruleMounts, dir+" should be mounted, and is not", "Run 'mount "+host.ShellWord(dir)+"'.")
+		case !known && !listed && dir == j.To.Disk:
 			p.tell(report.Warning, ruleMounts, "nothing mounts "+dir+" at boot, and the kubelet will not start without it", "Add the disk to /etc/fstab.")
 		}
 	}
@@ -177,23 +240,34 @@ func (p *planner) checkService(ctx context.Context) error {
 
 // checkMounts finds mounts that are not the pods', and so not ours to take away.
 func (p *planner) checkMounts(context.Context) error {
-	j, old := p.j, p.v.Locate(p.j.From.Data)
+	j, old, linked := p.j, p.v.Locate(p.j.From.Data), maps.Collect(p.linkedDirs())
 	const mend = "Unmount it first, and take it out of /etc/fstab. If 'reroot link' made it, run 'reroot link --remove --apply'."
+	// What a real change of root leaves alone may have mounts.
+	stays := func(rest string) bool {
+		name, _, _ := strings.Cut(rest, "/")
+		return j.renames() && !j.From.Bound && j.foreign(name)
+	}
 	seen := map[string]bool{}
 	for _, m := range p.v.All {
 		rest, underName := strings.CutPrefix(m.Point, p.from.Real+"/")
 		if !underName {
 			rest, underName = strings.CutPrefix(m.Point, j.From.Data+"/")
 		}
+		view := m.Shows().Within(old) && (m.Shows() == old || !stays(strings.TrimPrefix(m.Root, strings.TrimSuffix(old.Path, "/")+"/")))
+		for name, target := range linked {
+			if below, under := strings.CutPrefix(m.Point, target+"/"); under {
+				rest, underName = name+"/"+below, true
+			}
+		}
 		problem := ""
 		switch volume := strings.HasPrefix(rest, "pods/") || strings.HasPrefix(rest, "plugins/"); {
-		case underName && j.Quiet && !volume:
+		case underName && j.Quiet && !volume && !stays(rest) && (rest != binds.Registry || j.From.Cover == "" && !j.Adopts):
 			problem = "a mount inside the root, and no copy crosses one"
 		case underName:
 		case m.Point == j.To.Path && j.Quiet && p.from.Kind == host.Directory && j.To.Bound && !j.renames():
 			problem = "bound onto itself, and cannot be renamed"
 		case m.Point == p.from.Real || m.Point == j.From.Data || m.Point == j.To.Path || m.Point == j.To.Data:
-		case j.copies() && inside(shownBy(m), old):
+		case j.copies() && view:
 			problem = "another view of the root, which would go on showing the old copy"
 		case j.To.Bound && p.to.Kind != host.Bind && host.Within(m.Point, j.To.Path) || j.copies() && host.Within(m.Point, j.To.Data):
 			problem = "a mount inside the target"
@@ -203,10 +277,51 @@ func (p *planner) checkMounts(context.Context) error {
 			p.refuse(ruleMounts, m.Point+" is "+problem, mend)
 		}
 	}
-	for _, name := range []string{"pods", "plugins"} {
-		dir := path.Join(j.From.Data, name)
-		if target, err := os.Readlink(dir); err == nil && j.Quiet {
-			p.refuse(ruleMounts, dir+" is a link to "+target+", which a copy would not follow", "Put the directory itself there first.")
+	for name, target := range p.linkedDirs() {
+		if j.Quiet && !isDir(target) {
+			p.refuse(ruleMounts, path.Join(j.From.Data, name)+" is a link to "+target+", which is no directory", "Mount the disk that it is on.")
+		}
+	}
+	return nil
+}
+
+// checkFiles finds now what would fail a move and its rollback alike.
+func (p *planner) checkFiles(context.Context) error {
+	j := p.j
+	files := slices.Concat(j.Units, j.Settings)
+	if j.chores == nil {
+		files = append(files, file{Path: j.Hold}, file{Path: p.journalPath})
+	}
+	// These stand for what is made or renamed in a directory.
+	for _, dir := range j.changedDirs() {
+		files = append(files, file{Path: path.Join(dir, markName)})
+	}
+	return p.refuseUnwritable(files)
+}
+
+// changedDirs returns the directories in which the move makes or renames entries.
+func (j *journal) changedDirs() (dirs []string) {
+	if j.To.Bound && (j.Aside != "" || !exists(j.To.Path)) {
+		dirs = append(dirs, path.Dir(j.To.Path))
+	}
+	if len(j.Copies) > 0 || j.To.Cover != "" {
+		dirs = append(dirs, j.To.Data)
+	}
+	for _, f := range j.Signposts {
+		dirs = append(dirs, path.Dir(f.Path))
+	}
+	return dirs
+}
+
+func (m *mover) refuseUnwritable(files []file) error {
+	v, err := m.View()
+	if err != nil {
+		return err
+	}
+	for _, f := range files {
+		if err := f.checkWritable(v); err != nil {
+			m.tell(report.Error, ruleReadOnly, fmt.Sprintf("%s cannot be changed: %v", strings.TrimSuffix(f.Path, "/"+markName), err),
+				"Make it writable, and keep it so until the move is finished.")
 		}
 	}
 	return nil
@@ -225,7 +340,11 @@ func (p *planner) checkSpace(ctx context.Context) error {
 		}
 		total = total.Plus(size)
 	}
-	err := p.CheckSpace(p.j.To.Data, total)
+	target := p.j.To.Data
+	if p.j.Drops != nil {
+		target = path.Dir(p.j.Drops.Path) // the bind still hides the directory itself
+	}
+	err := p.CheckSpace(target, total)
 	if errors.Is(err, host.ErrNoSpace) {
 		p.refuse("space", err.Error(), "Free some space there, choose a larger disk, or drain the node so that there is less to copy.")
 		return nil
@@ -235,7 +354,7 @@ func (p *planner) checkSpace(ctx context.Context) error {
 
 func (p *planner) checkSockets(ctx context.Context) error {
 	old := p.j.From.Data
-	registered, errRegistry := p.v.Sockets(ctx, old+"/plugins_registry")
+	registered, errRegistry := p.v.Sockets(ctx, path.Join(old, binds.Registry))
 	own, errOwn := p.v.Sockets(ctx, old+"/plugins")
 	for _, now := range slices.Concat(registered, own, []string{old + "/pod-resources/kubelet.sock"}) {
 		entry := strings.TrimPrefix(now, old)
@@ -248,73 +367,7 @@ func (p *planner) checkSockets(ctx context.Context) error {
 }
 
 func (p *planner) checkObstacles(ctx context.Context) error {
-	j := p.j
-	findings, err := p.machine.obstacles(ctx, j)
-	if err != nil {
-		return err
-	}
-	if j.Drain && p.in != nil {
-		if findings, err = p.planDrain(ctx, j.From.Root, findings); err != nil {
-			return err
-		}
-	}
+	findings, err := p.lookAhead(ctx, p.j, p.j.Drain && p.in != nil)
 	p.result.Findings = append(p.result.Findings, findings...)
-	if !j.renames() || j.copies() {
-		return nil
-	}
-	// A plugin that is down shows no mounts, and would come back to register in the same place.
-	registry := path.Join(j.From.Root, "plugins_registry")
-	names, err := p.Entries(registry)
-	for _, name := range names {
-		driver, registers := strings.CutSuffix(name, "-reg.sock")
-		home := path.Join(j.From.Root, "plugins", driver)
-		if registers && !p.v.Listening(path.Join(registry, name)) && exists(home) && !exists(home+"/dra.sock") {
-			p.refuse(rulePlugin, "the plugin "+driver+" is not running, so it cannot be checked that it would see "+j.To.Root,
-				"Wait until its pod runs. If the plugin is gone for good, delete "+path.Join(registry, name)+".")
-		}
-	}
 	return err
-}
-
-// notes says what else the move means for the node.
-func (p *planner) notes() {
-	j := p.j
-	if p.in.ControlPlane {
-		p.tell(report.Warning, ruleStops, "stopping "+j.Service+" also stops this node's control plane", "On a cluster with one such node, the API is away until the move ends.")
-	} else if j.Quiet && exists("/etc/kubernetes/manifests/kube-apiserver.yaml") {
-		p.tell(report.Warning, ruleStops, "stopping the containers also stops this node's control plane", "On a cluster with one such node, the API is away until the move ends.")
-	}
-	if len(j.Probes) == 0 {
-		p.tell(report.Note, "not-running", "no kubelet is up, so no start will prove the new layout", "Put off --finish until one has run on it.")
-	}
-	if p.in.Runtime {
-		p.tell(report.Note, ruleStops, "stopping "+j.Service+" also stops the container runtime, though not the containers")
-	}
-	if j.renames() && j.To.Root != defaultRoot {
-		p.tell(report.Note, "add-ons", "add-ons assume "+defaultRoot+", and will need mending for "+j.To.Root, "Deploy them "+deployFor(j.To.Root)+".")
-	} else if j.renames() || j.From.Data != j.From.Path {
-		p.tell(report.Note, "add-ons", "CSI drivers must use "+j.To.Root+" from now on, and not "+j.From.Data, "Deploy them "+deployFor(j.To.Root)+".")
-	}
-	if j.keepsOldBind() {
-		p.tell(report.Note, "old-bind", j.From.Data+" stays bound onto "+defaultRoot+" for what does not follow the root, and the kubelet will not start without it",
-			"Before you retire that disk, follow 'Removing a bind' in docs/move-recovery.md.")
-	}
-	switch {
-	case j.Installer == installer.Kubeadm && j.To.Root != defaultRoot:
-		p.tell(report.Warning, "reset", "'kubeadm reset' leaves volumes mounted under "+j.To.Root+", and deleting that directory then destroys their data",
-			"To change only the disk, keep "+defaultRoot+" as --root and give --data.")
-	case j.Installer == installer.K0s && j.renames():
-		p.tell(report.Note, "reinstall", "'k0s install' and k0sctl write the service afresh", "Give them the same flag, and give it to 'k0s reset' too.")
-	}
-	if j.copies() && exists("/sys/fs/selinux/enforce") {
-		p.tell(report.Note, "selinux", "labels are copied, but a relabelling of "+j.To.Data+" would undo them",
-			"Run 'semanage fcontext -a -e "+host.ShellWord(j.From.Root)+" "+host.ShellWord(j.To.Data)+"'.")
-	}
-}
-
-func deployFor(root string) string {
-	if root == defaultRoot {
-		return "as published"
-	}
-	return "through 'reroot fix --root " + root + "', or run 'reroot install'"
 }

@@ -1,11 +1,13 @@
 package move
 
 import (
-	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
+	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,38 +32,41 @@ type container struct {
 	// leaders are the processes that the runtime started, and pids all of them.
 	leaders, pids []int
 	mounts        *host.Table
+	// sandbox says that it only holds the pod's namespaces.
+	sandbox bool
 }
 
-// containers finds those of the kubelet whose bytes are in data.
+// containers finds those of the kubelet whose bytes are in data, and their sandboxes.
 func containers(v *host.View, data string) ([]container, error) {
-	root, err := locate(v, data)
+	pods, err := locate(v, path.Join(data, "pods"))
 	if err != nil {
 		return nil, err
 	}
-	entries, err := os.ReadDir("/proc")
+	all, err := host.PIDs()
 	if err != nil {
 		return nil, err
 	}
 	// Any process may end while it is read, and is then rightly passed over.
 	byNamespace := map[string][]int{}
-	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			namespace := mountNamespace(pid)
-			byNamespace[namespace] = append(byNamespace[namespace], pid)
-		}
+	for _, pid := range all {
+		namespace := host.MountNamespace(pid)
+		byNamespace[namespace] = append(byNamespace[namespace], pid)
 	}
 	delete(byNamespace, "")
-	delete(byNamespace, mountNamespace(os.Getpid()))
+	delete(byNamespace, host.MountNamespace(os.Getpid()))
 	var found []container
 	for namespace, pids := range byNamespace {
 		c := container{namespace: namespace, pids: pids}
 		c.leaders = slices.DeleteFunc(slices.Clone(pids), func(pid int) bool { return slices.Contains(pids, parent(pid)) })
 		for _, pid := range c.leaders {
-			text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/mountinfo", pid))
-			if c.mounts, err = host.ParseMounts(text); err != nil {
+			if c.mounts, err = host.MountsOf(pid); err != nil {
 				return nil, err
 			}
-			if c.podUID = podOf(c.mounts, v.Table, root); c.podUID != "" {
+			c.podUID = podOf(c.mounts, v.Table, pods)
+			if uid := sandboxOf(pid); uid != "" && exists(path.Join(data, "pods", uid)) {
+				c.podUID, c.sandbox = uid, true
+			}
+			if c.podUID != "" {
 				found = append(found, c)
 				break
 			}
@@ -71,10 +76,53 @@ func containers(v *host.View, data string) ([]container, error) {
 	return found, nil
 }
 
+func byPod(all []container) map[string][]container {
+	pods := map[string][]container{}
+	for _, c := range all {
+		pods[c.podUID] = append(pods[c.podUID], c)
+	}
+	return pods
+}
+
+// sandboxOf returns the UID of the pod whose sandbox a process is, or "". A sandbox
+// has none of the kubelet's files, but containerd's shim runs in its bundle.
+func sandboxOf(pid int) string {
+	shim := parent(pid)
+	if !strings.HasPrefix(status(shim, "Name"), "containerd-shim") {
+		return ""
+	}
+	bundle := fmt.Sprintf("/proc/%d/cwd/", shim)
+	if first, _ := os.ReadFile(bundle + "init.pid"); string(first) != strconv.Itoa(pid) {
+		return ""
+	}
+	var spec struct{ Annotations map[string]string }
+	if text, _ := os.ReadFile(bundle + "config.json"); json.Unmarshal(text, &spec) != nil || spec.Annotations["io.kubernetes.cri.container-type"] != "sandbox" {
+		return ""
+	}
+	// Its name is NAMESPACE_POD_UID.
+	logs := spec.Annotations["io.kubernetes.cri.sandbox-log-directory"]
+	return logs[strings.LastIndexByte(logs, '_')+1:]
+}
+
+// hostUsers returns those who use files, but for the pods that a copy stops.
+func hostUsers(v *host.View, data string) (*host.Users, error) {
+	stopped, err := containers(v, data)
+	if err != nil {
+		return nil, err
+	}
+	pids, err := host.PIDs()
+	if err != nil {
+		return nil, err
+	}
+	return v.Users(slices.DeleteFunc(pids, func(pid int) bool {
+		return slices.ContainsFunc(stopped, func(c container) bool { return slices.Contains(c.pids, pid) })
+	}))
+}
+
 // podOf returns the UID of the pod that a namespace belongs to, or "".
-func podOf(mounts, node *host.Table, root host.Location) string {
+func podOf(mounts, node *host.Table, pods host.Location) string {
 	for _, m := range mounts.All {
-		steps := podPath(m, root)
+		steps := podPath(m, pods)
 		// A sandboxed service has a copy of each of the node's mounts, which proves nothing.
 		if len(steps) > 1 && (steps[1] == "etc-hosts" || steps[1] == "containers") &&
 			!slices.ContainsFunc(node.All, func(own host.Mount) bool { return own.Root == m.Root && own.Point == m.Point }) {
@@ -84,10 +132,10 @@ func podOf(mounts, node *host.Table, root host.Location) string {
 	return ""
 }
 
-// podPath returns the steps from the root's pods directory to what m shows, or nil.
-func podPath(m host.Mount, root host.Location) []string {
-	rest, below := strings.CutPrefix(m.Root, strings.TrimSuffix(root.Path, "/")+"/pods/")
-	if m.Device != root.Device || !below {
+// podPath returns the steps from a pods directory to what m shows, or nil.
+func podPath(m host.Mount, pods host.Location) []string {
+	rest, below := strings.CutPrefix(m.Root, strings.TrimSuffix(pods.Path, "/")+"/")
+	if m.Device != pods.Device || !below {
 		return nil
 	}
 	return strings.Split(rest, "/")
@@ -95,27 +143,25 @@ func podPath(m host.Mount, root host.Location) []string {
 
 // holds reports whether the container has a part of dir mounted, other than a pod's own files.
 func (c container) holds(dir host.Location) bool {
-	return slices.ContainsFunc(c.mounts.All, func(m host.Mount) bool { return inside(shownBy(m), dir) && podPath(m, dir) == nil })
+	return slices.ContainsFunc(c.mounts.All, func(m host.Mount) bool { return m.Shows().Within(dir) && podPath(m, dir.Join("pods")) == nil })
 }
 
-func shownBy(m host.Mount) host.Location { return host.Location{Device: m.Device, Path: m.Root} }
-
-func (c container) runs(word string) bool {
-	return slices.ContainsFunc(c.pids, func(pid int) bool {
+// endpoint returns the socket that the container advertises if it is a CSI registrar, and whether it is.
+func (c container) endpoint() (string, bool) {
+	flag := regexp.MustCompile(`kubelet-registration-path[= \x00]?["']?([^\x00\s"']*)`)
+	for _, pid := range c.pids {
 		argv, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
-		return bytes.Contains(argv, []byte(word))
-	})
-}
-
-func mountNamespace(pid int) string {
-	namespace, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/mnt", pid))
-	return namespace
+		if match := flag.FindSubmatch(argv); match != nil {
+			return string(match[1]), true
+		}
+	}
+	return "", false
 }
 
 // status returns one field of a process's status, or "".
 func status(pid int, field string) string {
 	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	_, rest, _ := strings.Cut(string(text), "\n"+field+":")
+	_, rest, _ := strings.Cut("\n"+string(text), "\n"+field+":")
 	value, _, _ := strings.Cut(rest, "\n")
 	return strings.TrimSpace(value)
 }
@@ -142,7 +188,7 @@ func (c container) signal(pid int, signal unix.Signal) error {
 		return err
 	}
 	defer process.Release() //nolint:errcheck // it only closes the handle
-	if mountNamespace(pid) != c.namespace {
+	if host.MountNamespace(pid) != c.namespace {
 		return nil
 	}
 	if err := process.Signal(signal); !errors.Is(err, os.ErrProcessDone) {
@@ -151,11 +197,20 @@ func (c container) signal(pid int, signal unix.Signal) error {
 	return nil
 }
 
-// holders returns the containers that stopContainers stops.
+// holders returns the containers that stopContainers stops next.
 func holders(v *host.View, data, holding string) ([]container, error) {
 	all, err := containers(v, data)
-	if err != nil || holding == "" {
-		return all, err
+	if err != nil {
+		return nil, err
+	}
+	// A sandbox goes last: its end may take the pod's processes along with no grace.
+	for _, pod := range byPod(all) {
+		if slices.ContainsFunc(pod, func(c container) bool { return !c.sandbox }) {
+			all = slices.DeleteFunc(all, func(c container) bool { return c.sandbox && c.podUID == pod[0].podUID })
+		}
+	}
+	if holding == "" {
+		return all, nil
 	}
 	// A link is not followed: those who came through it hold its target, which stays in view.
 	dir := v.Locate(holding)
@@ -177,7 +232,7 @@ func (r realMachine) stopContainers(ctx context.Context, data, holding string) e
 		}
 		for _, c := range left {
 			pids, signal := c.leaders, unix.SIGTERM
-			if time.Now().After(deadline) || c.deaf(c.leaders[0]) {
+			if c.sandbox || time.Now().After(deadline) || c.deaf(c.leaders[0]) {
 				pids, signal = c.pids, unix.SIGKILL
 			} else if asked[c.namespace] {
 				continue

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/reroot-project/reroot/internal/binds"
 	"github.com/reroot-project/reroot/internal/host"
 	"github.com/reroot-project/reroot/internal/report"
 )
@@ -26,11 +27,15 @@ type fakeNode struct {
 	step string
 	// running is the root of the running kubelet, or "".
 	running string
+	// parted says that the bind's names have a registry each.
+	parted bool
 	// written holds the files that the kubelet must find under its root.
 	written []string
 	// broken is a root on which the kubelet does not come up.
 	broken   string
 	findings func() []report.Finding
+	// pids are the other processes of the node.
+	pids []int
 }
 
 const (
@@ -50,6 +55,7 @@ func jobs() map[string]job {
 		"other root":    {Place{fakeDefault, fakeDefault}, Place{fakeDisk, fakeDisk}},
 		"name and disk": {Place{fakeK0s, fakeK0s}, Place{fakeDefault, fakeDisk}},
 		"second move":   {Place{fakeDefault, fakeK0s}, Place{fakeDefault, fakeDisk}},
+		"unbind":        {Place{fakeDefault, fakeDisk}, Place{fakeDefault, fakeDefault}},
 	}
 }
 
@@ -75,29 +81,37 @@ func newFakeNode(t *testing.T, jb job) *fakeNode {
 	t.Cleanup(func() { os.RemoveAll(top) })
 	n := &fakeNode{t: t, top: top}
 	at := func(p Place) side {
-		return side{Place{top + p.Root, top + p.Data}, top + p.Root, p.Root != p.Data, "/", top + p.Root + "/pki"}
+		s := side{Place: Place{top + p.Root, top + p.Data}, Path: top + p.Root, Bound: p.Root != p.Data, Disk: "/", CertDir: top + p.Root + "/pki"}
+		if s.Bound {
+			s.Cover = s.Path
+		}
+		return s
 	}
 	j := &journal{Version: journalVersion, ID: "id", Service: "kubelet.service", Active: true, Probes: []probe{probeRoot}, From: at(jb.from), To: at(jb.to)}
 	j.Hold, j.Quiet, j.Created = holdPath(top+"/etc/units", j.Service), j.copies(), j.copies()
 	n.plan, j.Populated = j, true
 	n.put(top+fakeSetting, j.From.Root)
+	n.check(os.MkdirAll(path.Dir(j.From.Path), 0o755))
 	n.put(j.From.Data+"/pki/1.pem", "pki/1.pem")
 	n.check(os.Symlink(j.From.CertDir+"/1.pem", j.From.Data+"/pki/current.pem"))
 	n.put(j.From.Data+"/pods/first", "pods/first")
 	n.written = []string{"pods/first", "pki/1.pem"}
 
-	old, err := j.unitsOf(j.From)
-	n.check(err)
-	units, err := j.unitsOf(j.To)
-	n.check(err)
-	for i, f := range units {
+	old := n.unitsOf(j.From)
+	for i, f := range n.unitsOf(j.To) {
 		if j.From.Bound {
 			n.check((&mover{}).write(old[i]))
 			f.Before = old[i].After
 		}
-		if f.After != nil {
+		if f.pending() {
 			j.Units = append(j.Units, f)
 		}
+	}
+	if j.From.Bound && !j.To.Bound {
+		j.Drops, j.Created = &j.From, false
+	}
+	if j.copies() && jb.from.Data == fakeK0s {
+		j.Signposts = []file{{Path: binds.SignpostIn(j.From.Data), After: binds.Signpost(j.To.Root)}}
 	}
 	if j.copies() {
 		j.Copies = []transfer{{From: j.From.Data, To: j.To.Data, Except: []string{"config.yaml"}}}
@@ -114,6 +128,14 @@ func newFakeNode(t *testing.T, jb job) *fakeNode {
 	}
 	n.reboot()
 	return n
+}
+
+func (n *fakeNode) unitsOf(s side) []file {
+	b := s.bind()
+	b.Service = n.plan.Service
+	units, err := b.Render(n.plan.unitDir())
+	n.check(err)
+	return writing(units)
 }
 
 // run runs one command, with a fresh copy of the plan for Apply.
@@ -156,6 +178,7 @@ func (n *fakeNode) drop(s side) error {
 	if target, _ := os.Readlink(s.Path); target != s.Data {
 		return nil
 	}
+	n.parted = false
 	return errors.Join(os.Remove(s.Path), os.Mkdir(s.Path, 0o755))
 }
 
@@ -164,6 +187,7 @@ func (n *fakeNode) mountUnit(s side) error {
 	if !strings.Contains(string(unit), "What="+s.Data+"\n") {
 		return nil
 	}
+	n.parted = exists(path.Join(n.plan.unitDir(), binds.SetupUnit(s.Path)))
 	if err := os.Remove(s.Path); err != nil && exists(s.Path) {
 		return fmt.Errorf("the bind would hide files: %w", err)
 	}
@@ -171,7 +195,7 @@ func (n *fakeNode) mountUnit(s side) error {
 }
 
 func (n *fakeNode) boot() {
-	if root, _ := n.nextRoot(); !exists(n.plan.Hold) && root != n.broken {
+	if root, _ := n.nextRoot(); !exists(n.plan.Hold) && root != n.broken && binds.ReadSignpost(binds.SignpostIn(root)) == "" {
 		n.running = root
 	}
 	n.inspect()
@@ -187,7 +211,7 @@ func (n *fakeNode) missing(dir string) string {
 	return ""
 }
 
-// inspect checks the first two invariants, and lets a running kubelet write.
+// inspect checks invariants 1, 2 and 9, and lets a running kubelet write.
 func (n *fakeNode) inspect() {
 	n.t.Helper()
 	j := n.plan
@@ -202,6 +226,9 @@ func (n *fakeNode) inspect() {
 	}
 	if _, err := os.Stat(n.running + "/pki/current.pem"); err != nil || j.renames() && !exists(n.top+fakeDefault+"/config.yaml") {
 		n.t.Fatalf("the kubelet on %s has lost its certificate (%v) or its configuration", n.running, err)
+	}
+	if _, err := os.Readlink(n.running); err == nil && !n.parted {
+		n.t.Fatalf("the kubelet runs on the bind %s, whose names share a registry", n.running)
 	}
 	if len(n.written) < 5 {
 		name := fmt.Sprint("pods/", len(n.written))
@@ -243,6 +270,18 @@ func (n *fakeNode) obstacles(context.Context, *journal) ([]report.Finding, error
 		return nil, nil
 	}
 	return n.findings(), nil
+}
+
+func (n *fakeNode) outlook(context.Context, *journal, bool) ([]report.Finding, error) {
+	return nil, nil
+}
+
+func (n *fakeNode) users() (*host.Users, error) {
+	v, err := host.Host{}.View()
+	if err != nil {
+		return nil, err
+	}
+	return v.Users(n.pids)
 }
 
 func (n *fakeNode) stopContainers(context.Context, string, string) error { return nil }

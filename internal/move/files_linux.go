@@ -10,6 +10,8 @@ import (
 	"path"
 	"slices"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/reroot-project/reroot/internal/host"
 )
 
@@ -22,7 +24,8 @@ func (f file) content() (data []byte, err error) {
 	} else {
 		data, err = os.ReadFile(f.Path)
 	}
-	if errors.Is(err, fs.ErrNotExist) {
+	// A signpost takes the place of a directory.
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.EISDIR) {
 		return nil, nil
 	}
 	return data, err
@@ -36,6 +39,42 @@ func (f file) checkUntouched() error {
 	}
 	return fmt.Errorf("%s was edited after the move began, and that edit would be lost\n"+
 		"hint: take the edit out and run this again; %s holds both earlier versions", f.Path, journalPath)
+}
+
+// pending reports whether the file is not yet as it is to be.
+func (f file) pending() bool {
+	now, err := f.content()
+	return err != nil || (now == nil) != (f.After == nil) || !bytes.Equal(now, f.After)
+}
+
+// checkWritable fails unless write would find the file open to change.
+func (f file) checkWritable(v *host.View) (err error) {
+	name := f.Path
+	if !f.Link && f.After != nil {
+		if name, err = v.Resolve(name); err != nil {
+			return err
+		}
+	}
+	return v.CheckWritable(name)
+}
+
+// undoing returns the changes that undo these, the last first. A file that its owner has deleted stays so.
+func undoing(files []file) (undo []file) {
+	for _, f := range slices.Backward(files) {
+		if f.Before == nil || f.After == nil || exists(f.Path) {
+			undo = append(undo, f.reversed())
+		}
+	}
+	return undo
+}
+
+// restore undoes changes. One that could not be made needs no undoing, and that could not be done either.
+func (m *mover) restore(files []file) error {
+	v, err := m.View()
+	if err != nil {
+		return err
+	}
+	return m.writeAll(slices.DeleteFunc(undoing(files), func(f file) bool { return !f.pending() && f.checkWritable(v) != nil }))
 }
 
 func (m *mover) writeAll(files []file) error {
@@ -97,23 +136,6 @@ func (m *mover) checkUnused(ctx context.Context, t transfer) error {
 		}
 	}
 	return nil
-}
-
-// removeCovered removes a transfer's entries from dir, except those to keep.
-func (m *mover) removeCovered(ctx context.Context, t transfer, dir string, keep []string) error {
-	names, err := m.covered(t, dir)
-	if err != nil || !exists(dir) {
-		return err
-	}
-	for _, name := range names {
-		if slices.Contains(keep, name) {
-			continue
-		}
-		if err := m.RemoveAll(ctx, path.Join(dir, name)); err != nil {
-			return err
-		}
-	}
-	return m.SyncDir(dir) // for what an earlier run removed
 }
 
 func (m *mover) copyEntries(ctx context.Context, from, to string, names []string) error {

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/reroot-project/reroot/internal/binds"
+	"github.com/reroot-project/reroot/internal/host"
 	"github.com/reroot-project/reroot/internal/report"
 )
 
@@ -26,28 +28,25 @@ func (m *mover) finish(ctx context.Context) error {
 	if err := m.enter(Finishing); err != nil {
 		return err
 	}
-	if j.copies() && j.From.Data != j.To.Path {
-		if err := m.removeOldEntries(ctx); err != nil {
-			return err
-		}
+	remove, end := m.removeOldCopy, Finished
+	if j.Drops != nil {
+		remove, end = m.tidyDropped, Unbound
 	}
-	if j.Aside != "" {
-		m.sayf("Delete %s", j.Aside)
-		if err := m.RemoveAll(ctx, j.Aside); err != nil {
-			return err
-		}
+	if err := remove(ctx); err != nil {
+		return err
 	}
 	if err := m.Remove(path.Join(j.To.Data, markName)); err != nil {
 		return err
 	}
-	return m.close(Finished)
+	return m.close(end)
 }
 
 // checkReplaced fails unless the new copy is there and in use.
 func (m *mover) checkReplaced(ctx context.Context) error {
 	j := m.j
+	const ifReset = "; if you have reset the node, run 'reroot move --unbind --apply'"
 	if err := m.checkInPlace(j.To); err != nil {
-		return fmt.Errorf("the old copy stays, because %w\nhint: mend that, or run 'reroot move --rollback'", err)
+		return fmt.Errorf("the old copy stays, because %w\nhint: see 'reroot doctor', or run 'reroot move --rollback'"+ifReset, err)
 	}
 	if j.State == Finishing {
 		return nil
@@ -64,17 +63,55 @@ func (m *mover) checkReplaced(ctx context.Context) error {
 	return nil
 }
 
-// removeOldEntries clears a directory that kept its own name. Files in it may
-// still be read by that name, so only those surely superseded go.
-func (m *mover) removeOldEntries(ctx context.Context) error {
+func (m *mover) removeOldCopy(ctx context.Context) error {
 	j := m.j
-	main := j.Copies[0]
-	names, err := m.covered(main, main.From)
+	for _, t := range j.Copies {
+		// What was taken over from the new name goes with the aside, or lies where a link led.
+		if len(t.Only) > 0 || j.Aside != "" && host.Within(t.From, j.To.Path) {
+			continue
+		}
+		old, err := m.treeOf(t, t.From)
+		if err == nil && t.Disk == "" {
+			err = m.narrowToSuperseded(ctx, &old)
+		}
+		if err != nil {
+			return err
+		}
+		m.sayf("Delete the old copy in %s", t.From)
+		kept, err := m.retire(ctx, old, j.Old)
+		if m.tellKept(kept); err != nil {
+			return err
+		}
+	}
+	if j.Aside == "" {
+		return nil
+	}
+	m.sayf("Delete %s", j.Aside)
+	if !isDir(j.Aside) {
+		return m.Remove(j.Aside)
+	}
+	for _, link := range j.Links {
+		m.tell(report.Note, ruleKept, fmt.Sprintf("%s is still in use, through the link %s", link.After, path.Join(j.To.Root, path.Base(link.Path))))
+	}
+	aside, err := m.asideTree()
 	if err != nil {
 		return err
 	}
+	kept, err := m.retire(ctx, aside, j.Old)
+	if m.tellKept(kept); err != nil {
+		return err
+	}
+	kept, err = m.removeIfFree(j.Aside)
+	m.tellKept(kept)
+	return err
+}
+
+// narrowToSuperseded is for an old root that kept its own name. Files in it may
+// still be read by that name, so only those surely superseded go.
+func (m *mover) narrowToSuperseded(ctx context.Context, old *tree) error {
+	j := m.j
 	var keep []string
-	for _, name := range names {
+	for _, name := range old.names {
 		paths := []string{path.Join(j.From.Data, name)}
 		if j.renames() {
 			paths = append(paths, path.Join(j.From.Root, name))
@@ -84,20 +121,18 @@ func (m *mover) removeOldEntries(ctx context.Context) error {
 			return err
 		}
 		movedCerts := j.From.CertDir != j.To.CertDir && slices.Contains(paths, j.From.CertDir)
-		if mentioned || j.renames() && !kubeletsOwn(name) && !movedCerts {
+		if mentioned || j.foreign(name) || j.renames() && !kubeletsOwn(name) && !movedCerts {
 			keep = append(keep, name)
 		}
 	}
 	if len(keep) > 0 {
-		m.tell(report.Note, "kept-files", fmt.Sprintf("%s still holds %s, which may be read there", j.From.Data, strings.Join(keep, ", ")),
-			"They were copied too. Delete them by hand if nothing names them by their old path.")
+		m.tell(report.Note, ruleKept, fmt.Sprintf("%s still holds %s, which may be used there", j.From.Data, strings.Join(keep, ", ")),
+			"Delete them by hand if nothing names them by their old path.")
 	}
-	m.sayf("Delete the old copy in %s", j.From.Data)
-	return m.removeCovered(ctx, main, main.From, keep)
-}
-
-// kubeletsOwn reports whether the kubelet finds an entry through its root alone.
-func kubeletsOwn(name string) bool {
-	return strings.HasSuffix(name, "_state") ||
-		slices.Contains([]string{"pods", "plugins", "plugins_registry", "pod-resources", "pods-api", "checkpoints", "image_manager"}, name)
+	old.names = slices.DeleteFunc(old.names, func(name string) bool { return slices.Contains(keep, name) })
+	if j.keepsOldBind() {
+		return nil // its units still part the registries
+	}
+	old.addRegistry()
+	return m.RemoveAll(ctx, path.Join(old.dir, binds.Private))
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"slices"
 )
 
 // Days may pass between the runs of one move. These checks find what people and
@@ -16,6 +17,11 @@ func (m *mover) holdBroken() bool {
 
 // disksPresent refuses to take the directory under an absent disk for the disk.
 func (m *mover) disksPresent(sides ...side) error {
+	for _, t := range m.j.Copies {
+		if t.Disk != "" {
+			sides = append(sides, side{Place: Place{Data: t.From}, Disk: t.Disk})
+		}
+	}
 	for _, s := range sides {
 		if mounted, err := m.machine.mounted(s.Disk); err != nil {
 			return err
@@ -41,7 +47,7 @@ func (m *mover) unmarked(hint string) error {
 // Deleting either copy would then delete both.
 func (m *mover) checkApart() error {
 	j := m.j
-	if !j.copies() || j.From.Data == j.To.Path {
+	if !j.copies() || j.From.Data == j.To.Path || j.Drops != nil && !j.unbound() {
 		return nil
 	}
 	same, err := m.machine.same(j.From.Data, j.To.Data)
@@ -49,6 +55,33 @@ func (m *mover) checkApart() error {
 		return fmt.Errorf("%s now shows %s, and not the old copy\nhint: remove that link or mount, and run this again", j.From.Data, j.To.Data)
 	}
 	return err
+}
+
+// unbound reports whether the bind that is dropped is away, so that its name shows the target.
+func (j *journal) unbound() bool { return j.done(stepMount) && !slices.Contains(j.Undone, stepDiscard) }
+
+// checkTwo fails if a transfer's two sides are one directory.
+func (m *mover) checkTwo(t transfer) error {
+	same, err := m.machine.same(t.From, t.To)
+	if same {
+		return fmt.Errorf("%s and %s are one directory\nhint: remove the link or mount that joins them, and run this again", t.From, t.To)
+	}
+	return err
+}
+
+// checkAnswering fails if a place of the journal's is on a dead mount, where any other check would hang.
+func (m *mover) checkAnswering() error {
+	j, guard := m.j, m.Guard()
+	places := []string{defaultRoot, j.From.Root, j.From.Data, j.To.Root, j.To.Data}
+	for _, t := range j.Copies {
+		places = append(places, t.From)
+	}
+	for _, place := range places {
+		if err := guard(place); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // checkOldCopy fails if the old copy was deleted by hand.

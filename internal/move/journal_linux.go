@@ -12,11 +12,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/reroot-project/reroot/internal/binds"
 	"github.com/reroot-project/reroot/internal/installer"
 )
 
 const (
-	journalVersion = 1
+	journalVersion = 2
 	journalPath    = "/var/lib/reroot/move.json"
 	lockPath       = "/run/reroot-move.lock"
 
@@ -24,6 +25,10 @@ const (
 	markName = ".reroot-move"
 	// backName is the directory in which a rollback gathers newer entries.
 	backName = ".reroot-back"
+	// trashName is the directory that holds what has been judged, until it is deleted.
+	trashName = ".reroot-trash"
+	// keptPrefix begins the name of the directory that gets what a rollback must neither delete nor leave in place.
+	keptPrefix = "reroot-kept-"
 	// asideSuffix renames what stood where the bind goes.
 	asideSuffix = ".reroot-old"
 )
@@ -57,10 +62,25 @@ type journal struct {
 	Copies  []transfer `json:"copies,omitempty"`
 	// Aside is the new name of what stood at To.Path.
 	Aside string `json:"aside,omitempty"`
+	// Links lead from the new copy to neighbours' entries that were in use, and so stayed.
+	Links []file `json:"links,omitempty"`
+	// Old and New are the stamps of the parts of the two copies, by their paths.
+	// Each is taken when nothing more should be written to that copy.
+	Old stamps `json:"oldStamps,omitzero"`
+	New stamps `json:"newStamps,omitzero"`
+	// Left is what was not deleted, for the report.
+	Left []spared `json:"left,omitempty"`
 
-	Hold     string `json:"hold"`
-	Units    []file `json:"units,omitempty"`
-	Settings []file `json:"settings,omitempty"`
+	// Adopts says that To's bind was there already. Earlier is then the move that made it, if that is not finished.
+	Adopts  bool     `json:"adopts,omitempty"`
+	Earlier *journal `json:"earlier,omitempty"`
+	// Drops is the bind that --unbind takes away.
+	Drops *side `json:"drops,omitempty"`
+
+	Hold      string `json:"hold"`
+	Units     []file `json:"units,omitempty"`
+	Settings  []file `json:"settings,omitempty"`
+	Signposts []file `json:"signposts,omitempty"`
 
 	// Node is set if the move (Drain) or its rollback (DrainBack) evicts pods.
 	Node      string `json:"node,omitempty"`
@@ -70,6 +90,11 @@ type journal struct {
 
 	// Kept says why a rollback neither carries the new copy back nor deletes it.
 	Kept string `json:"kept,omitempty"`
+	// Failed says that the rollback is of a move that never gave the node back.
+	Failed bool `json:"failed,omitempty"`
+
+	// chores, if set, are all the steps of a change that needs no journal. It is never saved.
+	chores []step
 }
 
 // A side is the node before or after the move.
@@ -82,6 +107,12 @@ type side struct {
 	// Disk is the mount point of the file system that holds Data.
 	Disk    string `json:"disk"`
 	CertDir string `json:"certDir"`
+	// Cover is the name whose registry is covered, or "" if Path and Data share one.
+	Cover string `json:"cover,omitempty"`
+}
+
+func (s side) bind() binds.Bind {
+	return binds.Bind{Path: s.Path, Data: s.Data, Disk: s.Disk, Cover: s.Cover}
 }
 
 // A transfer copies entries of one directory into another: Only those named, or
@@ -91,16 +122,22 @@ type transfer struct {
 	To     string   `json:"to"`
 	Only   []string `json:"only,omitempty"`
 	Except []string `json:"except,omitempty"`
+	// Disk is set if From is where a link in the root leads. It is the mount point that holds From.
+	Disk string `json:"disk,omitempty"`
 	// Carried are the entries that a rollback found in To.
 	Carried []string `json:"carried,omitempty"`
 }
 
-// covers reports whether an entry, on either side, is this transfer's.
+// covers reports whether an entry, on either side, is this transfer's. A
+// registry is not: it holds only sockets, which no copy keeps alive.
 func (t transfer) covers(name string) bool {
+	if slices.Contains(t.Except, name) || name == binds.Registry {
+		return false
+	}
 	if len(t.Only) > 0 {
 		return slices.Contains(t.Only, name)
 	}
-	return !slices.Contains(t.Except, name) && name != "lost+found" && name != backName && !strings.Contains(name, markName)
+	return !slices.Contains([]string{"lost+found", backName, trashName, binds.Private}, name) && !strings.Contains(name, markName)
 }
 
 // A file is one change to a file. Nil content is no file, and a link's is its target.
@@ -112,6 +149,8 @@ type file struct {
 	After  []byte   `json:"after"`
 }
 
+func (f file) samePath(other file) bool { return f.Path == other.Path }
+
 func (f file) reversed() file {
 	f.Before, f.After = f.After, f.Before
 	return f
@@ -119,6 +158,9 @@ func (f file) reversed() file {
 
 func (j *journal) copies() bool  { return j.From.Data != j.To.Data }
 func (j *journal) renames() bool { return j.From.Root != j.To.Root }
+
+// files returns all that the move writes and a rollback puts back.
+func (j *journal) files() []file { return slices.Concat(j.Units, j.Settings, j.Signposts) }
 
 func (j *journal) done(step string) bool { return slices.Contains(j.Done, step) }
 
@@ -168,22 +210,47 @@ func (j *journal) valid() bool {
 			return false
 		}
 	}
-	for _, f := range slices.Concat(j.Units, j.Settings) {
+	for _, f := range slices.Concat(j.files(), j.Links) {
 		paths = append(paths, f.Path)
 	}
-	return j.Version == journalVersion && j.ID != "" && j.Service != "" &&
+	if j.Drops != nil {
+		paths = append(paths, j.Drops.Path, j.Drops.Data)
+	}
+	return j.Version > 0 && (j.Earlier == nil || j.Earlier.valid()) && j.ID != "" && j.Service != "" &&
 		slices.Contains([]State{Applying, Applied, RollingBack, Finishing}, j.State) &&
 		(j.Aside == "" || j.Aside == j.To.Path+asideSuffix) && (!j.copies() || len(j.Copies) > 0) &&
 		!slices.ContainsFunc(paths, func(p string) bool { return !path.IsAbs(p) || p != path.Clean(p) || p == "/" })
 }
 
 // save is private to root, since an installer's files may hold tokens.
-func (m *mover) save() error {
-	data, err := json.MarshalIndent(m.j, "", "  ")
+func (m *mover) save(j *journal) error {
+	if j.chores != nil {
+		return nil
+	}
+	j.Version = journalVersion
+	data, err := json.MarshalIndent(j, "", "  ")
 	if err != nil {
 		return err
 	}
 	return m.WriteFile(m.journalPath, append(data, '\n'), 0o600)
+}
+
+// absorb takes in the files that a later change to the same root writes, so that a rollback undoes both.
+func (j *journal) absorb(later *journal) {
+	j.To.Cover = later.To.Cover
+	for _, f := range slices.Backward(later.Units) {
+		if i := slices.IndexFunc(j.Units, f.samePath); i >= 0 {
+			j.Units[i].After = f.After
+		} else {
+			j.Units = slices.Insert(j.Units, 0, f)
+		}
+	}
+	// What the installer wrote afresh takes the place of the old text, if it gives the old root.
+	if later.From.Root == j.From.Root {
+		for _, f := range later.Settings {
+			j.Settings = append(slices.DeleteFunc(j.Settings, f.samePath), f)
+		}
+	}
 }
 
 // lock keeps a second run out until the file is closed or this process dies.

@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/reroot-project/reroot/internal/binds"
+	"github.com/reroot-project/reroot/internal/cluster"
 	"github.com/reroot-project/reroot/internal/host"
 	"github.com/reroot-project/reroot/internal/installer"
 	"github.com/reroot-project/reroot/internal/report"
@@ -27,11 +30,14 @@ type machine interface {
 	nextRoot() (string, error)
 	mentions(paths []string) (bool, error)
 	obstacles(ctx context.Context, j *journal) ([]report.Finding, error)
+	outlook(ctx context.Context, j *journal, drain bool) ([]report.Finding, error)
+	users() (*host.Users, error)
 
 	// stopContainers stops those of the kubelet whose bytes are in data: all, or
 	// if holding is set, those that have a part of that directory mounted.
 	stopContainers(ctx context.Context, data, holding string) error
 	unmountVolumes(ctx context.Context, names ...string) error
+	// bind also parts the registries, if the side has a cover.
 	bind(ctx context.Context, s side) error
 	unbind(s side) error
 	mounted(dir string) (bool, error)
@@ -41,6 +47,8 @@ type machine interface {
 type realMachine struct {
 	host.Host
 	settle time.Duration
+	// pods asks the cluster for this node's, by their UIDs.
+	pods func(context.Context) (map[string]cluster.Pod, error)
 }
 
 const opUnmount host.OpKind = "unmount"
@@ -69,6 +77,11 @@ func (r realMachine) stop(ctx context.Context, service string) error {
 }
 
 func (r realMachine) start(ctx context.Context, service string) error {
+	return r.launch(ctx, "start", service)
+}
+
+// launch starts or restarts a service.
+func (r realMachine) launch(ctx context.Context, verb, service string) error {
 	// A kubelet that crashed on the other layout may have used up its starts.
 	if state, _ := r.Systemctl(ctx, "is-failed", service); state == "failed" {
 		if err := r.systemctl(ctx, "reset-failed", service); err != nil {
@@ -76,7 +89,7 @@ func (r realMachine) start(ctx context.Context, service string) error {
 		}
 	}
 	// k3s and RKE2 would block for ever on a kubelet that does not come up.
-	return r.systemctl(ctx, "start", "--no-block", service)
+	return r.systemctl(ctx, verb, "--no-block", service)
 }
 
 // poll returns the last error of try if it has not succeeded in time.
@@ -141,14 +154,28 @@ func locate(v *host.View, p string) (host.Location, error) {
 	return v.Locate(real), nil
 }
 
-// inside reports whether a is the place b or lies below it.
-func inside(a, b host.Location) bool { return a.Device == b.Device && host.Within(a.Path, b.Path) }
+func (r realMachine) users() (*host.Users, error) {
+	v, err := r.View()
+	if err != nil {
+		return nil, err
+	}
+	pids, err := host.PIDs()
+	if err != nil {
+		return nil, err
+	}
+	return v.Users(pids)
+}
 
 func (r realMachine) bind(ctx context.Context, s side) error {
-	if same, err := r.same(s.Path, s.Data); same || err != nil {
+	same, err := r.same(s.Path, s.Data)
+	if err == nil && !same {
+		err = r.systemctl(ctx, "start", host.MountUnitName(s.Path))
+	}
+	if err != nil || s.Cover == "" {
 		return err
 	}
-	return r.systemctl(ctx, "start", host.MountUnitName(s.Path))
+	// The mount has set this off too, but does not wait for it.
+	return r.systemctl(ctx, "start", binds.SetupUnit(s.Path))
 }
 
 // unbind leaves alone a mount that shows anything else, such as the one that replaced it.
@@ -158,12 +185,17 @@ func (r realMachine) unbind(s side) error {
 		return err
 	}
 	m, mounted := v.At(s.Path)
-	if !mounted {
-		return nil
-	}
 	// With its disk unmounted under it, only the bind's own entry says what it shows.
-	if _, present := v.At(s.Disk); present && v.Locate(s.Path) != v.Locate(s.Data) ||
-		!present && !strings.HasSuffix(m.Root+"/", strings.TrimPrefix(s.Data, s.Disk)+"/") {
+	_, present := v.At(s.Disk)
+	ours := mounted && (s.bind().ShowsDeleted(v) || present && v.Locate(s.Path) == v.Locate(s.Data) ||
+		!present && strings.HasSuffix(m.Root+"/", strings.TrimPrefix(s.Data, s.Disk)+"/"))
+	// The covers go while their unmounts still spread to all copies.
+	if s.Cover == s.Data || s.Cover == s.Path && ours {
+		if err := r.uncover(registry(s.Cover)); err != nil {
+			return err
+		}
+	}
+	if !ours {
 		return nil
 	}
 	return r.Do(opUnmount, s.Path, func() error {
@@ -175,7 +207,18 @@ func (r realMachine) unbind(s side) error {
 	})
 }
 
-// unmountVolumes unmounts all below the names of a root. It never detaches a
+func (r realMachine) uncover(point string) error {
+	for {
+		if mounted, err := r.mounted(point); err != nil || !mounted {
+			return err
+		}
+		if err := r.Do(opUnmount, point, func() error { return unix.Unmount(point, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW) }); err != nil {
+			return err
+		}
+	}
+}
+
+// unmountVolumes unmounts all volumes below the names of a root. It never detaches a
 // busy mount, since someone could still be writing there.
 func (r realMachine) unmountVolumes(ctx context.Context, names ...string) error {
 	var failed error
@@ -207,12 +250,14 @@ func (r realMachine) mountsBelow(names []string) ([]string, error) {
 	}
 	var points []string
 	for _, name := range names {
-		real, err := v.Resolve(name)
-		if err != nil {
-			return nil, err
-		}
-		for _, m := range v.Below(real) {
-			points = append(points, m.Point)
+		for _, dir := range volumeDirs() {
+			real, err := v.Resolve(path.Join(name, dir))
+			if err != nil {
+				return nil, err
+			}
+			for _, m := range v.Below(real) {
+				points = append(points, m.Point)
+			}
 		}
 	}
 	slices.Sort(points)

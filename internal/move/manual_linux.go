@@ -5,6 +5,7 @@ import (
 	"path"
 	"strings"
 
+	"github.com/reroot-project/reroot/internal/binds"
 	"github.com/reroot-project/reroot/internal/host"
 )
 
@@ -35,8 +36,9 @@ func manualSteps(j *journal, at host.PlaceKind) []string {
 			steps = append(steps, fmt.Sprintf("mv -T %s %s", name, aside))
 		}
 		field := strings.NewReplacer(`\`, `\134`, " ", `\040`).Replace
-		entry := fmt.Sprintf("%s %s none %s 0 0", field(j.To.Data), field(j.To.Path), strings.TrimSuffix(j.bindOptions(), ",nofail"))
-		steps = append(steps, fmt.Sprintf(`mkdir -p %[1]s && printf '%%s\n' %[2]s >>/etc/fstab && mount %[1]s`, name, host.ShellWord(entry)))
+		entry := fmt.Sprintf("%s %s none %s 0 0", field(j.To.Data), field(j.To.Path), binds.Options(!j.Quiet))
+		steps = append(steps, fmt.Sprintf(`mkdir -p %[1]s && printf '%%s\n' %[2]s >>/etc/fstab && mount %[1]s`, name, host.ShellWord(entry)),
+			"Give add-ons "+j.To.Root+" alone. A CSI driver written for "+j.To.Data+" would register, and then strand data.")
 	}
 	if j.renames() {
 		steps = append(steps, "Start the kubelet with --root-dir="+j.To.Root+" from now on. Leave "+j.From.CertDir+" where it is, and its --cert-dir too.")

@@ -13,8 +13,17 @@
 //  4. The journal claims only what is on the disk.
 //  5. Only what the journal owns is deleted, never across a mount, and the old
 //     copy only by [Finish].
-//  6. No CSI volume is mounted under one name and unmounted under another, and
-//     no CSI plugin is sent a path that it cannot see.
+//  6. No CSI volume is mounted under one name and unmounted under another, none
+//     loses its driver, and no CSI plugin is sent a path that it cannot see.
+//  7. Neither copy is frozen. Nothing is deleted that has changed since it was
+//     copied, or that is open or mounted: it is kept, and reported.
+//  8. What is not the kubelet's stays at the path where its owner looks for it.
+//  9. Two names of one root do not share a plugin registry, so a plugin written
+//     for the name that the kubelet does not use never registers. The one
+//     exception is made aloud, for a plugin that works through that name.
+//  10. Other programs rewrite the kubelet's settings, and reset the node. 2 and 9
+//     hold after that too, and a reset node can join again without its old keys.
+//  11. A rollback undoes only what was done, and checks all that a move does.
 //
 // # The order of steps
 //
@@ -27,12 +36,22 @@
 // back from the files. The guard that keeps the kubelet off a missing disk is in
 // place before then.
 //
-// By 3, the service stops, then the containers, and then their mounts go. By 6,
-// volumes are looked for again once the kubelet can mount no more.
+// By 3, the service stops, then the containers and their sandboxes, and then
+// their mounts go. By 6, volumes are looked for again once the kubelet can mount
+// no more.
 //
 // By 1, the copy is synced and verified before the old directory gives up its
 // name. A boot acts on a mount unit as soon as it exists, so units come after
 // both. Settings come after the mount, since kubeadm keeps them in the root.
+//
+// By 7, a tree is stamped before it is copied, and its parts are judged by those
+// stamps before any of them goes. A part is one pod's, one plugin's or one
+// neighbour's files, which are of use only together.
+//
+// By 9, the registries are parted before the release, and by 10 again before
+// every start, by a unit that does not need reroot. By 10, a root that the
+// distribution would fall back to gets a signpost once the data has left it, and
+// the units hang on an anchor that a reset deletes. Package binds has all three.
 //
 // Once released, the kubelet writes to the new copy, and the old one is no longer
 // whole. A rollback from there copies back beside the old entries, records that,
@@ -40,6 +59,13 @@
 //
 // By 5, a target is marked with the journal's ID while it is known to be empty,
 // and nothing in it is deleted unless the mark is there.
+//
+// Taking a bind away is a move whose target lies beneath that bind. So there the
+// unmount comes before the copy, and a rollback is done with the target before
+// it mounts again.
+//
+// A change that moves no data, and after each of whose writes the kubelet would
+// start as it should, needs no hold and no journal: running it again completes it.
 package move
 
 import (
@@ -48,6 +74,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/reroot-project/reroot/internal/binds"
 	"github.com/reroot-project/reroot/internal/cluster"
 	"github.com/reroot-project/reroot/internal/host"
 	"github.com/reroot-project/reroot/internal/installer"
@@ -58,10 +85,11 @@ import (
 // An Action is what [Run] is to do.
 type Action int
 
-// Only Plan and Apply take a root and a data directory. The others act on the journal.
+// Only Plan and Apply take a root and a data directory, or Unbind. The others act on the journal.
 const (
 	// Plan changes nothing. With no root or data it tells the state of the last move.
 	Plan Action = iota
+	// Apply on a node that is there already brings its units up to date.
 	Apply
 	// Resume continues whichever of the others was cut short.
 	Resume
@@ -78,6 +106,8 @@ type Options struct {
 	// Root is the name that the kubelet is to use, or "" for the present one. Data
 	// is where the bytes are to live, or "" for Root itself.
 	Root, Data string
+	// Unbind asks to take away what a finished move has left, in place of a move.
+	Unbind bool
 	// StopPods allows a copy to stop the containers that still run.
 	StopPods bool
 	// Drain evicts pods first, and implies StopPods. Node is the Node's name, if
@@ -98,7 +128,9 @@ type Options struct {
 
 func (o Options) validate() error {
 	switch named := o.Root != "" || o.Data != ""; {
-	case o.Action == Apply && !named:
+	case o.Unbind && (named || o.Action > Apply):
+		return errors.New("--unbind finds the directories by itself, and goes with no other action\nhint: run 'reroot move --unbind', and add --apply to make the change")
+	case o.Action == Apply && !named && !o.Unbind && !binds.Present():
 		return errors.New("there is nothing to apply\nhint: give --root, --data or both")
 	case o.Action > Apply && named:
 		return errors.New("--resume, --rollback and --finish take the directories from the journal\nhint: leave out --root and --data")
@@ -132,6 +164,7 @@ const (
 	Unchanged  State = "unchanged"
 	RolledBack State = "rolled-back"
 	Finished   State = "finished"
+	Unbound    State = "unbound"
 )
 
 // A Result is the report of one run.
@@ -154,6 +187,8 @@ type Result struct {
 
 	// undoing says that a rollback was asked for. From and To are still the move's.
 	undoing bool
+	// unbinding says that binds are to go, and journalled that there is a journal to finish.
+	unbinding, journalled bool
 }
 
 // A Place is a root's name, and the directory that holds its bytes.

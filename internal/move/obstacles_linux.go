@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"path"
 	"slices"
 	"strings"
 
@@ -32,35 +31,78 @@ func (r realMachine) obstacles(ctx context.Context, j *journal) ([]report.Findin
 	if err != nil {
 		return nil, err
 	}
+	running, err := containers(v, j.From.Data)
+	if err != nil {
+		return nil, err
+	}
+	pods := byPod(running)
+	drivers, err := plugins(v, j, pods)
+	if err != nil {
+		return nil, err
+	}
 	live, err := liveVolumes(v, j.From.Root)
 	if err != nil {
 		return nil, err
 	}
 	for _, vol := range live {
-		f := finding(report.Error, ruleVolume, describeVolume(vol)+" is mounted at "+vol.Path,
-			"Add --drain, or move the pods that use CSI volumes off this node, and wait for the kubelet to unmount them.")
-		f.Subject = cmp.Or(vol.Pod, vol.PodUID)
-		findings = append(findings, f)
-	}
-	running, err := containers(v, j.From.Data)
-	if err != nil {
-		return nil, err
-	}
-	pods := map[string][]container{}
-	for _, c := range running {
-		pods[c.podUID] = append(pods[c.podUID], c)
+		if !j.keepsVolume(v, vol, drivers) {
+			findings = append(findings, volumeFinding(vol, "is mounted at "+vol.Path,
+				"Add --drain, or move the pods that use CSI volumes off this node, and wait for the kubelet to unmount them. Leave their drivers running until then."))
+		}
 	}
 	if j.Quiet && len(pods) > 0 && !j.StopPods {
-		findings = append(findings, runningPods(j, len(pods), podList(v, pods)))
+		findings = append(findings, runningPods(j, len(pods), podList(v, slices.Collect(maps.Keys(pods)))))
 	}
 	if j.Quiet && startedByOneOf(running) {
 		findings = append(findings, finding(report.Error, "in-pod", "reroot was started from a pod that the move would stop", "Run it over SSH, or with systemd-run."))
 	}
-	if j.renames() && j.State != RollingBack {
-		blind, err := blindPlugins(v, j, pods)
-		return append(findings, blind...), err
+	return append(findings, blindPlugins(j, drivers)...), nil
+}
+
+// lookAhead returns all that stands in the way of a move or a rollback that has not begun, and what it means for pods.
+func (m *mover) lookAhead(ctx context.Context, j *journal, drain bool) ([]report.Finding, error) {
+	findings, err := m.machine.obstacles(ctx, j)
+	if err == nil && drain {
+		findings, err = m.planDrain(ctx, j, findings)
 	}
-	return findings, nil
+	if err != nil {
+		return nil, err
+	}
+	more, err := m.machine.outlook(ctx, j, drain)
+	return append(findings, more...), err
+}
+
+// outlook runs the checks that are of use only while the kubelet runs, or that only warn.
+func (r realMachine) outlook(ctx context.Context, j *journal, drain bool) ([]report.Finding, error) {
+	v, err := r.View()
+	if err != nil {
+		return nil, err
+	}
+	findings, err := silentPlugins(v, j)
+	if err != nil || !j.Quiet && !drain || j.Failed {
+		return findings, err
+	}
+	running, err := containers(v, j.From.Data)
+	return append(findings, r.interruptions(ctx, v, j, byPod(running))...), err
+}
+
+// keepsVolume reports whether a mounted volume can stay so, by invariant 6.
+func (j *journal) keepsVolume(v *host.View, vol host.Volume, drivers []plugin) bool {
+	switch {
+	case j.Quiet || j.Drops != nil || j.State == RollingBack:
+		return false
+	case !j.renames():
+		return true
+	}
+	// The kubelet has lost its setting, and goes back to the name under which this was mounted.
+	return j.Adopts && v.Listening(registration(j.To.Root, vol.Driver)) &&
+		(!v.Same(registry(j.From.Root), registry(j.To.Root)) || !slices.ContainsFunc(drivers, func(p plugin) bool { return p.seesOld }))
+}
+
+func volumeFinding(vol host.Volume, problem, mend string) report.Finding {
+	f := finding(report.Error, ruleVolume, describeVolume(vol)+" "+problem, mend)
+	f.Subject = cmp.Or(vol.Pod, vol.PodUID)
+	return f
 }
 
 func runningPods(j *journal, count int, names string) report.Finding {
@@ -103,10 +145,10 @@ func describeVolume(vol host.Volume) string {
 	return fmt.Sprintf("volume %s of %s", cmp.Or(vol.Name, vol.Handle, "(unnamed)"), cmp.Or(vol.Driver, "a CSI driver"))
 }
 
-func podList(v *host.View, pods map[string][]container) string {
+func podList(v *host.View, uids []string) string {
 	known := v.PodNames()
 	var names []string
-	for uid := range pods {
+	for _, uid := range uids {
 		names = append(names, cmp.Or(known[uid], uid))
 	}
 	slices.Sort(names)
@@ -128,59 +170,4 @@ func startedByOneOf(all []container) bool {
 		}
 	}
 	return false
-}
-
-// blindPlugins finds CSI node plugins that would be sent paths under a name that
-// their containers lack. Such a plugin mounts inside its container, and the pod
-// writes to the node's disk.
-func blindPlugins(v *host.View, j *journal, pods map[string][]container) ([]report.Finding, error) {
-	old, err := locate(v, j.From.Data)
-	if err != nil {
-		return nil, err
-	}
-	// What a hostPath under the new name shows today, it shows the root after the container's restart.
-	next, err := locate(v, j.To.Root)
-	if err != nil {
-		return nil, err
-	}
-	roots := []host.Location{next}
-	if !j.Quiet {
-		roots = append(roots, old) // the two stay peers
-	}
-	var findings []report.Finding
-	for _, uid := range slices.Sorted(maps.Keys(pods)) {
-		pod := pods[uid]
-		some := func(test func(container) bool) bool { return slices.ContainsFunc(pod, test) }
-		sees := func(name, entry string, roots ...host.Location) bool {
-			return some(func(c container) bool { return c.shares(name, entry, roots) })
-		}
-		registry := below(old, "plugins_registry")
-		isCSI := some(func(c container) bool { return c.runs("kubelet-registration-path") }) ||
-			sees(j.From.Root, "pods", old) && some(func(c container) bool {
-				return slices.ContainsFunc(c.mounts.All, func(m host.Mount) bool { return shownBy(m) == registry })
-			})
-		const staging = "plugins/kubernetes.io"
-		if !isCSI || sees(j.To.Root, "pods", roots...) && (sees(j.To.Root, staging, roots...) || !sees(j.From.Root, staging, old)) {
-			continue
-		}
-		f := finding(report.Error, rulePlugin, "this CSI node plugin does not have "+j.To.Root+"/pods mounted under that name, so it would strand what pods write",
-			"Take the plugin off this node and move. Then deploy it "+deployFor(j.To.Root)+".")
-		if !j.Quiet {
-			f.Mend += "\nOr first give its driver container a second Bidirectional mount of pods and of plugins, under " + j.To.Root + "."
-		}
-		f.Subject = cmp.Or(v.PodNames()[uid], uid)
-		findings = append(findings, f)
-	}
-	return findings, nil
-}
-
-// shares reports whether the container has an entry of one of these roots under
-// this name, so that its mounts there reach the node.
-func (c container) shares(name, entry string, roots []host.Location) bool {
-	p := path.Join(name, entry)
-	return c.mounts.Holding(p).Shared && slices.ContainsFunc(roots, func(root host.Location) bool { return c.mounts.Locate(p) == below(root, entry) })
-}
-
-func below(dir host.Location, entry string) host.Location {
-	return host.Location{Device: dir.Device, Path: path.Join(dir.Path, entry)}
 }

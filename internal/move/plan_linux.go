@@ -1,15 +1,15 @@
 package move
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"path"
-	"slices"
 
+	"github.com/reroot-project/reroot/internal/binds"
+	"github.com/reroot-project/reroot/internal/detect"
 	"github.com/reroot-project/reroot/internal/host"
 	"github.com/reroot-project/reroot/internal/installer"
 	"github.com/reroot-project/reroot/internal/report"
@@ -21,85 +21,149 @@ const defaultRoot = kubelet.DefaultRoot
 // A planner surveys the node and fills a new journal. It changes nothing.
 type planner struct {
 	*mover
-	v  *host.View
-	in *installer.Install
+	v *host.View
+	// pending is the journal of the last move, if that is not finished.
+	pending *journal
+	binds   []binds.Found
+	// in is nil if unknown says why.
+	in      *installer.Install
+	unknown error
+	// lost says that the installer's files no longer give the root, and
+	// signposted that the kubelet has stopped for that reason.
+	lost, signposted bool
 	// from and to are what stands at the two roots' names, and standard at the default one.
 	from, to, standard host.Place
 }
 
 func (m *mover) planAndApply(ctx context.Context) error {
-	pending := m.j
-	if pending != nil && pending.State != Applied {
-		return fmt.Errorf("the move to %s stopped while %s\nhint: run 'reroot move --resume' or 'reroot move --rollback'", pending.To.Place, pending.State)
+	p := &planner{mover: m, pending: m.j}
+	if m.j != nil && m.j.State != Applied {
+		return fmt.Errorf("the move to %s stopped while %s\nhint: run 'reroot move --resume' or 'reroot move --rollback'", m.j.To.Place, m.j.State)
 	}
-	v, err := m.View()
-	if err != nil {
+	var err error
+	if p.v, err = m.View(); err != nil {
 		return err
 	}
+	// First, since the kubelet's sockets and its installer's files lie there.
+	if p.standard, err = p.v.Describe(defaultRoot); err != nil {
+		return err
+	}
+	if p.binds, err = binds.List(p.v); err != nil {
+		return err
+	}
+	p.in, p.unknown = installer.Read("")
 	m.j = &journal{Version: journalVersion, ID: rand.Text(), StopPods: m.opts.StopPods || m.opts.Drain, Drain: m.opts.Drain}
-	p := &planner{mover: m, v: v}
-	unknown, err := p.survey(ctx)
-	if err != nil {
-		return err
+	plan := p.planMove
+	if m.opts.Unbind {
+		plan = p.planUnbind
 	}
-	if j := m.j; !j.renames() && !j.copies() {
-		if m.opts.Data != "" && path.Clean(m.opts.Data) == j.From.Root && j.From.Data != j.From.Path {
-			return fmt.Errorf("%s only shows %s, and a move does not put the bytes back under it\nhint: give --data a directory of its own", j.From.Root, j.From.Data)
-		}
-		m.result.From, m.result.To, m.j = j.From.Place, j.From.Place, pending
+	switch needed, err := plan(ctx); {
+	case err != nil:
+		return err
+	case report.Broken(m.result.Findings):
+		return errRefused
+	case !needed:
+		j := m.j
+		m.result.From, m.result.To, m.j = j.From.Place, j.From.Place, p.pending
 		m.result.Installer, m.result.Service = j.Installer, j.Service
 		return nil
-	}
-	if pending != nil {
-		return fmt.Errorf("the earlier move to %s is not finished\nhint: run 'reroot move --finish' or 'reroot move --rollback' first", pending.To.Place)
-	}
-	if err := p.check(ctx, unknown); err != nil {
-		return err
-	}
-	if report.Broken(m.result.Findings) {
-		return errRefused
 	}
 	if m.result.State = Planned; m.opts.Action == Plan {
 		return nil
 	}
-	for _, f := range m.result.Findings {
-		if f.Rule == ruleStops {
-			m.sayf("%s", f.Message) // afterwards it would be too late
-		}
+	m.warnFirst()
+	if m.j.chores != nil {
+		return m.doChores(ctx)
 	}
 	return m.begin(ctx)
 }
 
-// survey fills in both sides. If only the installer is unknown, it says why in unknown.
-func (p *planner) survey(ctx context.Context) (unknown, err error) {
+// planMove reports whether there is anything to do.
+func (p *planner) planMove(ctx context.Context) (bool, error) {
 	j := p.j
-	running, err := kubelet.Detect(ctx)
-	if err != nil && !errors.Is(err, kubelet.ErrNotRunning) {
-		return nil, fmt.Errorf("the kubelet's root is unknown: %w", err)
+	now, err := p.findKubelet(ctx)
+	if controller, ok := errors.AsType[*installer.ControllerError](err); ok {
+		p.tell(report.Note, "no-kubelet", controller.Error()+", so there is nothing to move")
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	if err := p.survey(now); err != nil {
+		return false, err
+	}
+	if p.refuseLeftovers() {
+		return true, nil
+	}
+	switch stays := !j.renames() && !j.copies(); {
+	case stays && p.opts.Data != "" && path.Clean(p.opts.Data) == j.From.Root && j.From.Data != j.From.Path:
+		return false, fmt.Errorf("%s only shows %s\nhint: give --data a directory of its own; 'reroot move --unbind' puts the bytes back under a bind's name", j.From.Root, j.From.Data)
+	case stays && (p.lost || p.opts.Data == "" || p.from.Kind != host.Link):
+		return p.planUpkeep(ctx)
+	case p.lost:
+		return false, p.settingLost(now.Root)
+	case p.pending != nil && (!j.Adopts || p.pending.To.Place != j.To.Place):
+		return false, p.notFinished()
+	}
+	j.Earlier = p.pending
+	return true, p.check(ctx)
+}
+
+func (p *planner) notFinished() error {
+	return fmt.Errorf("the earlier move to %s is not finished\nhint: run 'reroot move --finish' or 'reroot move --rollback' first", p.pending.To.Place)
+}
+
+func (p *planner) settingLost(root string) error {
+	return fmt.Errorf("the kubelet's files are in %s, but its next start would use %s (%s)\nhint: put that setting back with '%s', and then run this again",
+		root, p.in.Root.Value, p.in.Root, binds.Restore(root))
+}
+
+// findKubelet returns the layout on which the kubelet has its files.
+func (p *planner) findKubelet(ctx context.Context) (kubelet.Layout, error) {
+	j := p.j
+	running, err := detect.Running(ctx, "")
+	if errors.Is(err, host.ErrHung) {
+		return kubelet.Layout{}, err
+	} else if err != nil && !errors.Is(err, kubelet.ErrNotRunning) {
+		return kubelet.Layout{}, fmt.Errorf("the kubelet's root is unknown: %w", err)
 	}
 	now := running.Layout
-	if err == nil {
+	if p.in == nil && now.Root == "" {
+		return now, fmt.Errorf("the kubelet's root is unknown: no kubelet runs, and %w\nhint: install or start the kubelet first", p.unknown)
+	}
+	if _, err := p.v.Resolve(cmp.Or(now.Root, "/")); err != nil {
+		return now, err
+	}
+	if now.Root != "" {
 		j.Probes = answering(ctx, now)
 	}
-	switch p.in, unknown = installer.Read(""); {
-	case unknown != nil && now.Root == "":
-		return nil, fmt.Errorf("the kubelet's root is unknown: no kubelet runs, and %w\nhint: install or start the kubelet first", unknown)
-	case unknown == nil && now.Root != "" && now.Root != p.in.Root.Value:
-		return nil, fmt.Errorf("the kubelet runs on %s, but its next start would use %s (%s)\nhint: make that setting say %[1]s again, and then move",
-			now.Root, p.in.Root.Value, p.in.Root)
-	case unknown == nil:
-		now, j.Installer, j.Service, j.Hold = p.in.Layout(), p.in.Name, p.in.Service, holdPath(host.UnitDir, p.in.Service)
+	if p.in == nil {
+		return now, nil
 	}
+	j.Installer, j.Service, j.Hold = p.in.Name, p.in.Service, holdPath(host.UnitDir, p.in.Service)
+	next, err := p.v.Resolve(p.in.Root.Value)
+	if err != nil {
+		return now, err
+	}
+	// A kubelet that meets a signpost runs for an instant at each try.
+	if to := binds.ReadSignpost(binds.SignpostIn(next)); to != "" && (now.Root == "" || now.Root == p.in.Root.Value) {
+		now.Root, j.Probes, p.signposted = to, nil, true
+	}
+	if p.lost = now.Root != "" && now.Root != p.in.Root.Value; !p.lost {
+		return p.in.Layout(), nil
+	} else if path.Clean(p.opts.Root) != now.Root {
+		return now, p.settingLost(now.Root)
+	}
+	return now, nil
+}
 
+// survey fills in both sides.
+func (p *planner) survey(now kubelet.Layout) (err error) {
+	j := p.j
 	if j.From, p.from, err = p.side(now.Root, ""); err != nil {
-		return nil, err
+		return err
 	}
-	root := path.Clean(cmp.Or(p.opts.Root, now.Root))
-	if j.To, p.to, err = p.side(root, p.opts.Data); err != nil {
-		return nil, err
-	}
-	if p.standard, err = p.v.Describe(defaultRoot); err != nil {
-		return nil, err
+	if j.To, p.to, err = p.side(path.Clean(cmp.Or(p.opts.Root, now.Root)), p.opts.Data); err != nil {
+		return err
 	}
 	if p.v.Locate(j.To.Data) == p.v.Locate(j.From.Data) && (!j.renames() || j.To.Data != j.To.Path) {
 		j.To.Data, j.To.Disk = j.From.Data, j.From.Disk
@@ -109,10 +173,13 @@ func (p *planner) survey(ctx context.Context) (unknown, err error) {
 	j.Populated = exists(path.Join(j.From.Data, "pods"))
 	// Pods' mounts under a bound root need not show at its source, so they cannot come along.
 	j.Quiet = j.copies() || p.from.Kind == host.Bind
-	if unknown == nil {
-		j.From.Bound = p.from.Kind == host.Bind && ours(j.mountUnit(j.From))
+	if b := p.bindAt(j.From.Path); b != nil && b.Bound() && p.from.Kind == host.Bind {
+		j.From.Bound, j.From.Cover = true, b.Cover
 	}
-	return unknown, nil
+	if b := p.bindAt(j.To.Path); b != nil && b.Shown && j.To.Bound && j.renames() && !j.copies() && !j.From.Bound && p.v.Same(b.Data, j.To.Data) {
+		j.Adopts, j.Quiet = true, j.Quiet || !b.Peer
+	}
+	return nil
 }
 
 // side describes a root whose bytes are in data, or for "" wherever its name leads.
@@ -130,189 +197,34 @@ func (p *planner) side(root, data string) (side, host.Place, error) {
 	if bytes.Kind == host.Bind {
 		s.Data = bytes.Source
 	}
-	// A kubelet binds its root onto itself if that is not shared. No boot repeats that.
-	s.Disk = p.v.Holding(s.Data).Point
-	if at, _ := p.v.Describe(s.Disk); at.Kind == host.Directory && s.Disk != "/" {
-		s.Disk = p.v.Holding(path.Dir(s.Disk)).Point
-	}
+	s.Disk = p.diskOf(s.Data)
 	return s, place, err
 }
 
-// ours reports whether a move wrote this unit.
-func ours(unit string) bool {
-	text, _ := file{Path: unit}.content()
-	return bytes.HasPrefix(text, []byte(heading))
+// diskOf returns the mount point of the file system that holds real.
+func (p *planner) diskOf(real string) string {
+	disk := p.v.Holding(real).Point
+	// A kubelet binds its root onto itself if that is not shared. No boot repeats that.
+	if at, _ := p.v.Describe(disk); at.Kind == host.Directory && disk != "/" {
+		return p.v.Holding(path.Dir(disk)).Point
+	}
+	return disk
 }
 
 func (p *planner) planSettings() {
 	j := p.j
-	if !j.renames() {
-		return
-	}
 	next, changes, err := p.in.WithRoot(j.To.Root)
 	if err != nil {
 		p.refuseToEdit(err)
 		return
 	}
 	j.To.CertDir = next.CertDir.Value
+	j.Settings = editing(changes)
+}
+
+func editing(changes []installer.Change) (files []file) {
 	for _, c := range changes {
-		j.Settings = append(j.Settings, file{Path: c.Path, What: c.What, Before: c.Before, After: c.After})
+		files = append(files, file{Path: c.Path, What: c.What, Before: c.Before, After: c.After})
 	}
-}
-
-// keepsOldBind reports whether a bind on the default root stays in use, for what no --root-dir moves.
-func (j *journal) keepsOldBind() bool {
-	return j.renames() && j.From.Root == defaultRoot && j.From.Bound
-}
-
-func (p *planner) planUnits() error {
-	j := p.j
-	wanted, err := j.unitsOf(j.To)
-	if err != nil {
-		return err
-	}
-	if j.renames() && !j.keepsOldBind() {
-		old, err := j.unitsOf(side{Path: j.From.Path, Disk: "/"})
-		if err != nil {
-			return err
-		}
-		wanted = append(wanted, old...)
-	}
-	foreign := false
-	for _, f := range wanted {
-		if !f.Link { // a link goes with the unit before it
-			foreign = exists(f.Path) && !ours(f.Path)
-		}
-		if foreign && f.After != nil && !f.Link {
-			p.refuse(ruleTarget, f.Path+" exists, and reroot did not write it", "Remove it if it is no longer needed.")
-		}
-		if foreign {
-			continue
-		}
-		if f.Before, err = f.content(); err != nil {
-			return err
-		}
-		if !bytes.Equal(f.Before, f.After) {
-			j.Units = append(j.Units, f)
-		}
-	}
-	return nil
-}
-
-// planCopies decides what is copied where, and what is set aside.
-func (p *planner) planCopies(ctx context.Context) error {
-	j := p.j
-	if j.To.Bound && p.to.Kind != host.Absent && p.to.Kind != host.Bind {
-		if j.Aside = j.To.Path + asideSuffix; exists(j.Aside) {
-			p.refuse(ruleTarget, j.Aside+" is in the way", "An earlier move left it. Delete it if you no longer need it.")
-		}
-	}
-	var taken []transfer
-	if j.To.Bound && j.renames() && p.v.Locate(p.to.Real) != p.v.Locate(j.From.Data) {
-		var err error
-		if taken, err = p.takeOver(ctx, ""); err != nil {
-			return err
-		}
-	}
-	if !j.copies() {
-		j.Copies = taken
-		return nil
-	}
-	main := transfer{From: j.From.Data, To: j.To.Data}
-	names, err := p.covered(main, main.From)
-	if err != nil {
-		return err
-	}
-	if j.To.Root != defaultRoot && j.renames() && p.v.Locate(p.standard.Real) == p.v.Locate(j.From.Data) {
-		next := kubelet.Layout{Root: j.To.Root, DevicePluginDir: defaultRoot + "/device-plugins", CertDir: j.To.CertDir}
-		main.Except = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return next.Path(name) == path.Join(next.Root, name) })
-	}
-	if len(taken) > 0 && taken[0].To == main.To {
-		main.Except = append(main.Except, taken[0].Only...)
-	}
-	err = p.makeRoom(ctx, &main, names)
-	j.Copies = append([]transfer{main}, taken...)
-	return err
-}
-
-// makeRoom refuses a target that is not empty. The default root never is, so
-// there the copy settles beside what the directory holds.
-func (p *planner) makeRoom(ctx context.Context, main *transfer, names []string) error {
-	present, err := p.covered(transfer{}, main.To)
-	if err != nil || len(present) == 0 {
-		return err
-	}
-	if main.To != p.standard.Real || p.j.To.Bound {
-		p.refuse(ruleTarget, fmt.Sprintf("%s is not empty: it holds %s", main.To, few(present)), "Choose a directory that is empty or does not exist yet.")
-		return nil
-	}
-	for _, name := range present {
-		theirs, err := p.HoldsFiles(ctx, main.To, name)
-		if err != nil {
-			return err
-		}
-		mine := kubeletsOwn(name)
-		if !mine && slices.Contains(names, name) {
-			if mine, err = p.HoldsFiles(ctx, main.From, name); err != nil {
-				return err
-			}
-		}
-		if !mine {
-			main.Except = append(main.Except, name)
-		} else if theirs {
-			p.clash(path.Join(main.To, name), path.Join(main.From, name))
-		}
-	}
-	return nil
-}
-
-// takeOver plans to bring along what a bind would hide in one directory of the new name.
-func (p *planner) takeOver(ctx context.Context, dir string) ([]transfer, error) {
-	t := transfer{From: path.Join(p.to.Real, dir), To: path.Join(p.j.To.Data, dir)}
-	names, err := p.covered(transfer{}, t.From)
-	if err != nil || len(names) == 0 {
-		return nil, err
-	}
-	if p.j.To.Root != defaultRoot {
-		p.refuse(ruleTarget, fmt.Sprintf("%s is not empty: it holds %s", t.From, few(names)), "Choose a name that is empty or does not exist yet.")
-		return nil, nil
-	}
-	var deeper []transfer
-	for _, name := range names {
-		hidden, kept := path.Join(t.From, name), path.Join(p.j.From.Data, dir, name)
-		if real, _ := p.v.Resolve(hidden); real == kept {
-			continue // an alias, such as 'reroot link' makes
-		}
-		holds, err := p.HoldsFiles(ctx, t.From, name)
-		if err != nil {
-			return nil, err
-		}
-		// The kubelet's own directories hold live sockets, so they are never replaced.
-		occupied := dir == "" && kubeletsOwn(name) || dir != "" && exists(kept)
-		if holds && !occupied && exists(kept) {
-			if occupied, err = p.HoldsFiles(ctx, path.Dir(kept), name); err != nil {
-				return nil, err
-			}
-		}
-		switch {
-		case !holds && (occupied || exists(kept)):
-		case !occupied:
-			t.Only = append(t.Only, name)
-		case dir == "" && name == "plugins" && exists(kept): // drivers with compiled-in paths keep their state there
-			if deeper, err = p.takeOver(ctx, name); err != nil {
-				return nil, err
-			}
-		default:
-			p.clash(hidden, kept)
-		}
-	}
-	if len(t.Only) == 0 {
-		return deeper, nil
-	}
-	return append([]transfer{t}, deeper...), nil
-}
-
-func (p *planner) clash(stale, live string) {
-	p.refuse("clash", fmt.Sprintf("%s holds files, and %s would take its place", stale, live),
-		"Find out which of the two is in use. Move the other out of the way, without deleting across mounts.")
+	return files
 }

@@ -1,13 +1,13 @@
 package move
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"path"
 	"slices"
 
-	"github.com/reroot-project/reroot/internal/host"
 	"github.com/reroot-project/reroot/internal/report"
 )
 
@@ -39,16 +39,21 @@ func (m *mover) rollBack(ctx context.Context, automatic bool) error {
 		m.tell(report.Warning, "kept-copy", fmt.Sprintf("the kubelet is back on its files as they were before the move, because %s", j.Kept),
 			fmt.Sprintf("What was written since is in %s. Take what you need, and delete it by hand.", j.To.Data))
 	}
+	m.tellKept(j.Left)
 	return m.close(RolledBack)
 }
 
-// close ends a journal.
-func (m *mover) close(state State) error {
-	if err := m.Remove(m.journalPath); err != nil {
-		return err
+// close ends a journal, and gives its place back to the earlier one, if there was one.
+func (m *mover) close(state State) (err error) {
+	if m.j.Earlier != nil {
+		err = m.save(m.j.Earlier)
+	} else {
+		err = m.Remove(m.journalPath)
 	}
-	m.result.State = state
-	return nil
+	if err == nil {
+		m.result.State = state
+	}
+	return err
 }
 
 // prepareRollback refuses while a refusal still costs nothing.
@@ -67,31 +72,35 @@ func (m *mover) prepareRollback(ctx context.Context, automatic bool) error {
 			}
 		}
 	}
-	if !j.used() {
-		return nil
-	}
-	// A move that failed has not given the node back yet, so its pods need no fresh consent.
-	j.StopPods = j.State == Applying || m.opts.StopPods || m.opts.Drain
-	findings, err := m.machine.obstacles(ctx, j.reversed())
-	if err != nil {
-		return err
-	}
-	if j.DrainBack = m.opts.Drain && !automatic; j.DrainBack {
-		if findings, err = m.planDrain(ctx, j.To.Root, findings); err != nil {
+	earlier := len(m.result.Findings)
+	if j.done(stepCheck) {
+		changed := slices.DeleteFunc(undoing(slices.Concat(j.Units, j.Settings)), func(f file) bool { return !f.pending() })
+		if err := m.refuseUnwritable(append(changed, file{Path: j.Hold})); err != nil {
 			return err
 		}
 	}
-	if report.Broken(findings) {
+	if j.used() {
+		// A move that failed has not given the node back yet, so its pods need no fresh consent.
+		j.Failed = j.State == Applying
+		j.StopPods, j.DrainBack = j.Failed || m.opts.StopPods || m.opts.Drain, m.opts.Drain && !automatic
+		findings, err := m.lookAhead(ctx, j.reversed(), j.DrainBack)
+		if err != nil {
+			return err
+		}
 		m.result.Findings = append(m.result.Findings, findings...)
+	}
+	if report.Broken(m.result.Findings[earlier:]) {
 		return errRefused
+	}
+	if !automatic {
+		m.warnFirst()
 	}
 	return nil
 }
 
-// reversed returns as much of the opposite move as its checks need. Plugins that
-// came since get no say: they restart, and are then as they would have been before.
+// reversed returns as much of the opposite move as its checks need.
 func (j *journal) reversed() *journal {
-	return &journal{State: RollingBack, From: j.To, To: j.From, Quiet: j.Quiet, StopPods: j.StopPods}
+	return &journal{State: RollingBack, From: j.To, To: j.From, Quiet: j.Quiet, StopPods: j.StopPods, Failed: j.Failed}
 }
 
 // abandonRollback gives the node back on the new layout. Only a running kubelet
@@ -105,7 +114,7 @@ func (m *mover) abandonRollback(ctx context.Context) error {
 	if err := m.runSteps(ctx, m.forward(), &j.Done); err != nil {
 		return err
 	}
-	if err := m.enter(Applied); err != nil {
+	if err := m.arrive(ctx); err != nil {
 		return err
 	}
 	return errors.New("the node stays on the new layout\nhint: mend the cause and run 'reroot move --rollback' again")
@@ -133,11 +142,22 @@ func (m *mover) backward() []step {
 		l.add(used, "stop-pods", "Stop containers that have the root mounted, such as CSI and device plugins; the kubelet restarts them",
 			func(ctx context.Context) error { return m.machine.stopContainers(ctx, j.To.Data, j.To.Data) })
 	}
+	// A bind that is put back would hide the target.
+	carrying := func(needed bool) {
+		l.add(needed && used && len(j.Copies) > 0, "carry-back", "Copy back and verify what the kubelet has now", m.carryBack)
+		l.add(needed && used && len(j.Copies) > 0, "swap", "Put that in place of the older files", m.swap)
+	}
+	discarding := func(needed bool) {
+		l.add(needed, stepDiscard, "Delete what the move copied: "+describeCopied(j), m.discard)
+	}
+	carrying(j.Drops != nil)
+	discarding(j.Drops != nil && j.done(stepMount))
 	l.add(began && len(j.Units) > 0, stepUnits, "Put the units back as they were", func(context.Context) error { return m.restore(j.Units) })
-	l.add(began && (j.To.Bound || j.From.Bound), "mount", "Put the mounts back as they were", func(ctx context.Context) error { return m.remount(ctx, j.To, j.From) })
-	l.add(began && j.To.Bound && j.To.Path != j.From.Path || began && j.Aside != "", "put-back", "Put "+j.To.Path+" back as it was", m.putBack)
-	l.add(used && len(j.Copies) > 0, "carry-back", "Copy back and verify what the kubelet has now", m.carryBack)
-	l.add(used && len(j.Copies) > 0, "swap", "Put that in place of the older files", m.swap)
+	l.add(began && j.mounts(), stepMount, "Put the mounts back as they were", func(ctx context.Context) error {
+		return m.remount(ctx, j.To, j.leaves(), undoing(j.Signposts))
+	})
+	l.add(began && !j.Adopts && (j.To.Bound && j.To.Path != j.From.Path || j.Aside != ""), "put-back", "Put "+j.To.Path+" back as it was", m.putBack)
+	carrying(j.Drops == nil)
 	l.add(began && len(j.Settings) > 0, "settings", "Give the kubelet the root "+j.From.Root, func(ctx context.Context) error {
 		if err := m.ensureBound(ctx, j.From); err != nil {
 			return err
@@ -152,7 +172,7 @@ func (m *mover) backward() []step {
 		// The timeout may be why the move failed.
 		return m.machine.awaitHealthy(ctx, j.Service, j.From.Root, j.Probes, max(m.opts.Timeout, DefaultTimeout))
 	})
-	l.add(began && len(j.Copies) > 0, "discard", "Delete what the move copied: "+describeCopied(j), m.discard)
+	discarding(j.Drops == nil && began && (len(j.Copies) > 0 || j.To.Cover != "" && !j.Adopts))
 	return l
 }
 
@@ -168,18 +188,7 @@ func describeCopied(j *journal) string {
 			paths = append(paths, path.Join(t.To, name))
 		}
 	}
-	return few(paths)
-}
-
-// restore undoes changes, the last first. A file that its owner has deleted stays so.
-func (m *mover) restore(files []file) error {
-	var undo []file
-	for _, f := range slices.Backward(files) {
-		if f.Before == nil || f.After == nil || exists(f.Path) {
-			undo = append(undo, f.reversed())
-		}
-	}
-	return m.writeAll(undo)
+	return cmp.Or(few(paths), "the second plugin registry")
 }
 
 func (m *mover) putBack(context.Context) error {
@@ -187,104 +196,12 @@ func (m *mover) putBack(context.Context) error {
 	if j.Aside != "" && !exists(j.Aside) {
 		return m.SyncDir(path.Dir(j.Aside))
 	}
+	if j.Aside == "" && !exists(j.To.Path) {
+		return nil // it was never made
+	}
 	// This is the bare mount point, and goes only if it is empty.
 	if err := m.Remove(j.To.Path); err != nil || j.Aside == "" {
 		return err
 	}
 	return m.Rename(j.Aside, j.To.Path)
-}
-
-// carryBack gathers the newer entries beside the older ones, which stay until
-// that has worked: the new disk may be failing.
-func (m *mover) carryBack(ctx context.Context) error {
-	j := m.j
-	j.Kept = ""
-	if j.copies() && !m.marked() {
-		j.Kept = j.To.Data + " is missing or has been emptied"
-	}
-	for i, t := range j.Copies {
-		back := path.Join(t.From, backName)
-		if err := m.RemoveAll(ctx, back); err != nil {
-			return err
-		}
-		if j.Kept != "" {
-			continue
-		}
-		names, err := m.covered(t, t.To)
-		if err != nil {
-			return err
-		}
-		size, err := m.SizeOfEntries(ctx, t.To, names)
-		if err != nil {
-			return err
-		}
-		if err := m.CheckSpace(t.From, size); errors.Is(err, host.ErrNoSpace) {
-			j.Kept = "there is " + err.Error()
-			continue
-		} else if err != nil {
-			return err
-		}
-		if err := m.MkdirAll(back, 0o700); err != nil {
-			return err
-		}
-		if err := m.copyEntries(ctx, t.To, back, names); err != nil {
-			return err
-		}
-		j.Copies[i].Carried = names
-	}
-	return nil
-}
-
-func (m *mover) swap(ctx context.Context) error {
-	for _, t := range m.j.Copies {
-		back := path.Join(t.From, backName)
-		if m.j.Kept == "" {
-			waiting, err := m.Entries(back)
-			if err != nil {
-				return err
-			}
-			// What is carried and no longer waits has been swapped in already.
-			swapped := slices.DeleteFunc(slices.Clone(t.Carried), func(name string) bool { return slices.Contains(waiting, name) })
-			if err := m.removeCovered(ctx, t, t.From, swapped); err != nil {
-				return err
-			}
-			for _, name := range waiting {
-				if err := m.Rename(path.Join(back, name), path.Join(t.From, name)); err != nil {
-					return err
-				}
-			}
-		}
-		if err := m.RemoveAll(ctx, back); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// discard removes the mark last, so that a crash leaves the rest still owned.
-func (m *mover) discard(ctx context.Context) error {
-	j := m.j
-	if j.Kept != "" {
-		return nil
-	}
-	if !j.copies() || m.marked() {
-		for _, t := range slices.Backward(j.Copies) {
-			if err := m.removeCovered(ctx, t, t.To, nil); err != nil {
-				return err
-			}
-		}
-		if err := m.Remove(path.Join(j.To.Data, markName)); err != nil {
-			return err
-		}
-	}
-	left, err := m.Entries(j.To.Data)
-	switch {
-	case err != nil:
-		return err
-	case j.Created && len(left) == 0:
-		return m.Remove(j.To.Data)
-	case exists(j.To.Data):
-		return m.SyncDir(j.To.Data)
-	}
-	return nil
 }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/reroot-project/reroot/internal/binds"
+	"github.com/reroot-project/reroot/internal/detect"
 	"github.com/reroot-project/reroot/internal/host"
 	"github.com/reroot-project/reroot/internal/report"
 )
@@ -16,8 +18,10 @@ import (
 // A mover carries out one journal.
 type mover struct {
 	host.Host
-	opts        Options
-	machine     machine
+	opts    Options
+	machine machine
+	// node is the machine for planning and for chores, which no test imitates.
+	node        realMachine
 	journalPath string
 	j           *journal
 	result      Result
@@ -53,8 +57,36 @@ func Run(ctx context.Context, opts Options) (*Result, error) {
 		}
 		defer held.Close()
 	}
-	m := &mover{Host: opts.Host, opts: opts, machine: realMachine{opts.Host, opts.Settle}, journalPath: journalPath}
-	return m.run(ctx)
+	m := &mover{Host: opts.Host, opts: opts, journalPath: journalPath}
+	m.node = realMachine{opts.Host, opts.Settle, podsOfNode(opts)}
+	m.machine = m.node
+	result, err := m.run(ctx)
+	if errors.Is(err, host.ErrHung) && !strings.Contains(err.Error(), "\nhint: ") {
+		err = fmt.Errorf("%w\nhint: %s", err, detect.HungHint)
+	} else if err == nil && !result.Pending {
+		m.warnOfSharedRegistries()
+	}
+	return result, err
+}
+
+// warnOfSharedRegistries ends every run that leaves invariant 9 unmet.
+func (m *mover) warnOfSharedRegistries() {
+	if slices.ContainsFunc(m.result.Findings, func(f report.Finding) bool { return f.Rule == binds.RuleAlias }) {
+		return
+	}
+	v, err := m.View()
+	var found []binds.Found
+	if err == nil {
+		found, err = binds.List(v)
+	}
+	if err != nil {
+		m.tell(report.Warning, ruleNotChecked, "the binds of earlier moves were not checked: "+err.Error())
+	}
+	for _, b := range found {
+		if b.Bound() && b.InUse && !b.Apart {
+			m.result.Findings = append(m.result.Findings, b.SharedRegistry())
+		}
+	}
 }
 
 func onTheNode() error {
@@ -75,12 +107,20 @@ func (m *mover) run(ctx context.Context) (*Result, error) {
 	if m.j, err = readJournal(m.journalPath); err != nil {
 		return nil, err
 	}
-	m.result = Result{Version: report.Version, State: Unchanged, Findings: []report.Finding{}, undoing: m.opts.Action == Rollback}
+	m.result = Result{Version: report.Version, State: Unchanged, Findings: []report.Finding{}, undoing: m.opts.Action == Rollback, unbinding: m.opts.Unbind}
 	if m.j != nil {
 		m.result.State = m.j.State
 	}
+	if m.j != nil && m.opts.Action != Plan {
+		if err := m.checkAnswering(); err != nil {
+			return nil, err
+		}
+		if err := m.stampLate(ctx); err != nil {
+			return nil, err
+		}
+	}
 	switch action := m.opts.Action; {
-	case m.opts.Root != "" || m.opts.Data != "":
+	case m.opts.Root != "" || m.opts.Data != "" || m.opts.Unbind || action == Apply:
 		err = m.planAndApply(ctx)
 	case m.j == nil || action == Plan || action == Resume && m.j.State == Applied:
 	case action == Rollback && m.j.State == Finishing:
@@ -107,6 +147,9 @@ func (m *mover) withHint(err error) error {
 	if err == nil || m.result.State == RolledBack || strings.Contains(err.Error(), "\nhint: ") {
 		return err
 	}
+	if m.j.chores != nil {
+		return fmt.Errorf("%w\nhint: mend the cause and run the same command again", err)
+	}
 	hint := "mend the cause and run 'reroot move --resume'"
 	if m.j.State == Applying {
 		hint += ", or go back with 'reroot move --rollback'"
@@ -123,7 +166,8 @@ func (m *mover) describe() {
 	if j == nil {
 		return
 	}
-	r.Pending = !slices.Contains([]State{Applied, RolledBack, Finished}, r.State)
+	r.Pending = !slices.Contains([]State{Applied, RolledBack, Finished, Unbound}, r.State)
+	r.journalled = exists(m.journalPath)
 	r.Installer, r.Service, r.From, r.To = j.Installer, j.Service, j.From.Place, j.To.Place
 	if r.State == Refused {
 		return
@@ -135,7 +179,7 @@ func (m *mover) describe() {
 	for _, s := range steps {
 		r.Steps = append(r.Steps, Step{s.name, s.title, slices.Contains(done, s.name)})
 	}
-	for _, f := range slices.Concat(j.Units, j.Settings) {
+	for _, f := range slices.Concat(j.files(), j.Links) {
 		shown := File{f.Path, "edit", string(f.After)}
 		switch {
 		case f.After == nil:
@@ -156,7 +200,7 @@ func (m *mover) describe() {
 // died before its record was synced, and nothing may be built on that.
 func (m *mover) enter(state State) error {
 	m.j.State = state
-	if err := m.save(); err != nil {
+	if err := m.save(m.j); err != nil {
 		return err
 	}
 	m.result.State, m.result.Changed = state, true
@@ -178,7 +222,7 @@ func (m *mover) resume(ctx context.Context) error {
 	if err := m.disksPresent(m.j.From, m.j.To); err != nil {
 		return err
 	}
-	if m.j.done(stepClaim) && !m.marked() {
+	if m.j.copies() && m.j.done(stepClaim) && !m.marked() {
 		return m.unmarked("mount the disk that was there, or run 'reroot move --rollback'")
 	}
 	if err := m.checkApart(); err != nil {
@@ -202,7 +246,43 @@ func (m *mover) resume(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
+	return m.arrive(ctx)
+}
+
+// arrive ends the steps of a move.
+func (m *mover) arrive(ctx context.Context) error {
+	switch j := m.j; {
+	case j.Drops != nil:
+		if err := m.enter(Finishing); err != nil {
+			return err
+		}
+		return m.finish(ctx)
+	case j.Earlier != nil:
+		m.j = j.Earlier
+		m.j.absorb(j)
+	}
 	return m.enter(Applied)
+}
+
+// doChores makes a change that needs no journal.
+func (m *mover) doChores(ctx context.Context) error {
+	m.result.State, m.result.Changed = Applying, true
+	if err := m.runSteps(ctx, m.j.chores, &m.j.Done); err != nil {
+		return err
+	}
+	if m.result.State = Applied; m.opts.Unbind {
+		m.result.State = Unbound
+	}
+	return nil
+}
+
+// warnFirst logs what it would be too late to read afterwards.
+func (m *mover) warnFirst() {
+	for _, f := range m.result.Findings {
+		if f.Rule == ruleStops || f.Rule == ruleInterrupts {
+			m.sayf("%s", f.Message)
+		}
+	}
 }
 
 // runSteps is the one loop of a move and of its rollback.
@@ -219,7 +299,7 @@ func (m *mover) runSteps(ctx context.Context, steps []step, done *[]string) erro
 			return fmt.Errorf("step %s: %w", s.name, err)
 		}
 		*done = append(*done, s.name)
-		if err := m.save(); err != nil {
+		if err := m.save(m.j); err != nil {
 			return err
 		}
 	}
@@ -232,7 +312,9 @@ func (m *mover) sayf(format string, args ...any) {
 }
 
 func (m *mover) tell(severity report.Severity, rule, message string, mend ...string) {
-	m.result.Findings = append(m.result.Findings, finding(severity, rule, message, mend...))
+	if f := finding(severity, rule, message, mend...); !slices.Contains(m.result.Findings, f) {
+		m.result.Findings = append(m.result.Findings, f)
+	}
 }
 
 func finding(severity report.Severity, rule, message string, mend ...string) report.Finding {

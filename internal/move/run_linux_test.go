@@ -214,7 +214,7 @@ func TestJournalVersion1(t *testing.T) {
 func TestBadJournals(t *testing.T) {
 	good := string(frozenJournal(t))
 	for _, c := range [][2]string{
-		{`{"version": 2, "state": {}}`, "has version 2"},
+		{`{"version": 3, "state": {}}`, "has version 3"},
 		{good[:len(good)/2], "damaged"},
 		{"{}", "damaged"},
 		{strings.Replace(good, asideSuffix, "", 1), "damaged"},

@@ -1,12 +1,16 @@
 package move
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
 	"strings"
 
+	"github.com/reroot-project/reroot/internal/binds"
+	"github.com/reroot-project/reroot/internal/host"
 	"github.com/reroot-project/reroot/internal/report"
 )
 
@@ -19,6 +23,8 @@ const (
 	stepCopy     = "copy"
 	stepSetAside = "set-aside"
 	stepUnits    = "units"
+	stepMount    = "mount"
+	stepDiscard  = "discard"
 	stepVerify   = "verify"
 	stepRelease  = "release"
 )
@@ -34,20 +40,33 @@ func (l *stepList) add(needed bool, name, title string, run func(context.Context
 // forward returns the steps of the move. The package comment derives their order.
 func (m *mover) forward() []step {
 	j := m.j
+	if j.chores != nil {
+		return j.chores
+	}
 	var l stepList
 	m.quiesce(&l, j.Drain, true, j.From)
 	l.add(true, stepCheck, "Look again for CSI volumes and stranded data", m.checkAgain)
-	if j.Quiet {
+	switch {
+	case j.Quiet:
 		m.stopAllPods(&l, j.From)
-	} else {
-		l.add(j.Aside != "", "stop-pods", "Stop containers that have the present "+j.To.Path+" mounted, such as device plugins; the kubelet restarts them",
-			func(ctx context.Context) error { return m.machine.stopContainers(ctx, j.From.Data, j.To.Path) })
+	case j.Drops != nil:
+		m.stopHolders(&l, j.From, j.Drops.Path)
+	case j.Aside != "":
+		m.stopHolders(&l, j.From, j.To.Path)
 	}
-	l.add(j.copies(), stepClaim, "Make "+j.To.Data+" and mark it as this move's", m.claim)
-	l.add(len(j.Copies) > 0, stepCopy, "Copy and verify "+describeCopies(j.Copies), m.copy)
+	copying := func() {
+		l.add(j.copies() || j.Drops != nil && len(j.Copies) > 0, stepClaim, describeClaim(j), m.claim)
+		l.add(len(j.Copies) > 0, stepCopy, "Copy and verify "+describeCopies(j.Copies), m.copy)
+	}
+	if j.Drops == nil {
+		copying()
+	}
 	l.add(j.Aside != "", stepSetAside, "Rename "+j.To.Path+" to "+j.Aside, m.setAside)
-	l.add(len(j.Units) > 0, stepUnits, "Write the units that keep the kubelet off a missing disk", func(context.Context) error { return m.writeAll(j.Units) })
-	l.add(j.To.Bound || j.From.Bound, "mount", describeMount(j), func(ctx context.Context) error { return m.remount(ctx, j.From, j.To) })
+	l.add(len(j.Units) > 0, stepUnits, describeUnits(j), func(context.Context) error { return m.writeAll(j.Units) })
+	l.add(j.mounts(), stepMount, describeMount(j), func(ctx context.Context) error { return m.remount(ctx, j.leaves(), j.To, j.Signposts) })
+	if j.Drops != nil {
+		copying()
+	}
 	l.add(len(j.Settings) > 0, "settings", "Give the kubelet the root "+j.To.Root, m.changeSettings)
 	l.add(true, stepVerify, "Read the next start back from the files", func(ctx context.Context) error { return m.verify(ctx, j.To) })
 	m.restart(&l, true, j.To, func(ctx context.Context) error {
@@ -62,7 +81,7 @@ func (m *mover) forward() []step {
 // quiesce adds the steps that end with a kubelet that cannot run.
 func (m *mover) quiesce(l *stepList, drain, stop bool, now side) {
 	j := m.j
-	l.add(drain, "drain", "Cordon node "+j.Node+" and evict its pods", func(ctx context.Context) error { return m.drain(ctx, now.Root) })
+	l.add(drain, "drain", "Cordon node "+j.Node+" and evict its pods", func(ctx context.Context) error { return m.drain(ctx, now) })
 	l.add(stop, stepHold, "Keep "+j.Service+" from starting, even after a reboot", func(ctx context.Context) error {
 		if err := m.write(file{Path: j.Hold, After: []byte(holdText(j.Hold))}); err != nil {
 			return err
@@ -72,8 +91,19 @@ func (m *mover) quiesce(l *stepList, drain, stop bool, now side) {
 	l.add(stop, stepStop, "Stop "+j.Service, func(ctx context.Context) error { return m.machine.stop(ctx, j.Service) })
 }
 
+// mounts reports whether the move has a step for mounts and signposts.
+func (j *journal) mounts() bool { return j.To.Bound || j.leaves().Bound || len(j.Signposts) > 0 }
+
+// leaves returns the side whose bind the move takes away, unless its units stay.
+func (j *journal) leaves() side { return *cmp.Or(j.Drops, &j.From) }
+
+func (m *mover) stopHolders(l *stepList, now side, dir string) {
+	l.add(true, "stop-pods", "Stop containers that have the present "+dir+" mounted, such as device plugins; the kubelet restarts them",
+		func(ctx context.Context) error { return m.machine.stopContainers(ctx, now.Data, dir) })
+}
+
 func (m *mover) stopAllPods(l *stepList, now side) {
-	l.add(true, "stop-pods", "Stop any containers that still run; the kubelet restarts them", func(ctx context.Context) error {
+	l.add(true, "stop-pods", "Stop any pods that still run; the kubelet starts them afresh", func(ctx context.Context) error {
 		return m.machine.stopContainers(ctx, now.Data, "")
 	})
 	l.add(true, "unmount", "Unmount the pods' volumes, as a reboot would", func(ctx context.Context) error {
@@ -95,14 +125,33 @@ func (m *mover) restart(l *stepList, stopped bool, on side, await func(context.C
 	l.add(j.Node != "", "uncordon", "Uncordon node "+j.Node+", unless it was cordoned before", m.uncordon)
 }
 
+func describeClaim(j *journal) string {
+	if j.Drops != nil {
+		return "See that nothing lay hidden beneath the bind"
+	}
+	return "Make " + j.To.Data + " and mark it as this move's"
+}
+
+func describeUnits(j *journal) string {
+	if j.Drops != nil {
+		return "Remove the bind's units"
+	}
+	return "Write the units that keep the kubelet off a missing disk"
+}
+
 func describeMount(j *journal) string {
 	switch {
+	case j.Drops != nil:
+	case j.To.Cover != "":
+		return "Bind " + j.To.Data + " onto " + j.To.Root + ", with a plugin registry for each name"
 	case j.To.Bound:
 		return "Bind " + j.To.Data + " onto " + j.To.Root
 	case j.keepsOldBind():
 		return "Leave the bind on " + j.From.Root + " in place"
+	case !j.leaves().Bound:
+		return "Update the signpost that keeps the kubelet off its old root"
 	}
-	return "Take away the bind on " + j.From.Root
+	return "Take away the bind on " + j.leaves().Root
 }
 
 func describeCopies(copies []transfer) string {
@@ -119,9 +168,9 @@ func describeCopies(copies []transfer) string {
 
 // checkAgain closes the gap between the plan's checks and the kubelet's stop.
 func (m *mover) checkAgain(ctx context.Context) error {
-	for _, t := range m.j.Copies {
-		if err := m.checkUnused(ctx, t); err != nil {
-			return deadEnd{err}
+	if m.j.Drops == nil { // or else the bind still hides the target
+		if err := m.checkTargets(ctx); err != nil {
+			return err
 		}
 	}
 	findings, err := m.machine.obstacles(ctx, m.j)
@@ -135,10 +184,19 @@ func (m *mover) checkAgain(ctx context.Context) error {
 	return deadEnd{errRefused}
 }
 
+func (m *mover) checkTargets(ctx context.Context) error {
+	for _, t := range m.j.Copies {
+		if err := m.checkUnused(ctx, t); err != nil {
+			return deadEnd{err}
+		}
+	}
+	return nil
+}
+
 func (m *mover) claim(ctx context.Context) error {
 	j := m.j
-	if err := m.checkUnused(ctx, j.Copies[0]); err != nil {
-		return deadEnd{err}
+	if err := m.checkTargets(ctx); err != nil || !j.copies() {
+		return err
 	}
 	// Before its first start a kubelet may have no root yet.
 	for _, dir := range []string{j.From.Data, j.To.Data} {
@@ -152,25 +210,62 @@ func (m *mover) claim(ctx context.Context) error {
 	return m.WriteFile(path.Join(j.To.Data, markName), []byte(j.ID), 0o600)
 }
 
-// copy starts afresh each time. The originals are whole and still, so whatever
-// an earlier try left can go.
+// copy starts afresh each time. The originals are whole, so whatever an earlier try left can go.
 func (m *mover) copy(ctx context.Context) error {
+	if err := m.stampOld(ctx, nil); err != nil {
+		return err
+	}
 	for _, t := range m.j.Copies {
-		if err := m.removeCovered(ctx, t, t.To, nil); err != nil {
+		if err := m.clearTarget(ctx, t); err != nil {
 			return err
 		}
 		names, err := m.covered(t, t.From)
 		if err != nil {
 			return err
 		}
-		if err := m.copyEntries(ctx, t.From, t.To, names); err != nil {
+		err = m.copyEntries(ctx, t.From, t.To, names)
+		if _, differs := errors.AsType[*host.MismatchError](err); differs {
+			return deadEnd{fmt.Errorf("%w, so some program is still writing there, or the disk is failing", err)}
+		} else if err != nil {
+			return err
+		}
+	}
+	if err := m.writeAll(m.j.Links); err != nil {
+		return err
+	}
+	return m.stampNew(ctx)
+}
+
+func (m *mover) clearTarget(ctx context.Context, t transfer) error {
+	if err := m.checkTwo(t); err != nil {
+		return err
+	}
+	if t.Disk != "" {
+		if err := m.makeDir(t.To, 0o700); err != nil {
+			return err
+		}
+		if err := m.CopyAccess(t.From, t.To); err != nil {
+			return err
+		}
+	}
+	names, err := m.covered(t, t.To)
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if err := m.RemoveAll(ctx, path.Join(t.To, name)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (m *mover) setAside(context.Context) error {
+func (m *mover) setAside(ctx context.Context) error {
+	if m.j.Old == nil { // nothing was copied
+		if err := m.stampOld(ctx, nil); err != nil {
+			return err
+		}
+	}
 	if exists(m.j.Aside) {
 		return m.SyncDir(path.Dir(m.j.Aside))
 	}
@@ -178,12 +273,15 @@ func (m *mover) setAside(context.Context) error {
 }
 
 // remount takes away the bind of the side that is left, unless its unit stays,
-// and makes that of the other.
-func (m *mover) remount(ctx context.Context, left, next side) error {
+// and makes that of the other. Signposts lie where either may cover them.
+func (m *mover) remount(ctx context.Context, left, next side, signposts []file) error {
 	if left.Bound && (left.Path == next.Path || !exists(m.j.mountUnit(left))) {
 		if err := m.machine.unbind(left); err != nil {
 			return err
 		}
+	}
+	if err := m.putSignposts(ctx, signposts); err != nil {
+		return err
 	}
 	if err := m.machine.reload(ctx); err != nil {
 		return err
@@ -218,7 +316,21 @@ func (m *mover) verify(ctx context.Context, s side) error {
 	if err := m.ensureBound(ctx, s); err != nil {
 		return err
 	}
+	if err := m.checkParted(s); err != nil {
+		return err
+	}
 	return m.checkInPlace(s)
+}
+
+func (m *mover) checkParted(s side) error {
+	if s.Cover == "" {
+		return nil
+	}
+	shared, err := m.machine.same(registry(s.Path), registry(s.Data))
+	if shared {
+		return fmt.Errorf("%s and %s still share a plugin registry (see 'journalctl -u %s')", s.Path, s.Data, host.ShellWord(binds.SetupUnit(s.Path)))
+	}
+	return err
 }
 
 func (m *mover) checkInPlace(s side) error {

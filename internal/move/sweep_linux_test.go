@@ -3,6 +3,7 @@ package move
 import (
 	"errors"
 	"io/fs"
+	"os"
 	"path"
 	"path/filepath"
 	"slices"
@@ -116,6 +117,12 @@ func TestEveryChangeFails(t *testing.T) {
 			n := newFakeNode(t, jb)
 			before := n.tree()
 			n.watchSyncs()
+			if n.plan.Drops != nil { // it finishes by itself
+				if n.crawl(Apply, true); !n.moved() || exists(n.journalPath()) || !exists(n.plan.From.Data+"/pods/first") {
+					t.Errorf("the kubelet runs on %q, and the node has %q", n.running, n.tree())
+				}
+				return
+			}
 			n.crawl(Apply, false)
 			n.crawl(Rollback, true)
 			n.wantAsBefore(before)
@@ -131,6 +138,46 @@ func TestEveryChangeFails(t *testing.T) {
 				t.Errorf("the kubelet runs on %q, and the node has %q", n.running, n.tree())
 			}
 		})
+	}
+}
+
+// writeToOldCopy does so as a neighbour might, and returns a test that no write is lost.
+func (n *fakeNode) writeToOldCopy() (check func()) {
+	old := n.plan.From.Data
+	if old == n.plan.To.Path || !n.plan.copies() {
+		old = n.plan.Aside
+	}
+	late := []string{"neighbour/db", "pods/late/file", "plugins/driver/state", "pki/late.pem"}
+	for _, name := range late {
+		n.put(path.Join(old, name), "late "+name)
+	}
+	return func() {
+		n.t.Helper()
+		for _, name := range n.tree() {
+			content, _ := os.ReadFile(n.top + name)
+			late = slices.DeleteFunc(late, func(want string) bool { return string(content) == "late "+want })
+		}
+		if len(late) > 0 {
+			n.t.Errorf("%q are lost, and the node has %q", late, n.tree())
+		}
+	}
+}
+
+func TestWritesToTheOldCopyOutliveEveryFailure(t *testing.T) {
+	for name, jb := range jobs() {
+		if name == "unbind" {
+			continue // it deletes no old copy
+		}
+		for _, action := range []Action{Finish, Rollback} {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				n := newFakeNode(t, jb)
+				n.must(Apply)
+				defer n.writeToOldCopy()()
+				n.watchSyncs()
+				n.crawl(action, true)
+			})
+		}
 	}
 }
 
@@ -150,6 +197,9 @@ func TestRollbackAfterAnyFailure(t *testing.T) {
 				})
 				if nth%2 == 1 {
 					n.reboot()
+				}
+				if j, _ := readJournal(n.journalPath()); n.plan.Drops != nil && n.moved() && (j == nil || j.State == Finishing) {
+					continue // there is no way back, and none is needed
 				}
 				n.must(Rollback)
 				n.wantAsBefore(before)

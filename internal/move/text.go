@@ -74,24 +74,31 @@ func (r *Result) writePlan(line func(string, ...any)) {
 func (r *Result) summary() string {
 	switch r.State {
 	case Planned:
-		return "Nothing was changed. Add --apply to make this move."
+		return "Nothing was changed. Add --apply to take these steps."
 	case Refused:
 		if r.undoing {
 			return "The rollback of this move was refused. Nothing was changed."
 		}
 		return "Refused. Nothing was changed."
 	case Applied:
-		const next = "'reroot move --finish' deletes what was kept for 'reroot move --rollback'."
-		if !r.Changed {
-			return fmt.Sprintf("The root is already %s. Nothing was changed.\n%s", r.To, next)
+		next := ""
+		if r.journalled {
+			next = "\n'reroot move --finish' deletes what was kept for 'reroot move --rollback'."
 		}
-		return fmt.Sprintf("The root is %s.\n%s", r.To, next)
+		if !r.Changed {
+			return fmt.Sprintf("The root is already %s. Nothing was changed.%s", r.To, next)
+		}
+		return fmt.Sprintf("The root is %s.%s", r.To, next)
+	case Unbound:
+		return "The bind and its units are gone."
 	case RolledBack:
 		return fmt.Sprintf("Rolled back. The root is %s.", r.From)
 	case Finished:
 		return fmt.Sprintf("Finished. The root is %s.", r.To)
 	case Unchanged:
-		if r.To.Root == "" {
+		if r.unbinding {
+			return "There is no bind of reroot's to take away. Nothing was changed."
+		} else if r.To.Root == "" {
 			return "No move is under way. Nothing was changed."
 		}
 		return fmt.Sprintf("The root is already %s. Nothing was changed.", r.To)

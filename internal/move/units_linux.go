@@ -1,14 +1,15 @@
 package move
 
 import (
+	"cmp"
+	"context"
 	"path"
-	"strings"
+	"slices"
 
+	"github.com/reroot-project/reroot/internal/binds"
 	"github.com/reroot-project/reroot/internal/host"
+	"github.com/reroot-project/reroot/internal/installer"
 )
-
-// heading marks the units that a later move may replace.
-const heading = "# Written by reroot move.\n"
 
 func holdPath(unitDir, service string) string {
 	return path.Join(unitDir, service+".d", "reroot-hold.conf")
@@ -23,44 +24,134 @@ func (j *journal) unitDir() string { return path.Dir(path.Dir(j.Hold)) }
 
 func (j *journal) mountUnit(s side) string { return path.Join(j.unitDir(), host.MountUnitName(s.Path)) }
 
-// unitsOf returns the three files that a side may have. After is nil for those it does not need.
-func (j *journal) unitsOf(s side) ([]file, error) {
-	name := host.MountUnitName(s.Path)
-	mount := file{Path: j.mountUnit(s)}
-	// Enabled, so that kubeadm never writes to the bare mount point while the kubelet is off.
-	enable := file{Path: path.Join(j.unitDir(), "multi-user.target.wants", name), Link: true}
-	guard := file{Path: path.Join(path.Dir(j.Hold), "reroot-"+strings.TrimSuffix(name, ".mount")+".conf")}
-
-	// systemd makes a bind's missing source, and the kubelet a missing root.
-	present := "AssertPathIsDirectory=" + literal(s.Data) + "\n"
-	if s.Disk != "/" {
-		present += "AssertPathIsMountPoint=" + literal(s.Disk) + "\n"
+// writing returns the changes that give files this content, and removing those that take them away.
+func writing(files []binds.File) (changes []file) {
+	for _, f := range files {
+		changes = append(changes, file{Path: f.Path, Link: f.Link, After: f.Content})
 	}
-	requires := heading + "[Unit]\nRequiresMountsFor=" + host.UnitQuote(s.Path) + "\n"
-	switch {
-	case s.Bound:
-		text, err := host.BindUnit{Description: "Root directory of the kubelet", What: s.Data, Where: s.Path, Options: j.bindOptions()}.Text()
-		if err != nil {
-			return nil, err
+	return changes
+}
+
+func removing(files []binds.File) (changes []file) {
+	for _, f := range writing(files) {
+		changes = append(changes, f.reversed())
+	}
+	return changes
+}
+
+// bindAt returns the units that an earlier move wrote for this name, or nil.
+func (p *planner) bindAt(name string) *binds.Found {
+	if i := slices.IndexFunc(p.binds, func(b binds.Found) bool { return b.Path == name }); i >= 0 {
+		return &p.binds[i]
+	}
+	return nil
+}
+
+// keepsOldBind reports whether a bind on the default root stays in use, for what no --root-dir moves.
+func (j *journal) keepsOldBind() bool {
+	return j.renames() && j.From.Root == defaultRoot && j.From.Bound
+}
+
+// inDataDir reports whether real goes when the distribution is reset or removed.
+func (p *planner) inDataDir(real string) bool {
+	dir, err := p.v.Resolve(p.in.DataDir)
+	return err == nil && host.Within(real, dir)
+}
+
+// wantedBind returns the units that the new side is to have.
+func (p *planner) wantedBind() (binds.Bind, error) {
+	j := p.j
+	b := j.To.bind()
+	b.Service, b.Peer = j.Service, !j.Quiet
+	if old := p.bindAt(b.Path); old != nil && old.Data == b.Data {
+		b.Peer, b.Disk = old.Peer, old.Disk // it stays mounted as it is
+	}
+	// Other resets empty the root through its bind, and the next cluster can use that.
+	if p.in.Name != installer.K0s && !p.inDataDir(b.Data) || host.Within(p.in.DataDir, b.Path) || host.Within(p.in.DataDir, b.Data) {
+		return b, nil
+	}
+	dir, err := p.v.Resolve(p.in.DataDir)
+	b.Anchor, b.AnchorDisk = binds.AnchorIn(p.in.DataDir, b.Path), p.diskOf(cmp.Or(dir, "/"))
+	return b, err
+}
+
+func (p *planner) planUnits() error {
+	j := p.j
+	b, err := p.wantedBind()
+	if err != nil {
+		return err
+	}
+	wanted, err := b.Render(j.unitDir())
+	if err != nil {
+		return err
+	}
+	foreign := false
+	for _, f := range writing(wanted) {
+		if f.Before, err = f.content(); err != nil && !f.Link {
+			return err
 		}
-		mount.After = []byte(heading + strings.Replace(text, "\n\n", "\n"+present+"\n", 1))
-		enable.After = []byte(mount.Path)
-		guard.After = []byte(requires + "AssertPathIsMountPoint=" + literal(s.Path) + "\n")
-	case s.Disk != "/":
-		guard.After = []byte(requires + present)
+		if !f.Link { // a link goes with the unit before it
+			foreign = exists(f.Path) && !binds.Written(f.Before)
+		}
+		if foreign && f.After != nil && !f.Link {
+			p.refuse(ruleTarget, f.Path+" exists, and reroot did not write it", "Remove it if it is no longer needed.")
+		}
+		if !foreign && f.pending() {
+			j.Units = append(j.Units, f)
+		}
 	}
-	return []file{mount, enable, guard}, nil
+	if old := p.bindAt(j.From.Path); old != nil && j.From.Path != j.To.Path && !j.keepsOldBind() {
+		j.Units = append(j.Units, removing(old.Files)...)
+	}
+	return nil
 }
 
-// bindOptions has nofail so that the boot does not wait for the bind, which on
-// a network disk would be a cycle. The kubelet does wait.
-func (j *journal) bindOptions() string {
-	if j.Quiet {
-		return "bind,private,shared,nofail" // a plain bind would double every pod's mounts
+// planSignpost keeps the kubelet off the root that its distribution would fall
+// back to, if the data is no longer there.
+func (p *planner) planSignpost() error {
+	j := p.j
+	if p.in.OwnRoot == "" {
+		return nil
 	}
-	// Running pods' mounts come along, and the two names stay peers: a plugin
-	// whose hostPath is the old one must reach the kubelet under the new.
-	return "rbind,nofail"
+	own, _, err := p.side(p.in.OwnRoot, "")
+	if err != nil {
+		return err
+	}
+	dir := own.Data
+	if own.Path == j.From.Path && j.From.Bound {
+		dir = own.Path // the bare directory, once the bind is gone
+	}
+	f := file{Path: binds.SignpostIn(dir)}
+	if old := binds.ReadSignpost(f.Path); old != "" {
+		f.Before = binds.Signpost(old)
+	}
+	switch {
+	case own.Path == j.To.Path && j.To.Bound: // one that is there is set aside with the rest
+		return nil
+	case dir == j.To.Data:
+	case f.Before != nil || dir == j.From.Data || dir == j.From.Path:
+		f.After = binds.Signpost(j.To.Root)
+	}
+	if f.pending() {
+		j.Signposts = []file{f}
+	}
+	return nil
 }
 
-func literal(value string) string { return strings.ReplaceAll(value, "%", "%%") }
+// putSignposts writes or removes each. What is not a signpost stays, unless it is the old registry.
+func (m *mover) putSignposts(ctx context.Context, signposts []file) error {
+	for _, f := range signposts {
+		if f.After == nil && isDir(f.Path) {
+			continue
+		}
+		if isDir(f.Path) {
+			if err := m.RemoveAll(ctx, f.Path); err != nil {
+				return err
+			}
+		}
+		if err := m.write(f); err != nil {
+			return err
+		}
+	}
+	return nil
+}

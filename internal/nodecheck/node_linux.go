@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/reroot-project/reroot/internal/binds"
 	"github.com/reroot-project/reroot/internal/detect"
 	"github.com/reroot-project/reroot/internal/host"
 	"github.com/reroot-project/reroot/internal/report"
@@ -54,6 +55,7 @@ func Examine(ctx context.Context, o Options) (Report, error) {
 	r.Checked.Volumes = len(s.volumes)
 	r.Findings = n.strandedData(s)
 
+	moved := n.movedRoot()
 	var others []report.Finding
 	if n.unknown == nil {
 		misplaced, plugins, err := n.sockets(ctx)
@@ -64,11 +66,11 @@ func Examine(ctx context.Context, o Options) (Report, error) {
 		others = slices.Concat(misplaced, n.endpoints(), n.driverViews(), n.aliases(), n.unsharedRoot(),
 			n.strayMounts(), n.absentDrivers(s.volumes, plugins), n.orphanedPods())
 	}
-	for _, f := range slices.Concat(s.gaps, n.lostSockets(), n.bootMounts(), others, n.multiplyingMounts(), n.leftMounts(), n.deadMounts(), n.detected.Findings()) {
+	for _, f := range slices.Concat(s.gaps, n.lostSockets(), n.bootMounts(), moved, others, n.multiplyingMounts(), n.leftMounts(), n.deadMounts(), n.detected.Findings()) {
 		r.Findings = append(r.Findings, Finding{Finding: f})
 	}
 	if n.unknown != nil {
-		if !r.Broken() {
+		if !r.Broken() && !slices.ContainsFunc(moved, func(f report.Finding) bool { return f.Rule == binds.RuleLeftover }) {
 			return Report{}, n.unknown
 		}
 		r.Findings = append(r.Findings, Finding{Finding: n.unknownRoot()})

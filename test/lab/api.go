@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -73,7 +74,7 @@ func (l *Lab) Dial(ctx context.Context, network, address string) (net.Conn, erro
 // Get reads an API path, such as /api/v1/nodes/a, as JSON, or as it is into a
 // *string. It costs far less than kubectl, so use it to poll.
 func (l *Lab) Get(path string, into any) error {
-	response, err := l.client.Get("https://" + APIServer + path)
+	response, err := l.client.Get("https://" + cmp.Or(l.server, APIServer) + path)
 	if err != nil {
 		return err
 	}

@@ -36,6 +36,8 @@ type Lab struct {
 
 	script string
 	client *http.Client
+	// server is the API server's address, if that is not [APIServer].
+	server string
 	// hosts keeps an image from being added while a node boots, which could miss it.
 	hosts sync.RWMutex
 	once  sync.Map
@@ -45,13 +47,20 @@ type Lab struct {
 // Up starts a lab that ends with the test, or with the process if that dies first.
 func Up(t testing.TB, apiServerFlags ...string) *Lab {
 	t.Helper()
+	l := prepareFor(t)
+	l.up(t, apiServerFlags)
+	return l
+}
+
+// prepareFor is prepare for a lab that ends with the test.
+func prepareFor(t testing.TB) *Lab {
+	t.Helper()
 	l := prepare(t)
 	t.Cleanup(func() {
 		if err := l.down(); err != nil {
 			t.Error(err)
 		}
 	})
-	l.up(t, apiServerFlags)
 	return l
 }
 

@@ -207,3 +207,12 @@ func (n *Node) Disk(t testing.TB, dir string, megabytes int) (unit, image string
 	n.Sh(t, `truncate -s "$1" "$2"; mkfs.ext4 -q "$2"; systemctl -q enable --now "$3"`, fmt.Sprint(megabytes, "M"), image, unit)
 	return unit, image
 }
+
+// Silence mounts a file system that never answers at dir, until the test ends.
+func (n *Node) Silence(t testing.TB, dir string) {
+	t.Helper()
+	server := n.Lab.Install(t, "silentfs", Build(t, "test/lab/silentfs"))
+	pid := n.Sh(t, `setsid "$1" "$2" </dev/null >/dev/null 2>&1 & echo $!`, server, dir)
+	Until(t, "the silent mount", func() error { return n.Try(t, "grep", "-q", " "+dir+" .*fuse.silent", "/proc/1/mountinfo").Err() })
+	t.Cleanup(func() { n.Sh(t, `kill "$1"; umount -cl "$2"`, pid, dir) })
+}

@@ -211,28 +211,20 @@ func onLinkedRoot(t *testing.T, n *lab.Node) {
 
 	t.Run("a volume hangs", func(t *testing.T) {
 		target := volume.Target("/data/kubelet", volume.WaitWritten(t))
-		silence(t, n, target)
+		n.Silence(t, target)
 		// The server is still silent when doctor has exited and closed its output.
 		says(t, finds(t, n, "error hung-mount")[0].Message, target, "did not answer")
 		n.Run(t, n.Lab.Reroot(t), "rescue", "--to", "/rescued")
 	})
 	t.Run("a mount that is not the kubelet's hangs", func(t *testing.T) {
 		n.Run(t, "mkdir", "-p", "/mnt") // where another distribution has its root
-		silence(t, n, "/mnt")
+		n.Silence(t, "/mnt")
 		finds(t, n, "warning hung-mount")
 	})
 	t.Run("the root hangs", func(t *testing.T) {
-		silence(t, n, "/data/kubelet")
+		n.Silence(t, "/data/kubelet")
 		finds(t, n, "error hung-mount", "warning not-checked")
 	})
-}
-
-// silence mounts a file system that never answers at dir, until the test ends.
-func silence(t *testing.T, n *lab.Node, dir string) {
-	server := n.Lab.Install(t, "silentfs", lab.Build(t, "test/e2e/doctor/silentfs"))
-	pid := n.Sh(t, `setsid "$1" "$2" </dev/null >/dev/null 2>&1 & echo $!`, server, dir)
-	lab.Until(t, "the silent mount", func() error { return n.Try(t, "grep", "-q", " "+dir+" .*fuse.silent", "/proc/1/mountinfo").Err() })
-	t.Cleanup(func() { n.Sh(t, `kill "$1"; umount -cl "$2"`, pid, dir) })
 }
 
 func onBoundRoot(t *testing.T, n *lab.Node) {

@@ -11,7 +11,7 @@ func distributionParts() []part {
 	return []part{
 		{"k0s", func(t *testing.T, n node) { k0s(t, n, true) }},
 		{"k0s-old", func(t *testing.T, n node) { k0s(t, n, false) }},
-		{"k3s", k3s}, {"rke2", rke2}, {"microk8s", microK8s},
+		{"k3s", k3s}, {"rke2", rke2}, {"microk8s", microK8s}, {"controller", controller},
 	}
 }
 
@@ -57,11 +57,18 @@ eval "exec \$KUBELET $(grep -v '^#' "$SNAP_DATA/args/kubelet" | tr '\n' ' ')"
 // install leaves kubelet.service disabled, as a package might have.
 func (n node) install(t *testing.T, service, program, script, args, more string) {
 	t.Helper()
+	n.writeService(t, service, program, script, args, more)
+	n.Run(t, "systemctl", "start", service)
+}
+
+func (n node) writeService(t *testing.T, service, program, script, args, more string) {
+	t.Helper()
 	kubelet := n.Sh(t, "command -v kubelet") + " --config /etc/kubernetes/kubelet.yaml --kubeconfig " + n.Lab.Dir + "/kubeconfig"
+	n.Run(t, "rm", "-f", program) // it may be running
 	n.WriteFile(t, program, "#!/bin/sh\nKUBELET='"+kubelet+"'"+script)
 	n.WriteFile(t, "/etc/systemd/system/"+service+".service", "[Unit]\nAfter=containerd.service\n[Install]\nWantedBy=multi-user.target\n"+
 		"[Service]\nKillMode=process\nRestart=always\nStandardOutput=append:"+n.Lab.Dir+"/"+n.Name+"/kubelet.log\n"+more+"ExecStart="+program+" "+args+"\n")
-	n.Sh(t, `chmod +x "$1"; systemctl -q enable --now "$2"`, program, service)
+	n.Sh(t, `chmod +x "$1"; systemctl -q enable "$2"`, program, service)
 }
 
 // survives moves, and wants the new layout before and after a reboot.
@@ -102,6 +109,10 @@ func k3s(t *testing.T, n node) {
 	if plan := n.try(t, "--root", standard).OK(t); strings.Contains(plan, "secret") {
 		t.Errorf("the plan shows a token:\n%s", plan)
 	}
+	n.refuses(t, "uninstall", "emptying it", "--root", "/var/lib/rancher/k3s/agent/kubelet")
+	n.WriteFile(t, "/etc/rancher/k3s/config.yaml.d/10-disk.yaml", "data-dir: /data/k3s\n")
+	n.refuses(t, "uninstall", "lies in /data/k3s", "--root", "/data/k3s/kubelet")
+	n.Sh(t, `cp "$1/kubeconfig" /etc/rancher/k3s/k3s.yaml; "$2" detect --cluster | grep -w k3s`, n.Lab.Dir, n.Lab.Reroot(t))
 	n.survives(t, "k3s", standard, standard).says(t, "control plane")
 }
 
@@ -123,5 +134,52 @@ func microK8s(t *testing.T, n node) {
 	n.apply(t, "--root", standard)
 	n.move(t, 0, "rolled-back", "--rollback")
 	want(t, "MicroK8s's link", n.Run(t, "readlink", standard), root)
-	n.survives(t, "microk8s", standard, root).says(t, "control plane")
+	n.Sh(t, "cp /var/snap/microk8s/7/args/kubelet /default-args")
+	r := n.survives(t, "microk8s", standard, root)
+	r.says(t, "control plane")
+	r.says(t, "'microk8s join' and 'microk8s leave'")
+
+	// With the data in place, the kubelet works on its own name, where no stock driver is heard.
+	const leave = "cp /default-args /var/snap/microk8s/7/args/kubelet; systemctl restart snap.microk8s.daemon-kubelite"
+	n.Sh(t, leave)
+	n.parted(t, root, standard)
+	n.follow(t, r.finds(t, "reinstall"))
+	n.parted(t, standard, root)
+	n.move(t, 0, "finished", "--finish")
+
+	// With the data elsewhere, it does not start on what is left there.
+	n.apply(t, "--data", bigRoot)
+	n.Sh(t, leave)
+	n.stopsAtSignpost(t, root)
+	n.follow(t, n.doctor(t).finds(t, "lost-setting"))
+	n.parted(t, standard, bigRoot)
+	n.move(t, 0, "rolled-back", "--rollback")
+	n.parted(t, standard, root)
+}
+
+func (n node) stopsAtSignpost(t *testing.T, oldRoot string) {
+	t.Helper()
+	lab.Until(t, "the kubelet to stop at the signpost", func() error {
+		return n.Try(t, "grep", "-q", oldRoot+"/plugins_registry: not a directory", n.Lab.Dir+"/"+n.Name+"/kubelet.log").Err()
+	})
+}
+
+// controller has a disabled kubelet.service too, as a package might leave.
+func controller(t *testing.T, n node) {
+	n.install(t, "k0scontroller", "/opt/bin/k0s", "\nexec sleep inf\n", "controller", "")
+	n.Sh(t, `install -D "$1/kubeconfig" /var/lib/k0s/pki/admin.conf`, n.Lab.Dir)
+	hasNoKubelet(t, n)
+}
+
+func hasNoKubelet(t *testing.T, n node) {
+	r := n.move(t, 0, "unchanged", append(toStandardName, "--apply")...)
+	if r.says(t, "controller with no kubelet"); r.Changed {
+		t.Error("a controller was changed")
+	}
+	if ran := n.Try(t, n.Lab.Reroot(t), "detect").Exits(t, 2); !strings.Contains(ran.Stderr, "k0s controller with no kubelet") {
+		t.Error(ran)
+	}
+	if ran := n.Try(t, n.Lab.Reroot(t), "detect", "--cluster", "-o", "json"); !strings.Contains(ran.Stdout, `"nodes"`) && !strings.Contains(ran.Stderr, "no Linux node") {
+		t.Error(ran)
+	}
 }

@@ -10,7 +10,7 @@ import (
 )
 
 func jobParts() []part {
-	return []part{{"name", standardName}, {"adapted", adaptedDriver}, {"disk", otherDisk}, {"root", otherRoot}, {"drain", drain}}
+	return []part{{"name", standardName}, {"adapted", adaptedDriver}, {"disk", otherDisk}, {"root", otherRoot}, {"drain", drain}, {"order", driverGoesLast}}
 }
 
 var toStandardName = []string{"--root", standard, "--data", k0sRoot}
@@ -51,17 +51,17 @@ func standardName(t *testing.T, n node) {
 	n.runsOn(t, standard, k0sRoot)
 	driver.WaitRegistered(t, n.Node)
 	undisturbed()
+	// A rollback checks drivers as a move does.
+	n.move(t, 1, "refused", "--rollback").says(t, "does not have "+k0sRoot+"/pods")
+	n.Lab.Delete(t, driver.Manifest())
 	n.move(t, 0, "rolled-back", "--rollback")
 	n.runsOn(t, k0sRoot, k0sRoot)
-	// Had the driver kept its mounts, it would be registered under a name that it cannot see.
-	lab.Until(t, "the driver to listen in the unwatched directory again", func() error {
-		return n.Try(t, "sh", "-c", `test "$(stat -c%Y "$1")" -ge "$(stat -c%Y /etc/default/kubelet)"`, "sh", standard+"/plugins_registry/"+driver.Name+"-reg.sock").Err()
-	})
 	undisturbed()
 	n.Sh(t, `! findmnt "$1"; test ! -e "$2/device-plugins"; test ! -e "$3"`, standard, k0sRoot, journal)
 
 	n.apply(t, toStandardName...)
 	want(t, "the volume under its new name", n.Run(t, "cat", emptyDir(standard, pod, "memory")+"/file"), "memory")
+	n.Lab.Apply(t, driver.Manifest())
 	driver.WaitStores(t, n.Node)
 	undisturbed()
 	if n.move(t, 1, "refused", "--rollback").says(t, "live-csi-volume"); n.move(t, 0, "applied", append(toStandardName, "--apply")...).Changed {
@@ -94,9 +94,29 @@ func adaptedDriver(t *testing.T, n node) {
 	driver.SecondMountRoot = standard
 	n.Lab.Apply(t, driver.Manifest())
 	n.WaitPod(t, "app="+driver.Name)
-	n.apply(t, toStandardName...)
+	gap := n.apply(t, toStandardName...).finds(t, "unsafe-alias")
+	volume = driver.WaitStores(t, n.Node)
+	n.doctor(t).finds(t, "unsafe-alias")
+	if n.move(t, 0, "applied", "--apply").Changed {
+		t.Error("the gap was closed on a driver that needs it")
+	}
+
+	// The gap closes once the driver has moved on, with its volume in use.
+	driver = driver.Adapted(standard)
+	driver.SecondMountRoot = ""
+	n.Lab.Apply(t, driver.Manifest())
+	n.Lab.Kubectl(t, "rollout", "status", "daemonset/"+driver.Name)
+	pod := n.WaitPod(t, "app="+driver.Name)
+	n.follow(t, gap)
+	n.parted(t, standard, k0sRoot)
+	n.Lab.Delete(t, volume.Pod())
 	driver.WaitStores(t, n.Node)
-	n.Run(t, n.Lab.Reroot(t), "doctor")
+	for _, c := range n.WaitPod(t, "app="+driver.Name).Status.ContainerStatuses {
+		if c.RestartCount > 0 {
+			t.Errorf("%s of %s was restarted", c.Name, pod.Name)
+		}
+	}
+	n.sound(t)
 }
 
 const (
@@ -120,7 +140,7 @@ func otherDisk(t *testing.T, n node) {
 	n.apply(t, "--data", data, "--stop-pods")
 	n.runsOn(t, standard, data)
 	want(t, "the copy", n.Sh(t, listing, emptyDir(data, pod, "disk")), before)
-	want(t, "the old copy", n.Sh(t, listing, emptyDir(standard+".reroot-old", pod, "disk")), before)
+	want(t, "the old copy", n.Sh(t, listing, emptyDir(aside, pod, "disk")), before)
 	want(t, "the pod's starts", n.inKeeper(t, "echo newer >/sub/file; cat /disk/starts"), "start\nterm\nstart")
 	if mounts := n.Mounts(t, bigDisk); len(mounts) != 1 {
 		t.Errorf("the pod's mounts are doubled: %q", mounts)
@@ -149,6 +169,8 @@ func otherDisk(t *testing.T, n node) {
 	n.refuses(t, "mounts", "should be mounted", "--data", "/srv/kubelet")
 	n.Sh(t, `mv /unplugged "$2"; mv /unit "/etc/systemd/system/$1"; systemctl daemon-reload; systemctl start kubelet`, unit, image)
 	n.runsOn(t, standard, data)
+
+	n.parted(t, standard, data)
 
 	// A second move replaces the bind.
 	n.apply(t, "--data", "/srv/kubelet", "--stop-pods")
@@ -191,25 +213,25 @@ func otherRoot(t *testing.T, n node) {
 const replicated = `
 apiVersion: apps/v1
 kind: ReplicaSet
-metadata: {name: drained}
+metadata: {name: on-%[3]s}
 spec:
-  selector: {matchLabels: {app: drained}}
+  selector: {matchLabels: {app: on-%[3]s}}
   template:
-    metadata: {labels: {app: drained}}
+    metadata: {labels: {app: on-%[3]s}}
     spec:
-      nodeSelector: {kubernetes.io/hostname: drain}
+      nodeSelector: {kubernetes.io/hostname: %[3]s}
       terminationGracePeriodSeconds: 1
       containers:
-        - {name: main, image: %s, volumeMounts: [{name: data, mountPath: /data}]}
+        - {name: main, image: %[1]s, volumeMounts: [{name: data, mountPath: /data}]}
       volumes:
-        - {name: data, persistentVolumeClaim: {claimName: %s}}
+        - {name: data, persistentVolumeClaim: {claimName: %[2]s}}
 `
 
 const budget = `
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata: {name: drained}
-spec: {minAvailable: 1, selector: {matchLabels: {app: drained}}}
+spec: {minAvailable: 1, selector: {matchLabels: {app: on-drain}}}
 `
 
 func drain(t *testing.T, n node) {
@@ -220,18 +242,51 @@ func drain(t *testing.T, n node) {
 	args := []string{"--data", "/srv/kubelet", "--drain", "--kubeconfig", n.Lab.Dir + "/kubeconfig"}
 	n.refuses(t, "live-csi-volume", "a pod that a drain leaves", args...)
 
-	n.Lab.Apply(t, fmt.Sprintf(replicated, lab.Busybox, volume.Name)+"---"+budget)
+	n.Lab.Apply(t, fmt.Sprintf(replicated, lab.Busybox, volume.Name, n.Name)+"---"+budget)
 	n.Lab.Delete(t, volume.Pod())
-	first := n.WaitPod(t, "app=drained")
+	first := n.WaitPod(t, "app=on-drain")
 	cordoned := func() string { return n.Lab.Kubectl(t, "get", "node", n.Name, "-o", "jsonpath={.spec.unschedulable}") }
 	n.move(t, 2, "rolled-back", append(args, "--timeout", "3s", "--apply")...)
 	want(t, "the cordon after a drain that a budget stopped", cordoned(), "")
-	want(t, "the protected pod", string(n.WaitPod(t, "app=drained").UID), string(first.UID))
+	want(t, "the protected pod", string(n.WaitPod(t, "app=on-drain").UID), string(first.UID))
 
 	n.Lab.Delete(t, budget)
 	n.apply(t, args...).says(t, first.Name)
 	want(t, "the cordon", cordoned(), "")
-	if second := n.WaitPod(t, "app=drained"); second.UID == first.UID || !volume.Stored(t) {
+	if second := n.WaitPod(t, "app=on-drain"); second.UID == first.UID || !volume.Stored(t) {
 		t.Error("the pod was not replaced, or its volume was emptied")
 	}
+}
+
+// driverGoesLast takes a driver off too early, and then follows the advice.
+func driverGoesLast(t *testing.T, n node) {
+	n.Start(t, lab.K0s)
+	driver := standin.CSI{Name: "order.lab.test", Node: n.Name}.Adapted(k0sRoot)
+	n.Lab.Apply(t, driver.Manifest())
+	volume := driver.WaitStores(t, n.Node)
+	n.Lab.Apply(t, fmt.Sprintf(replicated, lab.Busybox, volume.Name, n.Name))
+	n.Lab.Delete(t, volume.Pod())
+	user := n.WaitPod(t, "app=on-order")
+	// With no kubeconfig given, the distribution's own is found.
+	n.Sh(t, `install -D "$1/kubeconfig" /var/lib/k0s/kubelet.conf`, n.Lab.Dir)
+	args := append([]string{"--drain", "--timeout", "1m"}, toStandardName...)
+	advice := n.refuses(t, "csi-plugin", standard+"/pods", args...).finds(t, "csi-plugin")
+
+	n.Lab.Delete(t, driver.Manifest())
+	n.refuses(t, "live-csi-volume", "nothing could unmount it", args...)
+	want(t, "the volume's user", string(n.WaitPod(t, "app=on-order").UID), string(user.UID))
+
+	n.Lab.Apply(t, driver.Manifest())
+	n.Lab.Run(t, strings.Fields(advice.advised(t, "kubectl ", 0))...)
+	lab.Until(t, "no mounted volume", func() error {
+		if plan := n.try(t, toStandardName...); strings.Contains(plan.Stdout, "live-csi-volume") {
+			return plan.Err()
+		}
+		return nil
+	})
+	n.Lab.Delete(t, driver.Manifest())
+	n.apply(t, args...)
+	n.Lab.Apply(t, driver.Adapted(standard).Manifest())
+	n.Lab.Run(t, strings.Fields(advice.advised(t, "kubectl ", 1))...)
+	n.Lab.Kubectl(t, "exec", n.WaitPod(t, "app=on-order").Name, "--", "grep", "-q", volume.Name, "/data/proof")
 }

@@ -12,11 +12,11 @@ func kubeadmParts() []part {
 }
 
 // heardFrom waits for a heartbeat that is newer than now. Only a kubelet with a good certificate can send one.
-func (n node) heardFrom(t *testing.T) {
+func (n node) heardFrom(t *testing.T, service string) {
 	t.Helper()
 	lease := []string{"-n", "kube-node-lease", "lease", n.Name}
 	n.Lab.TryKubectl(t, append([]string{"delete"}, lease...)...)
-	n.Run(t, "systemctl", "restart", "kubelet")
+	n.Run(t, "systemctl", "restart", service)
 	lab.Until(t, "a heartbeat from "+n.Name, func() error {
 		return n.Lab.Get("/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/"+n.Name, new(string))
 	})
@@ -25,7 +25,7 @@ func (n node) heardFrom(t *testing.T) {
 func (n node) upgrade(t *testing.T, root, data string) {
 	t.Helper()
 	n.Run(t, "kubeadm", "upgrade", "node", "phase", "kubelet-config")
-	n.heardFrom(t)
+	n.heardFrom(t, "kubelet")
 	n.runsOn(t, root, data)
 }
 

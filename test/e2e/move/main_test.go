@@ -4,6 +4,8 @@ package move
 import (
 	"encoding/json"
 	"fmt"
+	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -19,6 +21,7 @@ const (
 	k0sRoot  = "/var/lib/k0s/kubelet"
 	bigDisk  = "/mnt/big"
 	bigRoot  = bigDisk + "/kubelet"
+	aside    = standard + ".reroot-old"
 	journal  = "/var/lib/reroot/move.json"
 )
 
@@ -28,7 +31,7 @@ func TestMain(m *testing.M) { lab.Main(m) }
 // holds, whatever go test's -parallel says. The longest come first.
 func TestMove(t *testing.T) {
 	standin.Load(t, lab.Shared(t, lab.KubeadmFlags...))
-	parts := slices.Concat(sweepParts(), jobParts(), kubeadmParts(), distributionParts(), refusalParts(), []part{{"systemd", readsAsSystemdDoes}})
+	parts := slices.Concat(sweepParts(), jobParts(), registryParts(), afterParts(), writerParts(), halfwayParts(), kubeadmParts(), distributionParts(), refusalParts(), []part{{"systemd", readsAsSystemdDoes}})
 	queue := make(chan part, len(parts))
 	for _, p := range parts {
 		queue <- p
@@ -58,8 +61,10 @@ type result struct {
 	Changed, Pending bool
 	State, Installer string
 	Files            []struct{ Path, Content string }
-	Findings         []struct{ Rule, Severity, Message, Mend string }
+	Findings         []finding
 }
+
+type finding struct{ Rule, Severity, Message, Mend, Subject string }
 
 func (n node) try(t *testing.T, args ...string) lab.Result {
 	t.Helper()
@@ -111,6 +116,66 @@ func (r result) says(t *testing.T, text string) {
 	}
 }
 
+// finds returns the first finding of a rule.
+func (r result) finds(t *testing.T, rule string) finding {
+	t.Helper()
+	i := slices.IndexFunc(r.Findings, func(f finding) bool { return f.Rule == rule })
+	if i < 0 {
+		t.Fatalf("no finding is of %s: %+v", rule, r.Findings)
+	}
+	return r.Findings[i]
+}
+
+func (n node) doctor(t *testing.T) (r result) {
+	t.Helper()
+	ran := n.Try(t, n.Lab.Reroot(t), "doctor", "-o", "json")
+	if err := json.Unmarshal([]byte(ran.Stdout), &r); err != nil {
+		t.Fatal(err, ran)
+	}
+	return r
+}
+
+// sound waits until doctor has nothing to say.
+func (n node) sound(t *testing.T) {
+	t.Helper()
+	lab.Until(t, "doctor to find nothing on "+n.Name, func() error {
+		if r := n.doctor(t); len(r.Findings) > 0 {
+			return fmt.Errorf("%+v", r.Findings)
+		}
+		return nil
+	})
+}
+
+// advised returns the nth command in a remedy that begins with these words.
+func (f finding) advised(t *testing.T, start string, nth int) string {
+	t.Helper()
+	all := regexp.MustCompile(start+`[^'\n]*`).FindAllString(f.Mend, -1)
+	if len(all) <= nth {
+		t.Fatalf("no command %q in %+v", start, f)
+	}
+	return all[nth]
+}
+
+// follow runs the first move that a remedy names.
+func (n node) follow(t *testing.T, f finding) {
+	t.Helper()
+	n.Sh(t, path.Dir(n.Lab.Reroot(t))+"/"+f.advised(t, "reroot move --", 0))
+}
+
+// parted waits until a root's two names have a registry each.
+func (n node) parted(t *testing.T, root, data string) {
+	t.Helper()
+	n.runsOn(t, root, data)
+	n.Sh(t, `test -d "$1/plugins_registry"; test -d "$2/plugins_registry"; test ! "$1/plugins_registry" -ef "$2/plugins_registry"`, root, data)
+}
+
+// unbound wants nothing of reroot's among the node's units and mounts, and no journal.
+func (n node) unbound(t *testing.T) {
+	t.Helper()
+	want(t, "what is left of the bind", n.Sh(t, `find /etc/systemd /var/lib -name 'reroot-*' -o -name '*kubelet.mount' -o -name move.json
+		grep -E ' /var/lib/(k0s/)?kubelet(/plugins_registry)? ' /proc/1/mountinfo || true`), "")
+}
+
 // runsOn waits for a kubelet that listens under root, and whose bytes are in data.
 func (n node) runsOn(t *testing.T, root, data string) {
 	t.Helper()
@@ -132,6 +197,14 @@ func (n node) settled(t *testing.T) (started bool) {
 // Each start adds a line to /disk/starts.
 func (n node) keeper(t *testing.T) corev1.Pod {
 	t.Helper()
+	n.addKeeper(t)
+	pod := n.WaitPod(t, "keeper="+n.Name)
+	n.inKeeper(t, "test -s /memory/file")
+	return pod
+}
+
+func (n node) addKeeper(t *testing.T) {
+	t.Helper()
 	n.Lab.Apply(t, fmt.Sprintf(`
 apiVersion: v1
 kind: Pod
@@ -152,9 +225,6 @@ spec:
     - {name: disk, emptyDir: {}}
     - {name: memory, emptyDir: {medium: Memory}}
 `, n.Name, lab.Busybox))
-	pod := n.WaitPod(t, "keeper="+n.Name)
-	n.inKeeper(t, "test -s /memory/file")
-	return pod
 }
 
 // inKeeper runs a script in the pod, through the API server and the kubelet, until it succeeds.

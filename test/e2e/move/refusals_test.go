@@ -36,11 +36,23 @@ func refusals(t *testing.T, n node) {
 		{"mount --bind " + k0sRoot + " /view", "umount /view", "mounts", "another view", []string{"--data", bigRoot}},
 		// Told by its ID: a bind has the device of the directory around it.
 		{"mount --bind /etc " + k0sRoot + "/pki", "umount " + k0sRoot + "/pki", "mounts", "inside the root", []string{"--data", bigRoot}},
+		{"mount --bind -o ro /etc/default /etc/default", "umount /etc/default", "read-only", "/etc/default/kubelet", toStandardName},
+		{"mount --bind /etc/default/kubelet /etc/default/kubelet", "umount /etc/default/kubelet", "read-only", "/etc/default/kubelet", toStandardName},
+		{"mkdir /srv; echo 'tmpfs /srv tmpfs defaults' >/etc/fstab", "rm /etc/fstab", "mounts", "/srv should be mounted", []string{"--data", "/srv/kubelet"}},
 		{"systemctl stop mnt-big.mount", "", "mounts", "should be mounted", []string{"--data", bigRoot}},
 	} {
 		n.Sh(t, c.lay)
 		n.refuses(t, c.rule, c.text, c.args...)
 		n.Sh(t, c.clear)
+	}
+
+	// systemd has not read this line of fstab.
+	const unlisted = "nothing mounts /srv at boot"
+	n.Sh(t, "mount --bind /tmp /srv")
+	n.move(t, 0, "planned", "--data", "/srv/kubelet").says(t, unlisted)
+	n.WriteFile(t, "/etc/fstab", "/tmp /srv none bind\n")
+	if plan := n.try(t, "--data", "/srv/kubelet").OK(t); strings.Contains(plan, unlisted) {
+		t.Error(plan)
 	}
 
 	fails := func(text string, ran lab.Result) {
@@ -56,7 +68,10 @@ func refusals(t *testing.T, n node) {
 	}
 	n.Start(t, lab.K0s)
 	n.Sh(t, "sed -i s,k0s,other, /etc/default/kubelet")
-	fails("next start would use", n.try(t, toStandardName...))
+	lost := n.try(t, toStandardName...)
+	fails("next start would use", lost)
+	n.follow(t, finding{Mend: lost.Stderr})
+	n.move(t, 0, "planned", toStandardName...)
 }
 
 // unknownInstaller follows the manual steps to the letter.

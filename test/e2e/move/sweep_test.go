@@ -32,14 +32,20 @@ func sweepParts() []part {
 		{"disk", sweep{from: lab.Default, root: standard, data: bigRoot}},
 		{"root", sweep{from: lab.Default, root: bigRoot, data: bigRoot}},
 	} {
-		start := func(t *testing.T, n node) sweep {
-			return job.start(t, n, n.Lab.Install(t, "faulty", lab.Build(t, faultyDir)))
-		}
+		start := func(t *testing.T, n node) sweep { return job.start(t, n, faultyProgram(t, n)) }
 		parts = append(parts,
 			part{"sweep-" + job.name, func(t *testing.T, n node) { start(t, n).everyChange(t) }},
 			part{"undo-" + job.name, func(t *testing.T, n node) { start(t, n).rollbackFromEveryStep(t) }})
 	}
-	return append(parts, part{"planted", plantedBug})
+	other := sweep{from: lab.Default, root: standard, data: bigRoot}
+	return append(parts,
+		part{"sweep-first", func(t *testing.T, n node) { other.start(t, n, faultyProgram(t, n)).ofTheFirstRelease(t) }},
+		part{"sweep-unbind", func(t *testing.T, n node) { other.start(t, n, faultyProgram(t, n)).unbinding(t) }},
+		part{"planted", plantedBug})
+}
+
+func faultyProgram(t *testing.T, n node) string {
+	return n.Lab.Install(t, "faulty", lab.Build(t, faultyDir))
 }
 
 // start gives the node a kubelet, a pod and data, and takes the data's checksums.
@@ -58,7 +64,7 @@ func (s sweep) start(t *testing.T, n node, program string) sweep {
 
 func (s sweep) faulty(t *testing.T, command string, flags ...string) lab.Result {
 	t.Helper()
-	copies := strings.Join([]string{s.from.Root, s.data, standard + ".reroot-old"}, ",")
+	copies := strings.Join([]string{s.from.Root, s.data, aside}, ",")
 	return s.Try(t, slices.Concat([]string{s.program, command, "-root", s.root, "-data", s.data, "-copies", copies}, flags)...)
 }
 
@@ -98,13 +104,61 @@ func (s sweep) everyChange(t *testing.T) {
 		s.Sh(t, `cd "$1"; cd "$(dirname "$(head -n1 /sweep/sums | cut -d' ' -f3)")"; echo "$2" >>data; cd "$1"
 			sha256sum $(cut -d' ' -f3 /sweep/sums) >/sweep/new; mv /sweep/new /sweep/sums`, s.root, faults)
 		s.inKeeper(t, "true")
+		clear := s.writeToOldCopy(t)
 		s.crawl(t, "-action", "rollback", "-faults", faults).OK(t)
 		s.runsOn(t, s.from.Root, s.from.Root)
+		clear()
 	}
 	s.faulty(t, "once", "-faults", "").OK(t)
+	s.finishing(t)
+}
+
+// finishing wants nothing left of the old copy but what was written to it.
+func (s sweep) finishing(t *testing.T) {
+	clear := s.writeToOldCopy(t)
 	s.crawl(t, "-action", "finish", "-faults", "kill,EIO,ENOSPC").OK(t)
 	s.runsOn(t, s.root, s.data)
-	s.Sh(t, `test ! -e "$1"; test ! -e "$2.reroot-old"`, journal, standard)
+	clear()
+	s.Sh(t, `test ! -e "$1"; test ! -e "$2" || rmdir "$2"`, journal, aside)
+}
+
+// writeToOldCopy writes a file that every check then looks for. It goes in an
+// entry that a rollback replaces. The function that is returned deletes it.
+func (s sweep) writeToOldCopy(t *testing.T) (clear func()) {
+	dir := aside + "/device-plugins"
+	if s.root != standard {
+		dir = standard + "/pod-resources"
+	}
+	s.Sh(t, `echo late >"$1/late-write"; echo late-write >/sweep/late`, dir)
+	return func() {
+		s.Sh(t, `rm /sweep/late; f=$(find "$1" "$1.reroot-old" -name late-write 2>/dev/null | head -n1); rm -r "${f%/*}"; rmdir "$1"/reroot-kept-* 2>/dev/null || true`, standard)
+	}
+}
+
+// ofTheFirstRelease takes up that release's journal and units in each way that there is.
+func (s sweep) ofTheFirstRelease(t *testing.T) {
+	const faults = "kill,EIO"
+	s.movedByFirstRelease(t, "disk", "health")
+	clear := s.writeToOldCopy(t)
+	s.crawl(t, "-action", "rollback", "-faults", faults).OK(t)
+	s.runsOn(t, standard, standard)
+	clear()
+
+	s.movedByFirstRelease(t, "disk", "set-aside")
+	s.crawl(t, "-action", "apply", "-faults", "EIO").OK(t)
+	s.runsOn(t, standard, bigRoot)
+	s.crawl(t, "-action", "upkeep", "-faults", faults).OK(t)
+	s.parted(t, standard, bigRoot)
+	s.finishing(t)
+}
+
+func (s sweep) unbinding(t *testing.T) {
+	s.faulty(t, "once", "-faults", "").OK(t)
+	s.faulty(t, "once", "-action", "finish", "-faults", "").OK(t)
+	s.inKeeper(t, "true")
+	s.crawl(t, "-action", "unbind", "-faults", "kill,EIO").OK(t)
+	s.runsOn(t, standard, standard)
+	s.unbound(t)
 }
 
 // rollbackFromEveryStep kills the move when a step is done but not yet recorded,

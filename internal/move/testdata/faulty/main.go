@@ -25,6 +25,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/reroot-project/reroot/internal/binds"
+	"github.com/reroot-project/reroot/internal/cluster"
 	"github.com/reroot-project/reroot/internal/host"
 	"github.com/reroot-project/reroot/internal/move"
 	"github.com/reroot-project/reroot/kubelet"
@@ -34,12 +36,14 @@ const (
 	journal = "/var/lib/reroot/move.json"
 	// The test writes sums, and clears failed between crawls.
 	sums, failed, booted = "/sweep/sums", "/sweep/failed", "/sweep/booted"
+	// The test may write this file too, with the name of one that it has put in the old copy.
+	late = "/sweep/late"
 
 	exitInjected = 3
 )
 
 var (
-	action = flag.String("action", "apply", "apply, rollback or finish")
+	action = flag.String("action", "apply", "apply, rollback, finish, unbind, or upkeep for an apply on a node that is there")
 	root   = flag.String("root", "", "as for reroot move")
 	data   = flag.String("data", "", "as for reroot move")
 	faults = flag.String("faults", "kill", "any of kill, EIO and ENOSPC, with commas")
@@ -86,9 +90,12 @@ func (s *stepLog) Write(line []byte) (int, error) {
 
 func once() error {
 	steps := new(stepLog)
-	opts := move.Options{Action: move.Resume, StopPods: true, Timeout: move.DefaultTimeout, Log: steps}
+	noCluster := func() (*cluster.Client, error) { return nil, cluster.ErrNoCluster }
+	opts := move.Options{Action: move.Resume, StopPods: true, Timeout: move.DefaultTimeout, Log: steps, Connect: noCluster}
 	switch text, err := os.ReadFile(journal); {
-	case *action == "apply" && err != nil:
+	case *action == "unbind" && err != nil:
+		opts.Action, opts.Unbind = move.Apply, true
+	case *action == "apply" && err != nil || *action == "upkeep":
 		opts.Action, opts.Root, opts.Data = move.Apply, *root, *data
 	case *action == "rollback" && !bytes.Contains(text, []byte(move.RollingBack)):
 		opts.Action = move.Rollback
@@ -175,6 +182,9 @@ func check() error {
 	if !slices.ContainsFunc(strings.Split(*copies, ","), func(dir string) bool { return whole(dir) == nil }) {
 		return errors.New("no whole copy is left")
 	}
+	if name, err := os.ReadFile(late); err == nil && !somewhere(strings.TrimSpace(string(name))) {
+		return errors.New("what was written to the old copy is lost")
+	}
 	running, err := kubelet.Detect(context.Background())
 	if err != nil {
 		return nil // none runs, or it is only just starting
@@ -182,7 +192,25 @@ func check() error {
 	if err := whole(running.Root); err != nil {
 		return fmt.Errorf("the kubelet runs on a root that is not whole: %w", err)
 	}
+	name, errName := os.Stat(running.PluginRegistry())
+	other, errOther := os.Stat(*data + "/plugins_registry")
+	// A node of the first release has no such unit, and has it for a while before its kubelet restarts.
+	_, errSetup := os.Stat(path.Join(host.UnitDir, binds.SetupUnit(running.Root)))
+	if errors.Join(errName, errOther, errSetup) == nil && *action != "upkeep" && os.SameFile(name, other) {
+		return errors.New("the kubelet runs on a root whose two names share a registry")
+	}
 	return nil
+}
+
+// somewhere reports whether one of the copies has a file of this name, outside any trash.
+func somewhere(name string) (found bool) {
+	for dir := range strings.SplitSeq(*copies, ",") {
+		_ = filepath.WalkDir(dir, func(p string, _ fs.DirEntry, _ error) error {
+			found = found || path.Base(p) == name && !strings.Contains(p, "trash")
+			return nil
+		})
+	}
+	return found
 }
 
 // bootState sums up all that decides what a boot does: units, settings, and which
