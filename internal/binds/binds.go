@@ -138,7 +138,10 @@ func (b Bind) mountUnit() (string, error) {
 	// systemd would make a missing source.
 	more := setting("AssertPathIsDirectory", "", b.Data) + needsDisk(b.Disk)
 	if b.Anchor != "" {
-		more += needsMounts(b.AnchorDisk) + setting("ConditionPathExists", "", b.Anchor)
+		more += setting("ConditionPathExists", "", b.Anchor)
+	}
+	if b.Anchor != "" && b.AnchorDisk != "/" {
+		more += needsMounts(b.AnchorDisk)
 	}
 	if b.hasSetup() {
 		more += "Wants=" + SetupUnit(b.Path) + "\n"

@@ -73,7 +73,7 @@ func (m *mover) spareNeighbours(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, name := range slices.DeleteFunc(slices.Clone(old.names), func(name string) bool { return !j.foreign(name) }) {
+	for _, name := range j.neighbours(old.names) {
 		if kept, _, err := g.spare(ctx, old, name); err != nil {
 			return err
 		} else if len(kept) == 0 {

@@ -104,21 +104,6 @@ func sandboxOf(pid int) string {
 	return logs[strings.LastIndexByte(logs, '_')+1:]
 }
 
-// hostUsers returns those who use files, but for the pods that a copy stops.
-func hostUsers(v *host.View, data string) (*host.Users, error) {
-	stopped, err := containers(v, data)
-	if err != nil {
-		return nil, err
-	}
-	pids, err := host.PIDs()
-	if err != nil {
-		return nil, err
-	}
-	return v.Users(slices.DeleteFunc(pids, func(pid int) bool {
-		return slices.ContainsFunc(stopped, func(c container) bool { return slices.Contains(c.pids, pid) })
-	}))
-}
-
 // podOf returns the UID of the pod that a namespace belongs to, or "".
 func podOf(mounts, node *host.Table, pods host.Location) string {
 	for _, m := range mounts.All {

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/reroot-project/reroot/internal/host"
-	"github.com/reroot-project/reroot/internal/report"
 )
 
 // planCopies decides what is copied where, and what is set aside.
@@ -17,7 +16,7 @@ func (p *planner) planCopies(ctx context.Context) error {
 	j := p.j
 	if j.To.Bound && p.to.Kind != host.Absent && p.to.Kind != host.Bind {
 		if j.Aside = j.To.Path + asideSuffix; exists(j.Aside) {
-			p.refuse(ruleTarget, j.Aside+" is in the way", "An earlier move left it. Delete it if you no longer need it.")
+			p.refuse(ruleTarget, j.Aside+" is in the way", "An earlier move left it, and may have kept files there. Delete it once nothing uses it or links to it.")
 		}
 	}
 	var taken []transfer
@@ -25,6 +24,15 @@ func (p *planner) planCopies(ctx context.Context) error {
 		var err error
 		if taken, err = p.takeOver(ctx, ""); err != nil {
 			return err
+		}
+	}
+	if len(taken) > 0 && taken[0].From == j.To.Path {
+		linked, err := p.planCarried(ctx, j.To.Root, j.To.Path, taken[0].Only)
+		if err != nil {
+			return err
+		}
+		if taken[0].Only = without(taken[0].Only, linked); len(taken[0].Only) == 0 {
+			taken = taken[1:]
 		}
 	}
 	if !j.copies() {
@@ -41,6 +49,11 @@ func (p *planner) planCopies(ctx context.Context) error {
 	if len(taken) > 0 && taken[0].To == main.To {
 		main.Except = append(main.Except, taken[0].Only...)
 	}
+	for _, link := range j.Links {
+		if name := path.Base(link.Path); main.covers(name) {
+			main.Except = append(main.Except, name)
+		}
+	}
 	err = p.makeRoom(ctx, &main, names)
 	j.Copies = slices.Concat([]transfer{main}, linked, taken)
 	return err
@@ -51,7 +64,7 @@ func (p *planner) planCopies(ctx context.Context) error {
 func (p *planner) planRoot(ctx context.Context) (main transfer, names []string, linked []transfer, err error) {
 	j := p.j
 	main = transfer{From: j.From.Data, To: j.To.Data}
-	if err := p.planNeighbours(ctx, &main); err != nil {
+	if main.Except, err = p.planNeighbours(ctx); err != nil {
 		return main, nil, nil, err
 	}
 	for name, target := range p.linkedDirs() {
@@ -74,6 +87,10 @@ func (p *planner) planRoot(ctx context.Context) (main transfer, names []string, 
 	return main, names, linked, err
 }
 
+func without(names, others []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(others, name) })
+}
+
 func isUID(name string) bool { return len(name) >= 32 && strings.Trim(name, "0123456789abcdef-") == "" }
 
 // linkedDirs yields each of the root's directories of volumes that is a link, and where it leads.
@@ -84,55 +101,6 @@ func (p *planner) linkedDirs() iter.Seq2[string, string] {
 				return
 			}
 		}
-	}
-}
-
-// planNeighbours holds invariant 8. If the old name stays, so does what is not
-// the kubelet's. If that name is to show the copy, it must be there too: as a
-// copy if nothing uses it, and else as a link, since its owner would not follow.
-func (p *planner) planNeighbours(ctx context.Context, main *transfer) error {
-	j := p.j
-	names, err := p.covered(*main, main.From)
-	if names = slices.DeleteFunc(names, func(name string) bool { return !j.foreign(name) }); err != nil || len(names) == 0 {
-		return err
-	}
-	if j.renames() {
-		main.Except = names
-		p.noteStaying(main.From, names)
-		return nil
-	}
-	users, err := hostUsers(p.v, main.From)
-	if err != nil {
-		return err
-	}
-	home := main.From
-	if home == j.To.Path {
-		home = j.Aside
-	}
-	var copied []string
-	for _, name := range names {
-		s, err := p.v.Stamp(ctx, path.Join(main.From, name), users)
-		if err != nil {
-			return err
-		} else if s.User == "" {
-			copied = append(copied, name)
-			continue
-		}
-		link := file{Path: path.Join(main.To, name), Link: true, After: []byte(path.Join(home, name))}
-		main.Except, j.Links = append(main.Except, name), append(j.Links, link)
-		p.tell(report.Warning, ruleNeighbours, fmt.Sprintf("%s is not the kubelet's, and %s; it stays on its disk, as %s, and gets a link in its place",
-			path.Join(j.From.Root, name), s.User, link.After), "To have it copied along, stop that program first.")
-	}
-	if len(copied) > 0 {
-		p.tell(report.Warning, ruleNeighbours, fmt.Sprintf("%s holds %s, which are not the kubelet's; they are copied along, and found under the same name", j.From.Root, strings.Join(copied, ", ")),
-			"Keep their owners stopped during the move, and have any that start at boot wait for the mount at "+j.To.Root+".")
-	}
-	return nil
-}
-
-func (p *planner) noteStaying(dir string, names []string) {
-	if len(names) > 0 {
-		p.tell(report.Note, ruleNeighbours, fmt.Sprintf("%s holds %s, which are not the kubelet's; they stay there, and are not copied", dir, strings.Join(names, ", ")))
 	}
 }
 

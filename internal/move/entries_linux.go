@@ -28,6 +28,8 @@ func staysInDefault(name, certDir string) bool {
 
 // foreign reports whether an entry of the root is neither the kubelet's nor its installer's.
 func (j *journal) foreign(name string) bool {
-	return !kubeletsOwn(name) && !slices.Contains([]string{"seccomp", "config.json", ".dockercfg"}, name) &&
-		!staysInDefault(name, defaultRoot+"/pki") && !host.Within(j.From.CertDir, path.Join(j.From.Root, name))
+	// Between two roots of its own, a pki or a config.yaml that is not the kubelet's may be anybody's.
+	installers := staysInDefault(name, defaultRoot+"/pki") && (!j.renames() || j.From.Root == defaultRoot || j.To.Root == defaultRoot)
+	return !kubeletsOwn(name) && !installers && !slices.Contains([]string{"seccomp", "config.json", ".dockercfg", "device-plugins"}, name) &&
+		!host.Within(j.From.CertDir, path.Join(j.From.Root, name))
 }

@@ -286,6 +286,7 @@ func (n *fakeNode) users() (*host.Users, error) {
 
 func (n *fakeNode) stopContainers(context.Context, string, string) error { return nil }
 func (n *fakeNode) unmountVolumes(context.Context, ...string) error      { return nil }
+func (n *fakeNode) uncover(side) error                                   { return nil }
 func (n *fakeNode) mounted(string) (bool, error)                         { return true, nil }
 
 func (n *fakeNode) bind(_ context.Context, s side) error {

@@ -129,10 +129,7 @@ func (m *mover) narrowToSuperseded(ctx context.Context, old *tree) error {
 		m.tell(report.Note, ruleKept, fmt.Sprintf("%s still holds %s, which may be used there", j.From.Data, strings.Join(keep, ", ")),
 			"Delete them by hand if nothing names them by their old path.")
 	}
-	old.names = slices.DeleteFunc(old.names, func(name string) bool { return slices.Contains(keep, name) })
-	if j.keepsOldBind() {
-		return nil // its units still part the registries
-	}
+	old.names = without(old.names, keep)
 	old.addRegistry()
 	return m.RemoveAll(ctx, path.Join(old.dir, binds.Private))
 }

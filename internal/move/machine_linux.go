@@ -40,6 +40,7 @@ type machine interface {
 	// bind also parts the registries, if the side has a cover.
 	bind(ctx context.Context, s side) error
 	unbind(s side) error
+	uncover(s side) error
 	mounted(dir string) (bool, error)
 	same(a, b string) (bool, error)
 }
@@ -191,7 +192,7 @@ func (r realMachine) unbind(s side) error {
 		!present && strings.HasSuffix(m.Root+"/", strings.TrimPrefix(s.Data, s.Disk)+"/"))
 	// The covers go while their unmounts still spread to all copies.
 	if s.Cover == s.Data || s.Cover == s.Path && ours {
-		if err := r.uncover(registry(s.Cover)); err != nil {
+		if err := r.uncover(s); err != nil {
 			return err
 		}
 	}
@@ -207,8 +208,9 @@ func (r realMachine) unbind(s side) error {
 	})
 }
 
-func (r realMachine) uncover(point string) error {
-	for {
+// uncover gives the two names one registry again.
+func (r realMachine) uncover(s side) error {
+	for point := registry(s.Cover); ; {
 		if mounted, err := r.mounted(point); err != nil || !mounted {
 			return err
 		}

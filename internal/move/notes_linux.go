@@ -16,7 +16,7 @@ func (p *planner) notes() {
 	}
 	if j.renames() && j.To.Root != defaultRoot {
 		p.tell(report.Note, "add-ons", "add-ons assume "+defaultRoot+", and will need mending for "+j.To.Root, "Deploy them "+deployFor(j.To.Root)+".")
-	} else if j.renames() || j.From.Data != j.From.Path {
+	} else if j.renames() || j.From.Data != j.From.Path && j.Drops == nil {
 		p.tell(report.Note, "add-ons", "CSI drivers must use "+j.To.Root+" from now on, and not "+j.From.Data, "Deploy them "+deployFor(j.To.Root)+".")
 	}
 	if j.keepsOldBind() {

@@ -82,8 +82,9 @@ func (r realMachine) outlook(ctx context.Context, j *journal, drain bool) ([]rep
 	if err != nil || !j.Quiet && !drain || j.Failed {
 		return findings, err
 	}
+	busy, errBusy := busyNeighbours(ctx, v, j)
 	running, err := containers(v, j.From.Data)
-	return append(findings, r.interruptions(ctx, v, j, byPod(running))...), err
+	return slices.Concat(findings, busy, r.interruptions(ctx, v, j, byPod(running))), cmp.Or(err, errBusy)
 }
 
 // keepsVolume reports whether a mounted volume can stay so, by invariant 6.

@@ -172,7 +172,7 @@ func (m *mover) backward() []step {
 		// The timeout may be why the move failed.
 		return m.machine.awaitHealthy(ctx, j.Service, j.From.Root, j.Probes, max(m.opts.Timeout, DefaultTimeout))
 	})
-	discarding(j.Drops == nil && began && (len(j.Copies) > 0 || j.To.Cover != "" && !j.Adopts))
+	discarding(j.Drops == nil && began && (len(j.Copies)+len(j.Links) > 0 || j.To.Cover != "" && !j.Adopts))
 	return l
 }
 

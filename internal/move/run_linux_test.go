@@ -3,6 +3,7 @@ package move
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"path"
 	"slices"
@@ -184,17 +185,22 @@ func TestLock(t *testing.T) {
 	held.Close()
 }
 
-func frozenJournal(t testing.TB) []byte {
-	data, err := os.ReadFile("testdata/journal-v1.json")
+func frozenJournal(t testing.TB, version int) []byte {
+	data, err := os.ReadFile(fmt.Sprintf("testdata/journal-v%d.json", version))
 	if err != nil {
 		t.Fatal(err)
 	}
 	return data
 }
 
-// The sample was written by a real move. Its steps must keep their names and order.
-func TestJournalVersion1(t *testing.T) {
-	data := frozenJournal(t)
+// Each sample was written by a real move. Its steps must keep their names and order.
+func TestJournalVersions(t *testing.T) {
+	for version := 1; version <= journalVersion; version++ {
+		t.Run(fmt.Sprint(version), func(t *testing.T) { opensWhole(t, frozenJournal(t, version)) })
+	}
+}
+
+func opensWhole(t *testing.T, data []byte) {
 	j, err := parseJournal(data)
 	if err != nil {
 		t.Fatal(err)
@@ -212,7 +218,7 @@ func TestJournalVersion1(t *testing.T) {
 }
 
 func TestBadJournals(t *testing.T) {
-	good := string(frozenJournal(t))
+	good := string(frozenJournal(t, 1))
 	for _, c := range [][2]string{
 		{`{"version": 3, "state": {}}`, "has version 3"},
 		{good[:len(good)/2], "damaged"},
@@ -227,7 +233,8 @@ func TestBadJournals(t *testing.T) {
 }
 
 func FuzzJournal(f *testing.F) {
-	f.Add(frozenJournal(f))
+	f.Add(frozenJournal(f, 1))
+	f.Add(frozenJournal(f, 2))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if j, err := parseJournal(data); err == nil {
 			m := &mover{j: j}

@@ -56,7 +56,7 @@ func (m *mover) forward() []step {
 	}
 	copying := func() {
 		l.add(j.copies() || j.Drops != nil && len(j.Copies) > 0, stepClaim, describeClaim(j), m.claim)
-		l.add(len(j.Copies) > 0, stepCopy, "Copy and verify "+describeCopies(j.Copies), m.copy)
+		l.add(len(j.Copies)+len(j.Links) > 0, stepCopy, "Copy and verify "+describeCopies(j.Copies), m.copy)
 	}
 	if j.Drops == nil {
 		copying()
@@ -163,7 +163,7 @@ func describeCopies(copies []transfer) string {
 		}
 		parts = append(parts, what+" to "+t.To)
 	}
-	return strings.Join(parts, ", and ")
+	return cmp.Or(strings.Join(parts, ", and "), "links to what stays")
 }
 
 // checkAgain closes the gap between the plan's checks and the kubelet's stop.
@@ -275,10 +275,14 @@ func (m *mover) setAside(ctx context.Context) error {
 // remount takes away the bind of the side that is left, unless its unit stays,
 // and makes that of the other. Signposts lie where either may cover them.
 func (m *mover) remount(ctx context.Context, left, next side, signposts []file) error {
+	var err error
 	if left.Bound && (left.Path == next.Path || !exists(m.j.mountUnit(left))) {
-		if err := m.machine.unbind(left); err != nil {
-			return err
-		}
+		err = m.machine.unbind(left)
+	} else if left.Cover != "" && m.j.copies() {
+		err = m.machine.uncover(left)
+	}
+	if err != nil {
+		return err
 	}
 	if err := m.putSignposts(ctx, signposts); err != nil {
 		return err

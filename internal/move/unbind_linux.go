@@ -69,9 +69,8 @@ func (p *planner) planDrop(ctx context.Context, b binds.Found, now kubelet.Layou
 		return errors.Join(p.planRemains(b, now), p.lastChecks(ctx, true))
 	}
 	// Its links are copied as they are.
-	main := transfer{From: b.Data, To: b.Path}
-	err := p.planNeighbours(ctx, &main)
-	j.Copies = []transfer{main}
+	staying, err := p.planNeighbours(ctx)
+	j.Copies = []transfer{{From: b.Data, To: b.Path, Except: staying}}
 	return errors.Join(err, p.planSignpost(), p.lastChecks(ctx, true))
 }
 

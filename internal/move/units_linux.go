@@ -78,10 +78,24 @@ func (p *planner) wantedBind() (binds.Bind, error) {
 func (p *planner) planUnits() error {
 	j := p.j
 	b, err := p.wantedBind()
-	if err != nil {
-		return err
+	if err == nil {
+		err = p.planFilesOf(b)
 	}
-	wanted, err := b.Render(j.unitDir())
+	switch old := p.bindAt(j.From.Path); {
+	case err != nil || old == nil || j.From.Path == j.To.Path:
+	case !j.keepsOldBind():
+		j.Units = append(j.Units, removing(old.Files)...)
+	case j.copies():
+		// It is no longer a root, and a signpost may need the place of its registry.
+		b = old.Bind
+		b.Service, b.Cover = j.Service, ""
+		err = p.planFilesOf(b)
+	}
+	return err
+}
+
+func (p *planner) planFilesOf(b binds.Bind) error {
+	wanted, err := b.Render(p.j.unitDir())
 	if err != nil {
 		return err
 	}
@@ -97,11 +111,8 @@ func (p *planner) planUnits() error {
 			p.refuse(ruleTarget, f.Path+" exists, and reroot did not write it", "Remove it if it is no longer needed.")
 		}
 		if !foreign && f.pending() {
-			j.Units = append(j.Units, f)
+			p.j.Units = append(p.j.Units, f)
 		}
-	}
-	if old := p.bindAt(j.From.Path); old != nil && j.From.Path != j.To.Path && !j.keepsOldBind() {
-		j.Units = append(j.Units, removing(old.Files)...)
 	}
 	return nil
 }
@@ -128,8 +139,8 @@ func (p *planner) planSignpost() error {
 	switch {
 	case own.Path == j.To.Path && j.To.Bound: // one that is there is set aside with the rest
 		return nil
-	case dir == j.To.Data:
-	case f.Before != nil || dir == j.From.Data || dir == j.From.Path:
+	case dir == j.To.Data || dir == j.To.Path:
+	case f.Before != nil || dir == j.From.Data || j.renames():
 		f.After = binds.Signpost(j.To.Root)
 	}
 	if f.pending() {

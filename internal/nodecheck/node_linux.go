@@ -70,7 +70,12 @@ func Examine(ctx context.Context, o Options) (Report, error) {
 		r.Findings = append(r.Findings, Finding{Finding: f})
 	}
 	if n.unknown != nil {
-		if !r.Broken() && !slices.ContainsFunc(moved, func(f report.Finding) bool { return f.Rule == binds.RuleLeftover }) {
+		if !r.Broken() {
+			for _, f := range moved {
+				if f.Rule == binds.RuleLeftover {
+					n.unknown = fmt.Errorf("%w\nhint: %s: run '%s'", n.unknown, f.Message, f.Mend)
+				}
+			}
 			return Report{}, n.unknown
 		}
 		r.Findings = append(r.Findings, Finding{Finding: n.unknownRoot()})

@@ -155,6 +155,12 @@ func microK8s(t *testing.T, n node) {
 	n.parted(t, standard, bigRoot)
 	n.move(t, 0, "rolled-back", "--rollback")
 	n.parted(t, standard, root)
+
+	// A bind that is left behind gives up its cover for the signpost.
+	n.apply(t, "--root", bigRoot)
+	n.Sh(t, `test -f "$1/plugins_registry"`, root)
+	n.move(t, 0, "rolled-back", "--rollback")
+	n.parted(t, standard, root)
 }
 
 func (n node) stopsAtSignpost(t *testing.T, oldRoot string) {

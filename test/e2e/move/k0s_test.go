@@ -25,7 +25,7 @@ const (
 // service, unmounts all in and below the two directories, and fails if one will not go.
 const k0sReset = `
 root=${1#*=}; : "${root:=/var/lib/k0s/kubelet}"
-for task in $(ctr -n k8s.io tasks ls -q); do ctr -n k8s.io tasks rm -f "$task"; done
+for task in $(ctr -n k8s.io tasks ls -q); do ctr -n k8s.io tasks rm -f "$task" || true; done # containerd may be quicker
 systemctl -q disable k0sworker; rm /etc/systemd/system/k0sworker.service; systemctl daemon-reload
 for point in $(cut -d' ' -f2 /proc/mounts | tac); do case $point/ in
   "$root"/* | /var/lib/k0s/?*) ! mountpoint -q "$point" || umount "$point" || umount -l "$point" ;;
@@ -159,6 +159,9 @@ func joinsAgain(t *testing.T, w k0sWorker) {
 		})
 		before := keys(c.data)
 		w.reset(t, resetFlags...)
+		if ran := w.Try(t, w.Lab.Reroot(t), "doctor"); ran.Code == 0 || !strings.Contains(ran.Stdout+ran.Stderr, "--unbind") {
+			t.Error(ran)
+		}
 		if w.start(t, c.root, c.root, installFlags...); keys(c.root) == before {
 			t.Fatal("the new cluster has the old one's keys")
 		}

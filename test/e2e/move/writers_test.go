@@ -56,6 +56,11 @@ func neighbour(t *testing.T, n node) {
 		n.reads(t, db+"/log", lines)
 		n.reads(t, "/data/idle/file", "idle")
 	}
+
+	// One that was copied, and has started since, must stop for a rollback.
+	n.apply(t, "--data", "/srv/kubelet")
+	n.holdOpen(t, "/data/idle/file")
+	n.move(t, 1, "refused", "--rollback").says(t, "/data/idle is not the kubelet's")
 }
 
 const intruder = `
@@ -83,6 +88,17 @@ func writers(t *testing.T, n node) {
 		})
 	}
 	write("before")
+
+	// An agent's log in the directory that the standard name takes over.
+	agent := n.holdOpen(t, standard+"/agent/log")
+	n.Run(t, "systemctl", "stop", "kubelet")
+	n.apply(t, toStandardName...)
+	agent("moved")
+	n.reads(t, standard+"/agent/log", "moved")
+	n.move(t, 0, "rolled-back", "--rollback")
+	n.Sh(t, `test ! -L "$1/agent"; systemctl start kubelet`, k0sRoot)
+	n.runsOn(t, k0sRoot, k0sRoot)
+
 	n.apply(t, "--root", bigRoot, "--stop-pods")
 	write("after")
 	r := n.move(t, 0, "rolled-back", "--rollback", "--stop-pods")

@@ -194,9 +194,10 @@ func check() error {
 	}
 	name, errName := os.Stat(running.PluginRegistry())
 	other, errOther := os.Stat(*data + "/plugins_registry")
-	// A node of the first release has no such unit, and has it for a while before its kubelet restarts.
-	_, errSetup := os.Stat(path.Join(host.UnitDir, binds.SetupUnit(running.Root)))
-	if errors.Join(errName, errOther, errSetup) == nil && *action != "upkeep" && os.SameFile(name, other) {
+	// The first release's units leave them shared, and an upkeep rewrites those before it restarts the kubelet.
+	guard, _ := os.ReadFile(host.UnitDir + "/kubelet.service.d/reroot-var-lib-kubelet.conf")
+	promised := bytes.Contains(guard, []byte(binds.SetupUnit(running.Root))) && *action != "upkeep"
+	if promised && errName == nil && errOther == nil && os.SameFile(name, other) {
 		return errors.New("the kubelet runs on a root whose two names share a registry")
 	}
 	return nil
@@ -204,7 +205,7 @@ func check() error {
 
 // somewhere reports whether one of the copies has a file of this name, outside any trash.
 func somewhere(name string) (found bool) {
-	for dir := range strings.SplitSeq(*copies, ",") {
+	for dir := range strings.SplitSeq(*copies+","+*root, ",") {
 		_ = filepath.WalkDir(dir, func(p string, _ fs.DirEntry, _ error) error {
 			found = found || path.Base(p) == name && !strings.Contains(p, "trash")
 			return nil
