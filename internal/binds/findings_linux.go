@@ -19,16 +19,6 @@ const unbind = "reroot move --unbind --apply"
 // UnbindFirst is the remedy for a move that old units are in the way of.
 const UnbindFirst = "Run '" + unbind + "' first."
 
-// SharedRegistry warns of a bind whose two names have one registry.
-func (f Found) SharedRegistry() report.Finding {
-	return report.Finding{
-		Rule: RuleAlias, Severity: report.Warning,
-		Message: fmt.Sprintf("%s is a bind of %s, and the two names share a plugin registry", f.Path, f.Data),
-		Effect:  "a CSI driver written for the name that the kubelet does not use registers and looks healthy; its mounts then fail, or strand data on the node's disk",
-		Mend:    "deploy every plugin for " + f.Path + ", and then run: " + Restore(f.Path),
-	}
-}
-
 // Findings says what is wrong with a bind on a node whose kubelet has this root, or "" if that is unknown.
 func (f Found) Findings(v *host.View, root string) []report.Finding {
 	real, _ := v.Resolve(root) // an unknown root is no bind's
@@ -48,8 +38,13 @@ func (f Found) Findings(v *host.View, root string) []report.Finding {
 		}
 		return []report.Finding{left}
 	case !f.Bound() || !f.Shown || root == "":
-	case real == f.Path && !f.Apart && f.InUse:
-		return []report.Finding{f.SharedRegistry()}
+	case real == f.Path && !f.Apart && (f.InUse || f.Cover == ""): // a cover comes with the kubelet's next start
+		return []report.Finding{{
+			Rule: RuleAlias, Severity: report.Warning,
+			Message: fmt.Sprintf("%s is a bind of %s, and the two names share a plugin registry", f.Path, f.Data),
+			Effect:  "a CSI driver written for the name that the kubelet does not use registers and looks healthy; its mounts then fail, or strand data on the node's disk",
+			Mend:    "deploy every plugin for " + root + ", and then run: " + Restore(root),
+		}}
 	case real != f.Path && v.Same(root, f.Data):
 		return []report.Finding{{
 			Rule: RuleLost, Severity: report.Warning,

@@ -178,8 +178,13 @@ func (p *planner) checkUninstall() {
 	erased := cmp.Or(installer.ErasedByUninstall(j.To.Root, p.in.DataDir), installer.ErasedByUninstall(j.To.Path, real))
 	if erased != nil && j.renames() {
 		p.refuse("uninstall", erased.Error(), "Choose a directory of its own, or keep "+defaultRoot+" as --root and give --data.")
-	} else if erased != nil {
-		p.tell(report.Warning, "uninstall", erased.Error(), "Add --root "+defaultRoot+".")
+		return
+	}
+	if !j.Quiet { // pods' mounts go on showing where the data is
+		erased = cmp.Or(erased, installer.ErasedByUninstall(j.To.Data, real))
+	}
+	if erased != nil {
+		p.tell(report.Warning, "uninstall", erased.Error(), "Give --root "+defaultRoot+", and --data a directory outside that one.")
 	}
 }
 

@@ -71,7 +71,8 @@ func Run(ctx context.Context, opts Options) (*Result, error) {
 
 // warnOfSharedRegistries ends every run that leaves invariant 9 unmet.
 func (m *mover) warnOfSharedRegistries() {
-	if slices.ContainsFunc(m.result.Findings, func(f report.Finding) bool { return f.Rule == binds.RuleAlias }) {
+	isAlias := func(f report.Finding) bool { return f.Rule == binds.RuleAlias }
+	if slices.ContainsFunc(m.result.Findings, isAlias) {
 		return
 	}
 	v, err := m.View()
@@ -82,10 +83,9 @@ func (m *mover) warnOfSharedRegistries() {
 	if err != nil {
 		m.tell(report.Warning, ruleNotChecked, "the binds of earlier moves were not checked: "+err.Error())
 	}
+	root, _ := m.machine.nextRoot() // of an unknown root nothing is said
 	for _, b := range found {
-		if b.Bound() && b.InUse && !b.Apart {
-			m.result.Findings = append(m.result.Findings, b.SharedRegistry())
-		}
+		m.result.Findings = append(m.result.Findings, slices.DeleteFunc(b.Findings(v, root), func(f report.Finding) bool { return !isAlias(f) })...)
 	}
 }
 

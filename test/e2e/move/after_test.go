@@ -2,6 +2,7 @@ package move
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/reroot-project/reroot/test/lab"
@@ -38,7 +39,9 @@ func unbind(t *testing.T, n node) {
 	n.apply(t, toStandardName...)
 	n.move(t, 0, "finished", "--finish")
 	left := n.apply(t, "--root", "/srv/kubelet", "--stop-pods").finds(t, "old-bind")
-	n.move(t, 0, "finished", "--finish")
+	if r := n.move(t, 0, "finished", "--finish"); strings.Contains(fmt.Sprint(r.Findings), "unsafe-alias") {
+		t.Errorf("a bind that is no root is taken for one: %+v", r.Findings)
+	}
 	n.follow(t, left)
 	n.unbound(t)
 	n.runsOn(t, "/srv/kubelet", "/srv/kubelet")
