@@ -2,6 +2,8 @@
 export CGO_ENABLED := 0
 modules := . test deploy/image
 with_tools = tools=$$(test/tools) && export PATH="$$tools:$$PATH" &&
+# These start first, so that the others run beside them.
+slowest := ./e2e/move ./e2e/install
 FUZZTIME ?= 20s
 
 .PHONY: build test e2e lint fuzz bench release help
@@ -14,7 +16,7 @@ test: ## Run the tests that need no root and no cluster
 
 e2e: build ## Install the lab's programs and run the end-to-end tests, as root
 	$(with_tools) go test -C deploy/image ./... && \
-	  REROOT_BIN='$(CURDIR)/bin/reroot' go test -C test -count=1 -p 2 -timeout 25m ./...
+	  REROOT_BIN='$(CURDIR)/bin/reroot' go test -C test -count=1 -p 2 -timeout 25m $(slowest) ./...
 
 lint: ## Run go vet and golangci-lint on all code
 	$(with_tools) for module in $(modules); do \

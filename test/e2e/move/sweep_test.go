@@ -48,7 +48,7 @@ func faultyProgram(t *testing.T, n node) string {
 	return n.Lab.Install(t, "faulty", lab.Build(t, faultyDir))
 }
 
-// start gives the node a kubelet, a pod and data, and takes the data's checksums.
+// start gives the node a kubelet, a pod and data, and keeps a copy of the data.
 func (s sweep) start(t *testing.T, n node, program string) sweep {
 	s.node, s.program = n, program
 	// All labs share a few loop devices, so only the job that is about a disk gets one.
@@ -58,7 +58,7 @@ func (s sweep) start(t *testing.T, n node, program string) sweep {
 	n.Start(t, s.from)
 	volume := emptyDir(".", n.keeper(t), "disk")
 	n.Sh(t, `mkdir /sweep; cd "$1"; head -c 1100K /dev/urandom >"$2/data"; ln "$2/data" "$2/sub/twin"
-		sha256sum "$2/data" "$2/sub/twin" >/sweep/sums`, s.from.Root, volume)
+		cp "$2/data" /sweep/expected; ls "$2/data" "$2/sub/twin" >/sweep/names`, s.from.Root, volume)
 	return s
 }
 
@@ -69,7 +69,7 @@ func (s sweep) faulty(t *testing.T, command string, flags ...string) lab.Result 
 }
 
 // crawl fails every change of an action in turn, each time resuming from the
-// last failure. The program checks the checksums and any running kubelet's root
+// last failure. The program checks the data and any running kubelet's root
 // after each. The node reboots whenever its disk is in a state that it has not
 // booted from, and is checked again. The result is that of the first bad check.
 func (s sweep) crawl(t *testing.T, flags ...string) lab.Result {
@@ -101,8 +101,7 @@ func (s sweep) everyChange(t *testing.T) {
 		s.crawl(t, "-action", "apply", "-faults", faults).OK(t)
 		s.runsOn(t, s.root, s.data)
 		// From here on the old copy is not whole.
-		s.Sh(t, `cd "$1"; cd "$(dirname "$(head -n1 /sweep/sums | cut -d' ' -f3)")"; echo "$2" >>data; cd "$1"
-			sha256sum $(cut -d' ' -f3 /sweep/sums) >/sweep/new; mv /sweep/new /sweep/sums`, s.root, faults)
+		s.Sh(t, `echo "$2" | tee -a /sweep/expected >>"$1/$(head -n1 /sweep/names)"`, s.root, faults)
 		s.inKeeper(t, "true")
 		clear := s.writeToOldCopy(t)
 		s.crawl(t, "-action", "rollback", "-faults", faults).OK(t)

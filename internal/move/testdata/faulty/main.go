@@ -34,8 +34,10 @@ import (
 
 const (
 	journal = "/var/lib/reroot/move.json"
-	// The test writes sums, and clears failed between crawls.
-	sums, failed, booted = "/sweep/sums", "/sweep/failed", "/sweep/booted"
+	// The test lists files of the root in names, and keeps what each must hold in expected.
+	names, expected = "/sweep/names", "/sweep/expected"
+	// It clears failed between crawls.
+	failed, booted = "/sweep/failed", "/sweep/booted"
 	// The test may write this file too, with the name of one that it has put in the old copy.
 	late = "/sweep/late"
 
@@ -159,19 +161,19 @@ func crawl() error {
 	}
 }
 
-// whole compares a directory with the checksums that the test took.
+// whole compares a directory's files with what the test expects. A hash would take half of a sweep's time.
 func whole(dir string) error {
-	lines, err := os.ReadFile(sums)
-	if err != nil || len(lines) == 0 {
-		log.Fatal("no checksums: ", err)
+	list, errList := os.ReadFile(names)
+	want, errWant := os.ReadFile(expected)
+	if err := errors.Join(errList, errWant); err != nil || len(list) == 0 || len(want) == 0 {
+		log.Fatal("nothing to compare: ", err)
 	}
-	for line := range strings.Lines(string(lines)) {
-		want, name, _ := strings.Cut(strings.TrimSpace(line), "  ")
+	for name := range strings.FieldsSeq(string(list)) {
 		content, err := os.ReadFile(path.Join(dir, name))
 		if err != nil {
 			return err
 		}
-		if fmt.Sprintf("%x", sha256.Sum256(content)) != want {
+		if !bytes.Equal(content, want) {
 			return fmt.Errorf("%s/%s has changed", dir, name)
 		}
 	}
