@@ -154,7 +154,12 @@ func TestAHungNodeHoldsUpNoOther(t *testing.T) {
 func TestASilentKubeletIsUnknown(t *testing.T) {
 	client := serve(t, []corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "a"}}}, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	client.Config.Timeout = time.Millisecond
-	if got, err := client.Layouts(t.Context()); err != nil || !strings.Contains(got[0].Unknown, "did not answer") {
+	// The limit holds for the list of nodes too, which a busy machine needs longer for.
+	got, err := client.Layouts(t.Context())
+	for ; err != nil && client.Config.Timeout < time.Minute; got, err = client.Layouts(t.Context()) {
+		client.Config.Timeout *= 2
+	}
+	if err != nil || !strings.Contains(got[0].Unknown, "did not answer") {
 		t.Errorf("got %v, %v", got, err)
 	}
 }

@@ -196,11 +196,13 @@ func (p *planner) checkService(ctx context.Context) error {
 	case p.in.Confined:
 		p.refuse("installer", "this is a strictly confined snap, whose kubelet does not see the node's directories", "Use the classic MicroK8s snap, or put all of /var/snap on the other disk.")
 	}
-	state, err := p.Systemctl(ctx, "show", "--property=ActiveState", j.Service)
+	shown, err := p.Systemctl(ctx, "show", "--property=ActiveState,Job", j.Service)
 	if err != nil {
 		return err
 	}
-	j.Active = state != "ActiveState=inactive" && (state != "ActiveState=failed" || p.signposted)
+	// Between two tries a service is inactive, with a job that waits for the bind's set-up.
+	is := func(state string) bool { return slices.Contains(strings.Fields(shown), state) }
+	j.Active = !is("Job=") || !is("ActiveState=inactive") && (!is("ActiveState=failed") || p.signposted)
 	if len(j.Probes) > 0 && !j.Active {
 		p.refuse("installer", "a kubelet runs, but "+j.Service+" did not start it", "Stop that kubelet and start the service.")
 	}

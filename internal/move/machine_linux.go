@@ -84,7 +84,7 @@ func (r realMachine) start(ctx context.Context, service string) error {
 // launch starts or restarts a service.
 func (r realMachine) launch(ctx context.Context, verb, service string) error {
 	// A kubelet that crashed on the other layout may have used up its starts.
-	if state, _ := r.Systemctl(ctx, "is-failed", service); state == "failed" {
+	if state, _ := r.Systemctl(ctx, "is-failed", service); state == "failed" || verb == "restart" {
 		if err := r.systemctl(ctx, "reset-failed", service); err != nil {
 			return err
 		}
