@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path"
+	"slices"
 	"strings"
 	"testing"
 
@@ -13,8 +14,8 @@ import (
 	"github.com/reroot-project/reroot/internal/host"
 )
 
-// readBack writes files below a new directory, and finds the binds in them.
-func readBack(t *testing.T, files []File) []Found {
+// lay writes files below a new directory.
+func lay(t *testing.T, files []File) string {
 	t.Helper()
 	top := t.TempDir()
 	for _, f := range files {
@@ -31,7 +32,12 @@ func readBack(t *testing.T, files []File) []Found {
 			t.Fatal(err)
 		}
 	}
-	found, err := read(top+host.UnitDir, host.UnitDir)
+	return top
+}
+
+func readBack(t *testing.T, files []File) []Found {
+	t.Helper()
+	found, err := read(lay(t, files)+host.UnitDir, host.UnitDir)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -83,6 +89,36 @@ func TestUnitsOfVersion1(t *testing.T) {
 	want := Bind{Path: "/var/lib/kubelet", Data: "/mnt/big/kubelet", Disk: "/", Service: "kubelet.service"}
 	if found := readBack(t, files); len(found) != 1 || found[0].Bind != want || len(found[0].Files) != len(files) {
 		t.Errorf("got %+v", found)
+	}
+}
+
+func TestLeftovers(t *testing.T) {
+	plain := func(name, content string) File { return File{Path: name, Content: []byte(content)} }
+	const data, anchor = "/mnt/big/kubelet", "/var/lib/k0s/reroot-a"
+	service := plain(host.UnitDir+"/k0sworker.service", "[Service]\nExecStart=/bin/k0s worker\n")
+	keys, kubeconfig := File{data + "/pki/kubelet-client-current.pem", true, []byte("/gone")}, plain("/var/lib/k0s/kubelet.conf", "-")
+	for name, c := range map[string]struct {
+		anchor, anchorDisk string
+		files              []File
+		want               string
+	}{
+		"in order":                      {anchor, "/", []File{service, keys, plain(anchor, heading)}, ""},
+		"reset":                         {anchor, "/", []File{service, keys}, "has been reset"},
+		"the anchor's disk is missing":  {anchor, "/var/lib/k0s", []File{service, keys}, ""},
+		"version 1, in order":           {"", "", []File{service, keys, kubeconfig}, ""},
+		"version 1, reset and prepared": {"", "", []File{service, keys}, "has been reset"},
+		"version 1, uninstalled":        {"", "", []File{keys}, "no longer starts a kubelet"},
+		"version 1, no data":            {"", "", []File{service, kubeconfig}, "has been deleted"},
+	} {
+		units, err := Bind{Path: "/var/lib/kubelet", Data: data, Disk: "/", Service: "k0sworker.service", Anchor: c.anchor, AnchorDisk: c.anchorDisk}.Render(host.UnitDir)
+		units = slices.DeleteFunc(units, func(f File) bool { return f.Path == anchor })
+		v, errView := host.Host{Dir: lay(t, slices.Concat(units, c.files, []File{plain("/proc/1/mountinfo", "1 0 8:1 / / rw - ext4 /dev/a rw\n")}))}.View()
+		if err := errors.Join(err, errView); err != nil {
+			t.Fatal(err)
+		}
+		if found, err := List(v); err != nil || len(found) != 1 || !strings.HasSuffix(found[0].Leftover, c.want) || c.want == "" && found[0].Leftover != "" {
+			t.Errorf("%s: got %+v (%v)", name, found, err)
+		}
 	}
 }
 

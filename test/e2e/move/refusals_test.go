@@ -38,7 +38,6 @@ func refusals(t *testing.T, n node) {
 		{"mount --bind /etc " + k0sRoot + "/pki", "umount " + k0sRoot + "/pki", "mounts", "inside the root", []string{"--data", bigRoot}},
 		{"mount --bind -o ro /etc/default /etc/default", "umount /etc/default", "read-only", "/etc/default/kubelet", toStandardName},
 		{"mount --bind /etc/default/kubelet /etc/default/kubelet", "umount /etc/default/kubelet", "read-only", "/etc/default/kubelet", toStandardName},
-		{"mkdir /srv; echo 'tmpfs /srv tmpfs defaults' >/etc/fstab", "rm /etc/fstab", "mounts", "/srv should be mounted", []string{"--data", "/srv/kubelet"}},
 		{"systemctl stop mnt-big.mount", "", "mounts", "should be mounted", []string{"--data", bigRoot}},
 	} {
 		n.Sh(t, c.lay)
@@ -48,9 +47,10 @@ func refusals(t *testing.T, n node) {
 
 	// systemd has not read this line of fstab.
 	const unlisted = "nothing mounts /srv at boot"
-	n.Sh(t, "mount --bind /tmp /srv")
+	n.Sh(t, "mkdir /srv; mount --bind /tmp /srv")
 	n.move(t, 0, "planned", "--data", "/srv/kubelet").says(t, unlisted)
-	n.WriteFile(t, "/etc/fstab", "/tmp /srv none bind\n")
+	n.Sh(t, "umount /srv; echo '/tmp /srv none bind' >/etc/fstab")
+	n.Sh(t, n.refuses(t, "mounts", "/srv should be mounted", "--data", "/srv/kubelet").finds(t, "mounts").advised(t, "mount /", 0))
 	if plan := n.try(t, "--data", "/srv/kubelet").OK(t); strings.Contains(plan, unlisted) {
 		t.Error(plan)
 	}
