@@ -29,7 +29,7 @@ fuzz: ## Run every fuzz test for FUZZTIME
 	done
 
 bench: ## Time fix beside sed, yq and kustomize; REROOT_CORPUS names the manifests
-	$(with_tools) go test ./internal/mend -run '^$$' -bench Peers -benchtime 5s -timeout 30m
+	$(with_tools) go test ./internal/files/pipeline -run '^$$' -bench Peers -benchtime 5s -timeout 30m
 
 release: ## Build archives and packages for every platform into dist/
 	goreleaser release --clean --snapshot

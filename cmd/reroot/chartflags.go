@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reroot-project/reroot/internal/chart"
+	"github.com/reroot-project/reroot/internal/files/chart"
 )
 
 // helmFlags are passed on to "helm template" under the same names.

@@ -8,9 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reroot-project/reroot/internal/chart"
-	"github.com/reroot-project/reroot/internal/cluster"
-	"github.com/reroot-project/reroot/internal/mend"
+	"github.com/reroot-project/reroot/internal/files/chart"
+	"github.com/reroot-project/reroot/internal/files/pipeline"
 	"github.com/reroot-project/reroot/internal/report"
 	"github.com/reroot-project/reroot/internal/rules"
 	"github.com/reroot-project/reroot/kubelet"
@@ -77,7 +76,7 @@ func (c *checkCommand) run(ctx context.Context, paths []string) error {
 	for _, g := range groups {
 		r.Layouts = append(r.Layouts, checkedLayout{g.Layout, g.Nodes})
 	}
-	job := mend.NewJob(targets...)
+	job := pipeline.NewJob(targets...)
 	in.each(job, func(text input) error { return r.add(job.Run(text.Source, nil)) })
 	for _, path := range in.charts {
 		if err := r.add(c.checkChart(ctx, path, targets)); err != nil {
@@ -96,17 +95,17 @@ func (c *checkCommand) run(ctx context.Context, paths []string) error {
 	return verdict(in, r.Findings)
 }
 
-func (r *checkReport) add(o mend.Outcome, err error) error {
+func (r *checkReport) add(o pipeline.Outcome, err error) error {
 	if err == nil {
 		r.Manifests, r.Findings = r.Manifests+o.Manifests, append(r.Findings, o.Findings...)
 	}
 	return err
 }
 
-func (c *checkCommand) checkChart(ctx context.Context, path string, targets []rules.Target) (mend.Outcome, error) {
+func (c *checkCommand) checkChart(ctx context.Context, path string, targets []rules.Target) (pipeline.Outcome, error) {
 	rendered, err := c.chart.render(ctx, path)
 	if err != nil {
-		return mend.Outcome{}, err
+		return pipeline.Outcome{}, err
 	}
 	return chart.Check(path, rendered, targets...)
 }
@@ -125,7 +124,7 @@ func (c *checkCommand) write(r checkReport) error {
 	for _, layout := range r.Layouts {
 		root := report.Printable(layout.Root)
 		if len(r.Layouts) > 1 {
-			root += " (on " + cluster.Some(layout.Nodes) + ")"
+			root += " (on " + report.Some(layout.Nodes) + ")"
 		}
 		roots = append(roots, root)
 	}

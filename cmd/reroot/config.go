@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reroot-project/reroot/internal/config"
 	"github.com/reroot-project/reroot/internal/manifest"
+	"github.com/reroot-project/reroot/internal/node/config"
 	"github.com/reroot-project/reroot/internal/report"
 )
 

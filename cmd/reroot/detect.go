@@ -6,7 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reroot-project/reroot/internal/detect"
+	"github.com/reroot-project/reroot/internal/cluster/layouts"
+	"github.com/reroot-project/reroot/internal/node/detect"
 	"github.com/reroot-project/reroot/internal/report"
 )
 
@@ -14,7 +15,7 @@ func newDetect(s streams) *cobra.Command {
 	var (
 		hostDir   string
 		inCluster bool
-		kube      kubeFlags
+		api       kubeFlags
 	)
 	cmd := &cobra.Command{
 		Use:   "detect",
@@ -36,10 +37,10 @@ A root that cannot be established is reported as unknown, never guessed.`,
 	cmd.Flags().StringVar(&hostDir, "host", "", "`directory` where a container has the node's / mounted")
 	cmd.Flags().BoolVar(&inCluster, "cluster", false, "show every node of the current cluster")
 	cmd.MarkFlagsMutuallyExclusive("host", "cluster")
-	kube.register(cmd)
+	api.register(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if !inCluster {
-			if err := kube.unused(); err != nil {
+			if err := api.unused(); err != nil {
 				return err
 			}
 			if hostDir == "" && cmd.Flags().Changed("host") {
@@ -48,15 +49,15 @@ A root that cannot be established is reported as unknown, never guessed.`,
 			node, err := detect.Describe(cmd.Context(), hostDir)
 			return writeDetected(s, *output, node, err)
 		}
-		client, err := kube.client()
+		client, err := api.client()
 		if err != nil {
 			return err
 		}
-		nodes, err := client.Layouts(cmd.Context())
+		nodes, err := layouts.Survey(cmd.Context(), client)
 		if err != nil {
 			return err
 		}
-		all, err := detect.Summarize(nodes)
+		all, err := layouts.Summarize(nodes)
 		return writeDetected(s, *output, all, err)
 	}
 	return cmd

@@ -5,13 +5,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reroot-project/reroot/internal/nodecheck"
+	nodedoctor "github.com/reroot-project/reroot/internal/node/doctor"
 	"github.com/reroot-project/reroot/internal/report"
 )
 
 func newDoctor(s streams) *cobra.Command {
 	var (
-		node    nodecheck.Options
+		node    nodedoctor.Options
 		cluster clusterDoctorFlags
 	)
 	cmd := &cobra.Command{
@@ -44,7 +44,7 @@ and reads it back from another pod.`,
 		if cluster.wanted() {
 			return cluster.run(cmd, s, *output)
 		}
-		r, err := nodecheck.Examine(cmd.Context(), node)
+		r, err := nodedoctor.Examine(cmd.Context(), node)
 		if err == nil {
 			err = writeResult(s, *output, r)
 		}
@@ -57,7 +57,7 @@ and reads it back from another pod.`,
 }
 
 // nodeFlags adds the flags that say which node to examine.
-func nodeFlags(cmd *cobra.Command, node *nodecheck.Options) {
+func nodeFlags(cmd *cobra.Command, node *nodedoctor.Options) {
 	cmd.Flags().StringVar(&node.HostDir, "host", "", "`directory` where a container has the node's / mounted")
 	nodeRootFlag(cmd, &node.Root)
 }

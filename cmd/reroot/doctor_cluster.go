@@ -9,15 +9,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reroot-project/reroot/internal/catalog"
-	"github.com/reroot-project/reroot/internal/checkup"
+	clusterdoctor "github.com/reroot-project/reroot/internal/cluster/doctor"
 )
 
 // clusterDoctorFlags are doctor's flags for checking a cluster.
 type clusterDoctorFlags struct {
 	cluster        bool
-	request        checkup.Request
+	request        clusterdoctor.Request
 	from, catalogs []string
-	kube           kubeFlags
+	api            kubeFlags
 	cmd            *cobra.Command
 }
 
@@ -29,16 +29,16 @@ func (f *clusterDoctorFlags) register(cmd *cobra.Command) {
 	flags.StringArrayVar(&f.request.PullSecrets, "image-pull-secret", nil, "`name` of a Secret with which to pull that image (repeatable)")
 	flags.StringVar(&f.request.Probe, "probe", "", "also write to a new volume of this storage `class` and read it back (needs --image, unless reroot is installed)")
 	flags.StringVarP(&f.request.Namespace, "namespace", "n", "", "`namespace` for those pods (default: the context's)")
-	flags.DurationVar(&f.request.Timeout, "timeout", checkup.DefaultTimeout, "how long to wait for each of those pods")
+	flags.DurationVar(&f.request.Timeout, "timeout", clusterdoctor.DefaultTimeout, "how long to wait for each of those pods")
 	flags.StringArrayVar(&f.catalogs, "catalog", nil, "`file` of add-on facts to add to the built-in ones, with --cluster")
 	flags.StringArrayVar(&f.from, "from", nil, "another root `directory` that pods may be written for, with --cluster (repeatable)")
-	f.kube.register(cmd)
+	f.api.register(cmd)
 }
 
 // wanted reports whether any of the flags was given, so that none is ignored in silence.
 func (f *clusterDoctorFlags) wanted() bool {
 	others := []string{"image-pull-secret", "namespace", "timeout", "catalog", "from"}
-	return f.asked() || slices.ContainsFunc(others, f.cmd.Flags().Changed) || f.kube.unused() != nil
+	return f.asked() || slices.ContainsFunc(others, f.cmd.Flags().Changed) || f.api.unused() != nil
 }
 
 func (f *clusterDoctorFlags) asked() bool {
@@ -66,7 +66,7 @@ func (f *clusterDoctorFlags) run(cmd *cobra.Command, s streams, output string) e
 	if request.Catalog, err = catalog.Load(f.catalogs...); err != nil {
 		return err
 	}
-	client, err := f.kube.client()
+	client, err := f.api.client()
 	if err != nil {
 		return err
 	}
@@ -78,7 +78,7 @@ func (f *clusterDoctorFlags) run(cmd *cobra.Command, s streams, output string) e
 	}
 	ctx, stop := interruptible(cmd)
 	defer stop()
-	r, undone := checkup.Cluster(ctx, client, request)
+	r, undone := clusterdoctor.Cluster(ctx, client, request)
 	if r.Version != 0 {
 		err = writeResult(s, output, r)
 	}
@@ -91,18 +91,18 @@ func (f *clusterDoctorFlags) run(cmd *cobra.Command, s streams, output string) e
 // newProbeVolume is what the pods of 'doctor --probe' run: reroot's image has no shell.
 func newProbeVolume(streams) *cobra.Command {
 	return &cobra.Command{
-		Use:     checkup.ProbeCommand + " write|read DIR TOKEN",
+		Use:     clusterdoctor.ProbeCommand + " write|read DIR TOKEN",
 		Short:   "Write a token to a volume, or read it back",
 		Long:    "Write a token to a volume, or read it back and remove it. 'doctor --probe' runs this in its pods.",
-		Example: "  reroot " + checkup.ProbeCommand + " write /volume 4kx7",
+		Example: "  reroot " + clusterdoctor.ProbeCommand + " write /volume 4kx7",
 		Hidden:  true,
 		Args:    cobra.ExactArgs(3),
 		RunE: func(_ *cobra.Command, args []string) error {
 			switch args[0] {
 			case "write":
-				return checkup.WriteMark(args[1], args[2])
+				return clusterdoctor.WriteMark(args[1], args[2])
 			case "read":
-				return checkup.ReadMark(args[1], args[2])
+				return clusterdoctor.ReadMark(args[1], args[2])
 			}
 			return fmt.Errorf("%q is neither write nor read", args[0])
 		},

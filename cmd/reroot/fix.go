@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reroot-project/reroot/internal/kustomize"
+	"github.com/reroot-project/reroot/internal/files/kustomize"
+	"github.com/reroot-project/reroot/internal/files/pipeline"
 	"github.com/reroot-project/reroot/internal/manifest"
-	"github.com/reroot-project/reroot/internal/mend"
 	"github.com/reroot-project/reroot/internal/object"
 	"github.com/reroot-project/reroot/internal/report"
 	"github.com/reroot-project/reroot/kubelet"
@@ -30,7 +30,7 @@ type fixCommand struct {
 	manifests int
 	csiNodes  []string
 	changes   []kustomize.Change
-	joiner    *mend.Joiner
+	joiner    *pipeline.Joiner
 }
 
 // fixReport is what "fix -o json" prints.
@@ -101,9 +101,9 @@ func (c *fixCommand) run(ctx context.Context, paths []string) error {
 
 	c.report = fixReport{Version: report.Version, Layout: target.Layout, Files: []fixedFile{}, Findings: []report.Finding{}}
 	if len(in.texts) > 1 {
-		c.joiner = mend.NewJoiner(c.out)
+		c.joiner = pipeline.NewJoiner(c.out)
 	}
-	job := mend.NewJob(target)
+	job := pipeline.NewJob(target)
 	in.each(job, func(text input) error { return c.fix(job, text) })
 	if c.manifests == 0 {
 		if in.failed {
@@ -121,13 +121,13 @@ func (c *fixCommand) run(ctx context.Context, paths []string) error {
 }
 
 // fix mends one text. Nothing of it is printed or written unless all of it can be.
-func (c *fixCommand) fix(job *mend.Job, text input) error {
+func (c *fixCommand) fix(job *pipeline.Job, text input) error {
 	if c.write && text.stream {
 		return errors.New("-w edits files, and this is a pipe or a device")
 	}
-	var mended mend.Spool
+	var mended pipeline.Spool
 	defer mended.Close()
-	out := &mend.Output{Text: &mended, UTF8: !c.write && (c.joiner != nil || c.json())}
+	out := &pipeline.Output{Text: &mended, UTF8: !c.write && (c.joiner != nil || c.json())}
 	var changes []kustomize.Change
 	if c.patches() {
 		out.Edited = func(doc *object.Node, edits []object.Op) {
@@ -149,7 +149,7 @@ func (c *fixCommand) fix(job *mend.Job, text input) error {
 }
 
 // deliver prints or writes one mended text, as the flags ask.
-func (c *fixCommand) deliver(text input, mended *mend.Spool, file *fixedFile) (err error) {
+func (c *fixCommand) deliver(text input, mended *pipeline.Spool, file *fixedFile) (err error) {
 	out := c.out
 	var kept strings.Builder
 	if c.json() {
@@ -172,7 +172,7 @@ func (c *fixCommand) deliver(text input, mended *mend.Spool, file *fixedFile) (e
 	return err
 }
 
-func writeDiff(w io.Writer, before, after mend.Source) error {
+func writeDiff(w io.Writer, before, after pipeline.Source) error {
 	old, err := before.Text()
 	if err != nil {
 		return err

@@ -8,23 +8,23 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
-	"github.com/reroot-project/reroot/internal/admission"
-	"github.com/reroot-project/reroot/internal/admission/agent"
-	"github.com/reroot-project/reroot/internal/admission/kube"
 	"github.com/reroot-project/reroot/internal/catalog"
+	"github.com/reroot-project/reroot/internal/cluster/agent"
+	"github.com/reroot-project/reroot/internal/cluster/typed"
+	"github.com/reroot-project/reroot/internal/cluster/webhook"
 	"github.com/reroot-project/reroot/kubelet"
 )
 
 // These two are what the chart's pods run. People do not, so help leaves them out.
 // inCluster returns a client, and a logger that writes JSON lines for client-go too.
-func inCluster(s streams, flags *kubeFlags) (*slog.Logger, *kube.Client, error) {
+func inCluster(s streams, flags *kubeFlags) (*slog.Logger, *typed.Client, error) {
 	log := slog.New(slog.NewJSONHandler(s.err, nil))
 	klog.SetSlogLogger(log)
 	client, err := flags.client()
 	if err != nil {
 		return nil, nil, err
 	}
-	typed, err := kube.NewClient(client.Config)
+	typed, err := typed.NewClient(client.Config)
 	return log, typed, err
 }
 
@@ -59,8 +59,8 @@ func newAgent(s streams) *cobra.Command {
 
 func newWebhook(s streams) *cobra.Command {
 	var (
-		kube           kubeFlags
-		o              admission.Options
+		api            kubeFlags
+		o              webhook.Options
 		from, catalogs []string
 	)
 	cmd := &cobra.Command{
@@ -84,13 +84,13 @@ func newWebhook(s streams) *cobra.Command {
 			if o.Target.Catalog, err = catalog.Load(catalogs...); err != nil {
 				return err
 			}
-			log, client, err := inCluster(s, &kube)
+			log, client, err := inCluster(s, &api)
 			if err != nil {
 				return err
 			}
 			ctx, stop := interruptible(cmd)
 			defer stop()
-			return admission.Serve(ctx, log, client, o)
+			return webhook.Serve(ctx, log, client, o)
 		},
 	}
 	flags := cmd.Flags()
@@ -103,6 +103,6 @@ func newWebhook(s streams) *cobra.Command {
 	flags.DurationVar(&o.Drain, "drain", 5*time.Second, "how long to go on answering after SIGTERM")
 	flags.StringArrayVar(&from, "from", nil, "another `root` that pods may be written for (repeatable)")
 	flags.StringArrayVar(&catalogs, "catalog", nil, "`file` of further catalog entries (repeatable)")
-	kube.register(cmd)
+	api.register(cmd)
 	return cmd
 }

@@ -11,9 +11,9 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/reroot-project/reroot/internal/chart"
+	"github.com/reroot-project/reroot/internal/files/chart"
+	"github.com/reroot-project/reroot/internal/files/pipeline"
 	"github.com/reroot-project/reroot/internal/manifest"
-	"github.com/reroot-project/reroot/internal/mend"
 	"github.com/reroot-project/reroot/internal/object"
 	"github.com/reroot-project/reroot/internal/report"
 )
@@ -22,7 +22,7 @@ const stdinName = "<stdin>"
 
 // An input is one text that check or fix was given.
 type input struct {
-	mend.Source
+	pipeline.Source
 	// found is set for a file that was not named, but found in a folder.
 	found bool
 	// stream is set for what cannot be written back: standard input or a pipe.
@@ -34,7 +34,7 @@ type inputs struct {
 	streams
 	texts  []input
 	charts []string
-	spools []*mend.Spool
+	spools []*pipeline.Spool
 	// failed is set once something could not be read, and that has been said.
 	failed bool
 }
@@ -83,13 +83,13 @@ func (in *inputs) add(path string, write bool) error {
 	case chart.Is(path):
 		in.charts = append(in.charts, path)
 	default:
-		in.texts = append(in.texts, input{Source: mend.File(path)})
+		in.texts = append(in.texts, input{Source: pipeline.File(path)})
 	}
 	return nil
 }
 
 func (in *inputs) addStream(name string, r io.Reader) error {
-	spool := new(mend.Spool)
+	spool := new(pipeline.Spool)
 	in.spools = append(in.spools, spool)
 	if _, err := io.Copy(spool, r); err != nil {
 		return err
@@ -99,7 +99,7 @@ func (in *inputs) addStream(name string, r io.Reader) error {
 }
 
 func (in *inputs) addFolder(folder string, write bool) error {
-	listing, err := mend.List(folder)
+	listing, err := pipeline.List(folder)
 	if err != nil {
 		return err
 	}
@@ -111,7 +111,7 @@ func (in *inputs) addFolder(folder string, write bool) error {
 		}
 	}
 	for _, name := range listing.Files {
-		in.texts = append(in.texts, input{Source: mend.File(name), found: true})
+		in.texts = append(in.texts, input{Source: pipeline.File(name), found: true})
 	}
 	in.charts = append(in.charts, listing.Charts...)
 	return nil
@@ -124,7 +124,7 @@ func (in *inputs) close() {
 }
 
 // each runs the job on every text. It says which cannot be read, and goes on.
-func (in *inputs) each(job *mend.Job, run func(input) error) {
+func (in *inputs) each(job *pipeline.Job, run func(input) error) {
 	// Little stays alive between documents, so the collector would run all the
 	// time. This block is never touched and takes no memory, but counts as heap.
 	ballast := make([]byte, 16<<20)
@@ -133,7 +133,7 @@ func (in *inputs) each(job *mend.Job, run func(input) error) {
 		job.Learn(text.Source)
 	}
 	for _, text := range in.texts {
-		if err := run(text); text.found && mend.Forgivable(text.Source, err) {
+		if err := run(text); text.found && pipeline.Forgivable(text.Source, err) {
 			in.sayf("note: %s is no manifest, and was passed over (%s)", report.Printable(text.Name), report.Printable(err.Error()))
 		} else if err != nil {
 			in.fail(text.Name, err)

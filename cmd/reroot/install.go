@@ -5,12 +5,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reroot-project/reroot/internal/install"
+	"github.com/reroot-project/reroot/internal/cluster/install"
 )
 
 func newInstall(s streams) *cobra.Command {
 	var (
-		kube     kubeFlags
+		api      kubeFlags
 		settings install.Settings
 		dryRun   bool
 	)
@@ -38,7 +38,7 @@ It needs Kubernetes 1.30 or later and a cluster administrator's rights.`,
 			if dryRun {
 				return install.Print(s.out, o)
 			}
-			client, err := kube.client()
+			client, err := api.client()
 			if err != nil {
 				return err
 			}
@@ -62,6 +62,6 @@ It needs Kubernetes 1.30 or later and a cluster administrator's rights.`,
 	flags.BoolVar(&dryRun, "dry-run", false, "print the objects, and contact no cluster")
 	flags.BoolVar(&o.SkipStrandedCheck, "skip-stranded-check", false, "do not run the privileged pods that look for stranded data")
 	flags.DurationVar(&o.Timeout, "timeout", 3*time.Minute, "how long to wait at each step")
-	kube.register(cmd)
+	api.register(cmd)
 	return cmd
 }

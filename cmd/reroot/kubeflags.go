@@ -11,8 +11,9 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/reroot-project/reroot/internal/cluster"
-	"github.com/reroot-project/reroot/internal/installer"
+	"github.com/reroot-project/reroot/internal/cluster/layouts"
+	"github.com/reroot-project/reroot/internal/kube"
+	"github.com/reroot-project/reroot/internal/node/distro"
 )
 
 // kubeFlags are kubectl's flags for choosing a cluster and a user, less
@@ -51,33 +52,33 @@ func (k *kubeFlags) unused() (err error) {
 
 // client connects as kubectl would. If nothing names a cluster, it takes the one
 // that this host's k0s, k3s or RKE2 belongs to.
-func (k *kubeFlags) client() (*cluster.Client, error) {
-	client, err := cluster.Connect(k.kubeconfig, &k.overrides)
+func (k *kubeFlags) client() (*kube.Client, error) {
+	client, err := kube.Connect(k.kubeconfig, &k.overrides)
 	// A name that leads nowhere must not be taken for another cluster's.
-	if !errors.Is(err, cluster.ErrNoCluster) || k.kubeconfig != "" || os.Getenv(clientcmd.RecommendedConfigPathEnvVar) != "" {
+	if !errors.Is(err, kube.ErrNoCluster) || k.kubeconfig != "" || os.Getenv(clientcmd.RecommendedConfigPathEnvVar) != "" {
 		return client, err
 	}
-	own := installer.Kubeconfigs("")
+	own := distro.Kubeconfigs("")
 	if len(own) == 0 {
 		return nil, err
 	}
-	if client, err = cluster.Connect(own[0], &k.overrides); err != nil {
+	if client, err = kube.Connect(own[0], &k.overrides); err != nil {
 		return nil, fmt.Errorf("no kubeconfig is set, and this host's own is of no use: %w\nhint: run this with sudo, or give --kubeconfig FILE", err)
 	}
 	return client, nil
 }
 
 // layouts returns the cluster's Linux nodes, known or not. There is at least one.
-func (k *kubeFlags) layouts(ctx context.Context) ([]cluster.NodeLayout, error) {
+func (k *kubeFlags) layouts(ctx context.Context) ([]layouts.NodeLayout, error) {
 	client, err := k.client()
 	if err != nil {
 		return nil, err
 	}
-	nodes, err := client.Layouts(ctx)
+	nodes, err := layouts.Survey(ctx, client)
 	if err != nil {
 		return nil, err
 	}
-	if nodes = slices.DeleteFunc(nodes, func(n cluster.NodeLayout) bool { return n.Windows }); len(nodes) == 0 {
+	if nodes = slices.DeleteFunc(nodes, func(n layouts.NodeLayout) bool { return n.Windows }); len(nodes) == 0 {
 		return nil, errors.New("the cluster has no Linux node\nhint: give --root or --distro")
 	}
 	return nodes, nil

@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/reroot-project/reroot/internal/host"
-	"github.com/reroot-project/reroot/internal/link"
+	"github.com/reroot-project/reroot/internal/node/host"
+	"github.com/reroot-project/reroot/internal/node/link"
 )
 
 func newLink(s streams) *cobra.Command {

@@ -9,13 +9,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reroot-project/reroot/internal/move"
+	"github.com/reroot-project/reroot/internal/node/move"
 	"github.com/reroot-project/reroot/internal/report"
 )
 
 func newMove(s streams) *cobra.Command {
-	var kube kubeFlags
-	opts := move.Options{Log: s.err, Connect: kube.client, Settle: 2 * time.Second}
+	var api kubeFlags
+	opts := move.Options{Log: s.err, Connect: api.client, Settle: 2 * time.Second}
 	cmd := &cobra.Command{
 		Use:   "move [--root DIR] [--data DIR]",
 		Short: "Change the kubelet root's name, or the disk behind it",
@@ -58,7 +58,7 @@ date, and puts back a root setting that a reinstall has dropped.`,
 	flags.BoolVar(&opts.Drain, "drain", false, "cordon the node and evict its pods first, and uncordon it afterwards; implies --stop-pods")
 	flags.StringVar(&opts.Node, "node", "", "this node's `name` for --drain (default: the one that the kubelet would choose)")
 	flags.DurationVar(&opts.Timeout, "timeout", move.DefaultTimeout, "how long to wait for the drain, and for a healthy kubelet")
-	kube.register(cmd)
+	api.register(cmd)
 	format := outputFlag(cmd, "text", "json")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

@@ -6,13 +6,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reroot-project/reroot/internal/nodecheck"
+	nodedoctor "github.com/reroot-project/reroot/internal/node/doctor"
 	"github.com/reroot-project/reroot/internal/report"
 )
 
 func newRescue(s streams) *cobra.Command {
 	var (
-		node nodecheck.Options
+		node nodedoctor.Options
 		to   string
 	)
 	cmd := &cobra.Command{
@@ -43,7 +43,7 @@ it. It never changes or deletes the original, and never overwrites a copy.`,
 		}
 		ctx, stop := interruptible(cmd)
 		defer stop()
-		r, err := nodecheck.Rescue(ctx, node, dir, s.err)
+		r, err := nodedoctor.Rescue(ctx, node, dir, s.err)
 		if err == nil {
 			err = writeResult(s, *output, r)
 		}

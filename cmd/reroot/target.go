@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reroot-project/reroot/internal/catalog"
-	"github.com/reroot-project/reroot/internal/cluster"
+	"github.com/reroot-project/reroot/internal/cluster/layouts"
 	"github.com/reroot-project/reroot/internal/report"
 	"github.com/reroot-project/reroot/internal/rules"
 	"github.com/reroot-project/reroot/kubelet"
@@ -22,7 +22,7 @@ type targetFlags struct {
 	root, distro             string
 	cluster                  bool
 	from, catalogs, versions []string
-	kube                     kubeFlags
+	api                      kubeFlags
 	given                    func(flag string) bool
 }
 
@@ -35,7 +35,7 @@ func (t *targetFlags) register(cmd *cobra.Command) {
 	flags.StringArrayVar(&t.from, "from", nil, "another root `directory` that the input is written for (repeatable)")
 	flags.StringArrayVar(&t.catalogs, "catalog", nil, "`file` of your own facts about add-ons (repeatable)")
 	flags.StringArrayVar(&t.versions, "addon-version", nil, "version of an add-on that the input does not show, as `kubevirt=1.4.0`")
-	t.kube.register(cmd)
+	t.api.register(cmd)
 	t.given = flags.Changed
 	completeFlag(cmd, "distro", distroNames())
 	cmd.Long += "\n\n" + distroHelp()
@@ -73,7 +73,7 @@ func distroHelp() string {
 
 // all returns a target for each layout: one, or with --cluster one for each
 // that the nodes have.
-func (t *targetFlags) all(ctx context.Context, s streams) ([]rules.Target, []cluster.Group, error) {
+func (t *targetFlags) all(ctx context.Context, s streams) ([]rules.Target, []layouts.Group, error) {
 	base, err := t.base()
 	if err != nil {
 		return nil, nil, err
@@ -103,7 +103,7 @@ func (t *targetFlags) one(ctx context.Context, s streams) (rules.Target, error) 
 	if len(targets) > 1 {
 		var b strings.Builder
 		for _, g := range groups {
-			fmt.Fprintf(&b, "\n  %s on %s", report.Printable(g.Layout.Root), cluster.Some(g.Nodes))
+			fmt.Fprintf(&b, "\n  %s on %s", report.Printable(g.Layout.Root), report.Some(g.Nodes))
 			if g.Layout.DevicePluginDir != groups[0].Layout.DevicePluginDir {
 				fmt.Fprintf(&b, " (device plugins in %s)", report.Printable(g.Layout.DevicePluginDir))
 			}
@@ -114,20 +114,20 @@ func (t *targetFlags) one(ctx context.Context, s streams) (rules.Target, error) 
 	return targets[0], nil
 }
 
-func (t *targetFlags) layouts(ctx context.Context, s streams) ([]cluster.Group, error) {
+func (t *targetFlags) layouts(ctx context.Context, s streams) ([]layouts.Group, error) {
 	if !t.cluster {
 		layout, err := t.named()
-		return []cluster.Group{{Layout: layout}}, err
+		return []layouts.Group{{Layout: layout}}, err
 	}
 	if t.given("root") || t.given("distro") {
 		return nil, errors.New("--cluster finds the layout itself\nhint: leave out --root and --distro, or --cluster")
 	}
-	nodes, err := t.kube.layouts(ctx)
+	nodes, err := t.api.layouts(ctx)
 	if err != nil {
 		return nil, err
 	}
-	groups := cluster.Groups(nodes)
-	unknown := slices.DeleteFunc(nodes, cluster.NodeLayout.Known)
+	groups := layouts.Groups(nodes)
+	unknown := slices.DeleteFunc(nodes, layouts.NodeLayout.Known)
 	if len(unknown) == 0 {
 		return groups, nil
 	}
@@ -139,13 +139,13 @@ func (t *targetFlags) layouts(ctx context.Context, s streams) ([]cluster.Group, 
 	if len(groups) == 0 {
 		return nil, fmt.Errorf("no node's root is known (%s)\nhint: see 'reroot detect --cluster', or give --root or --distro", reason)
 	}
-	s.sayf("warning: the root of %s is unknown, so this result may not hold there (%s)", cluster.Some(names), reason)
+	s.sayf("warning: the root of %s is unknown, so this result may not hold there (%s)", report.Some(names), reason)
 	return groups, nil
 }
 
 // named returns the layout that --distro and --root name.
 func (t *targetFlags) named() (kubelet.Layout, error) {
-	if err := t.kube.unused(); err != nil {
+	if err := t.api.unused(); err != nil {
 		return kubelet.Layout{}, err
 	}
 	if !t.given("distro") {

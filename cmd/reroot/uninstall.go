@@ -3,12 +3,12 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/reroot-project/reroot/internal/install"
+	"github.com/reroot-project/reroot/internal/cluster/install"
 )
 
 func newUninstall(s streams) *cobra.Command {
 	var (
-		kube      kubeFlags
+		api       kubeFlags
 		namespace string
 		marksOnly bool
 	)
@@ -25,7 +25,7 @@ After 'helm uninstall', this removes the marks that are left.`,
 		Example: `  reroot uninstall`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			client, err := kube.client()
+			client, err := api.client()
 			if err != nil {
 				return err
 			}
@@ -43,6 +43,6 @@ After 'helm uninstall', this removes the marks that are left.`,
 	}
 	cmd.Flags().StringVarP(&namespace, "namespace", "n", "", "refuse unless reroot runs in the namespace of this `name` (default: wherever it is)")
 	cmd.Flags().BoolVar(&marksOnly, "marks-only", false, "delete no object of the chart; this is what its Helm hook runs")
-	kube.register(cmd)
+	api.register(cmd)
 	return cmd
 }

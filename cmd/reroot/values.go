@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/reroot-project/reroot/internal/chart"
-	"github.com/reroot-project/reroot/internal/host"
+	"github.com/reroot-project/reroot/internal/files/chart"
+	"github.com/reroot-project/reroot/internal/node/host"
 	"github.com/reroot-project/reroot/internal/report"
 )
 

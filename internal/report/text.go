@@ -6,6 +6,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"text/tabwriter"
 	"unicode"
 
 	"golang.org/x/term"
@@ -118,4 +119,33 @@ func painterFor(w io.Writer) painter {
 		return func(c colour, s string) string { return "\x1b[" + string(c) + "m" + s + "\x1b[0m" }
 	}
 	return func(_ colour, s string) string { return s }
+}
+
+// Some lists the first few names, as in "a, b, c and 40 more".
+func Some(names []string) string {
+	const few = 3
+	if len(names) <= few+1 {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), len(names)-few)
+}
+
+// Table writes rows in aligned columns, and below them the findings.
+func Table(w io.Writer, rows [][]string, findings []Finding) error {
+	var b strings.Builder
+	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i := range row {
+			row[i] = Printable(row[i])
+		}
+		_, _ = fmt.Fprintln(table, strings.Join(row, "\t")) // a Builder takes all
+	}
+	_ = table.Flush()
+	if len(findings) > 0 {
+		b.WriteByte('\n')
+	}
+	if _, err := io.WriteString(w, b.String()); err != nil {
+		return err
+	}
+	return Text(w, findings)
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/reroot-project/reroot/test/lab"
 )
 
-const faultyDir = "internal/move/testdata/faulty"
+const faultyDir = "internal/node/move/testdata/faulty"
 
 // A sweep fails one job on one node, with the program in faultyDir.
 type sweep struct {
@@ -187,7 +187,7 @@ func (s sweep) rollbackFromEveryStep(t *testing.T) {
 // plantedBug takes the hold out of the program. An undisturbed move would never show that.
 func plantedBug(t *testing.T, n node) {
 	const right, wrong = "l.add(stop, stepHold,", "l.add(false, stepHold,"
-	source := filepath.Join(lab.Repo(t), "internal/move/steps_linux.go")
+	source := filepath.Join(lab.Repo(t), "internal/node/move/steps_linux.go")
 	text, err := os.ReadFile(source)
 	if err != nil || !strings.Contains(string(text), right) {
 		t.Fatalf("%s has no %q to spoil (%v)", source, right, err)

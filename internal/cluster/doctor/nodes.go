@@ -1,0 +1,198 @@
+package doctor
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/reroot-project/reroot/internal/cluster/layouts"
+	"github.com/reroot-project/reroot/internal/kube"
+	nodedoctor "github.com/reroot-project/reroot/internal/node/doctor"
+	"github.com/reroot-project/reroot/internal/report"
+)
+
+// A NodeCheck is the outcome of running 'reroot doctor' on one node.
+type NodeCheck struct {
+	Node string `json:"node"`
+	// Root is the one that the node itself shows.
+	Root string `json:"root,omitempty"`
+	// Unchecked is why the checks did not run.
+	Unchecked string               `json:"unchecked,omitempty"`
+	Findings  []nodedoctor.Finding `json:"-"`
+
+	aliases []string
+}
+
+// podsAtOnce bounds the node checks in flight, and so the load on the registry.
+const podsAtOnce = 50
+
+// Nodes runs the node checks on each Linux node of [cluster.Client.Layouts], in
+// privileged pods that it deletes again. It fails only if ctx ends or it may
+// not create such pods; any other fault leaves one node Unchecked.
+func Nodes(ctx context.Context, client *kube.Client, nodes []layouts.NodeLayout, o Options) ([]NodeCheck, error) {
+	nodes = slices.DeleteFunc(slices.Clone(nodes), func(n layouts.NodeLayout) bool { return n.Windows })
+	s := newScratch(ctx, client, o, len(nodes)/podsAtOnce+1)
+	defer s.close(ctx)
+	if len(nodes) > 0 {
+		if err := s.mayCreate(ctx, "pods", s.nodePod(s.name, nodes[0].Name)); err != nil {
+			return nil, fmt.Errorf("cannot run the node checks: %w\nhint: they need a namespace in which you may create privileged pods; try --namespace kube-system", err)
+		}
+	}
+	s.Say("checking %s from pods in the namespace %s", report.Count(len(nodes), "node"), s.Namespace)
+
+	checks := make([]NodeCheck, len(nodes))
+	var running errgroup.Group
+	running.SetLimit(podsAtOnce)
+	for i, node := range nodes {
+		checks[i].Node = node.Name
+		if node.Down {
+			checks[i].Unchecked = "the node is down"
+			continue
+		}
+		running.Go(func() error {
+			name := s.name + "-" + strconv.Itoa(i)
+			if err := s.checkNode(ctx, name, &checks[i]); err != nil {
+				// Without the pod's name, nodes that fail alike give one finding.
+				checks[i].Unchecked = strings.ReplaceAll(err.Error(), name, s.name)
+			}
+			return context.Cause(ctx)
+		})
+	}
+	return checks, running.Wait()
+}
+
+// mayCreate asks for a dry run, so that a refusal comes once and before any work.
+func (s *scratch) mayCreate(ctx context.Context, resource string, object any) error {
+	body, err := json.Marshal(object)
+	if err != nil {
+		return err
+	}
+	r := s.client.Request(http.MethodPost, s.path(resource)).Param("dryRun", "All")
+	return kube.Do(ctx, r.SetHeader("Content-Type", "application/json").Body(body), nil)
+}
+
+func (s *scratch) nodePod(name, node string) corev1.Pod {
+	pod := s.pod(name, "doctor", "--host", "/host", "--output", "json")
+	// It must run where the scheduler would not put it, and with no pod network.
+	pod.Spec.NodeName, pod.Spec.HostNetwork, pod.Spec.HostPID = node, true, true
+	pod.Spec.TerminationGracePeriodSeconds = new(int64(0)) // so that deleting it waits for no kubelet
+	pod.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+	pod.Spec.Volumes = []corev1.Volume{{Name: "host", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/"}}}}
+	c := &pod.Spec.Containers[0]
+	c.SecurityContext.Privileged = new(true)
+	c.VolumeMounts = []corev1.VolumeMount{{Name: "host", MountPath: "/host", ReadOnly: true, MountPropagation: new(corev1.MountPropagationHostToContainer)}}
+	return pod
+}
+
+func (s *scratch) checkNode(ctx context.Context, name string, check *NodeCheck) error {
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	defer s.remove(ctx, s.path("pods", name)) // first: a create that fails may still have landed
+	if err := s.create(ctx, s.path("pods"), s.nodePod(name, check.Node), nil); err != nil {
+		return err
+	}
+	_, err := s.awaitPod(ctx, name, func(ctx context.Context, pod corev1.Pod) (bool, error) {
+		now := state(pod)
+		if now.Running == nil && now.Terminated == nil {
+			return false, nil
+		}
+		// A dead mount can keep the container from ending, so a whole report is enough.
+		log, err := s.client.Request(http.MethodGet, s.path("pods", name, "log")).Param("container", "reroot").Do(ctx).Raw()
+		if err != nil {
+			err = fmt.Errorf("cannot read the pod's log: %w", err)
+		} else if err = check.read(log); err == nil {
+			return true, nil
+		}
+		if now.Terminated == nil {
+			return false, nil
+		}
+		return false, err
+	})
+	return err
+}
+
+// read takes the report from a pod's log, where it may follow lines of standard error.
+func (c *NodeCheck) read(log []byte) error {
+	var parsed nodedoctor.Report
+	var whole json.RawMessage
+	start := bytes.Index(append([]byte("\n"), log...), []byte("\n{"))
+	if start < 0 || json.NewDecoder(bytes.NewReader(log[start:])).Decode(&whole) != nil {
+		return errors.New("the pod gave no report: " + firstLine(string(log)))
+	}
+	if err := json.Unmarshal(whole, &parsed); err != nil || parsed.Version != report.Version {
+		return fmt.Errorf("the image's report is not of version %d; use the image of this release of reroot", report.Version)
+	}
+	c.Root, c.Findings, c.aliases = parsed.Root, parsed.Findings, parsed.Aliases
+	return nil
+}
+
+func firstLine(text string) string {
+	const longest = 500
+	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
+	if line == "" {
+		return "it printed nothing"
+	}
+	return strings.ToValidUTF8(line[:min(len(line), longest)], "")
+}
+
+// NodeFindings returns what the checks found, and a warning for each reason
+// that nodes went unchecked.
+func NodeFindings(checks []NodeCheck) []Finding {
+	var findings []Finding
+	var unchecked byReason
+	for _, c := range checks {
+		for _, f := range c.Findings {
+			f.Subject = strings.TrimSuffix("node "+c.Node+": "+f.Subject, ": ")
+			findings = append(findings, Finding{Finding: f.Finding, Stranded: f.Stranded, Nodes: []string{c.Node}})
+		}
+		if c.Unchecked != "" {
+			unchecked.add(c.Unchecked, c.Node)
+		}
+	}
+	return append(findings, unchecked.warnings("not-checked", "the node checks did not run, so stranded data was not looked for",
+		"run 'reroot doctor' as root on the node")...)
+}
+
+// byReason gathers nodes by what kept them from being checked.
+type byReason struct {
+	order []string
+	nodes map[string][]string
+}
+
+func (b *byReason) add(reason, node string) {
+	if b.nodes == nil {
+		b.nodes = map[string][]string{}
+	}
+	if b.nodes[reason] == nil {
+		b.order = append(b.order, reason)
+	}
+	b.nodes[reason] = append(b.nodes[reason], node)
+}
+
+func (b *byReason) warnings(rule, message, mend string) []Finding {
+	var findings []Finding
+	for _, reason := range b.order {
+		findings = append(findings, Finding{Nodes: b.nodes[reason], Finding: report.Finding{
+			Rule: rule, Severity: report.Warning, Subject: onNodes(b.nodes[reason]), Message: message + ": " + reason, Mend: mend,
+		}})
+	}
+	return findings
+}
+
+// onNodes returns "node a" or "nodes a, b".
+func onNodes(names []string) string {
+	if len(names) == 1 {
+		return "node " + names[0]
+	}
+	return "nodes " + report.Some(names)
+}

@@ -1,0 +1,184 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/reroot-project/reroot/internal/cluster/layouts"
+	"github.com/reroot-project/reroot/internal/kube"
+	"github.com/reroot-project/reroot/internal/node/host"
+	"github.com/reroot-project/reroot/internal/report"
+)
+
+// allowForAlias softens a fault that the node checks show a link or bind to
+// cover. None covers a CSI driver, whose container must know the root's name.
+func (p *pod) allowForAlias(f fault) fault {
+	for _, alias := range p.node.check.aliases {
+		if !p.csi && f.Severity == report.Error && (f.Rule == "host-path" || f.Rule == "registry") && host.Within(f.value, alias) {
+			f.Severity, f.Effect = report.Note, "none, while "+alias+" on the node leads there"
+		}
+	}
+	return f
+}
+
+// asLived returns a fault as it holds for a running pod, and not for a manifest.
+func (p *pod) asLived(f fault) report.Finding {
+	f.Subject = "" // the pod's name, which would keep its fellows apart
+	if f.mendable && f.Severity != report.Warning {
+		f.Mend = "" // a live pod's paths cannot be edited; its remedy follows
+	}
+	if f.Rule == "registry" && p.registered() {
+		f.Effect = "it has registered all the same, so a link or bind on the node is hiding the fault"
+	}
+	return f.Finding
+}
+
+// A tally joins the findings that several pods of a workload share.
+type tally struct {
+	findings []Finding
+	index    map[tallyKey]int
+}
+
+type tallyKey struct {
+	Workload
+	report.Finding
+}
+
+func (t *tally) add(p *pod, f report.Finding) {
+	key := tallyKey{p.workload, f}
+	i, seen := t.index[key]
+	if !seen {
+		i, t.index[key] = len(t.findings), len(t.findings)
+		t.findings = append(t.findings, Finding{Finding: f, Workload: &p.workload})
+	}
+	t.findings[i].Pods = append(t.findings[i].Pods, p.Metadata.Name)
+	if p.node != nil {
+		t.findings[i].Nodes = append(t.findings[i].Nodes, p.node.Name)
+	}
+}
+
+// The rules of the findings that end a workload's, and say what to do about them all.
+const (
+	ruleUnmended = "unmended-pod"
+	ruleToMend   = "to-mend"
+	ruleGated    = "gated-pod"
+)
+
+// workloads returns what is wrong with each workload's pods, and what to do.
+func (s *survey) workloads(ctx context.Context) []Finding {
+	t := tally{index: map[tallyKey]int{}}
+	hook := s.readWebhook(ctx)
+	for _, p := range s.pods {
+		if p.gated() {
+			t.add(p, report.Finding{
+				Rule: ruleGated, Severity: report.Error,
+				Message: "held back until the root of its node is known", Effect: "it does not start",
+				Mend: "see why reroot's agent on the node has not published it, or\n" + layouts.UnknownRootMend,
+			})
+		}
+		for _, f := range p.faults {
+			t.add(p, p.asLived(f))
+		}
+		if f, ok := p.unregistered(); ok {
+			t.add(p, f)
+		}
+		if slices.ContainsFunc(p.faults, func(f fault) bool { return f.Severity == report.Error && f.mendable }) {
+			t.add(p, s.remedy(p, hook))
+		}
+	}
+	for i := range t.findings {
+		f := &t.findings[i]
+		slices.Sort(f.Nodes)
+		f.Nodes = slices.Compact(f.Nodes)
+		f.Subject = f.Workload.String()
+		if f.Nodes != nil {
+			f.Subject += ", on " + onNodes(f.Nodes)
+		}
+		f.Mend = strings.Replace(f.Mend, podNames, strings.Join(f.Pods, " "), 1)
+	}
+	return t.findings
+}
+
+// podNames stands in a mend for the pods that turn out to share it.
+const podNames = "\x00"
+
+// A webhook is what is known of 'reroot install'.
+type webhook struct {
+	since metav1.Time
+	// exempt are the namespaces that have opted out.
+	exempt []string
+}
+
+// readWebhook returns nil if reroot is not installed, or that cannot be told.
+func (s *survey) readWebhook(ctx context.Context) *webhook {
+	type object struct{ Metadata metav1.ObjectMeta }
+	var config object
+	if s.client.Get(ctx, webhookPath, &config) != nil {
+		return nil
+	}
+	hook := &webhook{since: config.Metadata.CreationTimestamp}
+	optedOut := map[string][]string{"labelSelector": {layouts.IgnoreLabel + "=true"}}
+	s.gap("namespaces", kube.List(ctx, s.client, "/api/v1/namespaces", optedOut, func(namespace object) error {
+		hook.exempt = append(hook.exempt, namespace.Metadata.Name)
+		return nil
+	}))
+	return hook
+}
+
+// remedy says how to put right a pod whose faults reroot can mend.
+func (s *survey) remedy(p *pod, hook *webhook) report.Finding {
+	f := report.Finding{Rule: ruleToMend, Severity: report.Note, Root: p.node.Layout.Root, Message: "reroot can mend this"}
+	const useInstall = "use 'reroot install', which mends each new pod for its own node"
+	var steps []string
+	if p.csi {
+		steps = append(steps, "rescue any stranded data first ('reroot doctor' on the node), since a mended driver hides it")
+	}
+	switch root := host.ShellWord(f.Root); {
+	case p.workload.Static:
+		steps = append(steps, "on the node, run its manifest through: reroot fix --root "+root)
+	case !p.webhookMends:
+		f.Message += ", but only by an edit that somebody should review, which the webhook does not make"
+		steps = append(steps, mendAtSource(p.workload, root))
+	case hook == nil && s.mixed:
+		steps = append(steps, "the nodes' roots differ, so no one manifest fits them all: "+useInstall)
+	case hook == nil:
+		steps = append(steps, mendAtSource(p.workload, root), "or "+useInstall)
+	case slices.Contains(hook.exempt, p.Metadata.Namespace):
+		f.Message += ", but the label " + layouts.IgnoreLabel + " keeps the webhook out of its namespace"
+		steps = append(steps, mendAtSource(p.workload, root))
+	default:
+		f.Rule, f.Severity, f.Message = ruleUnmended, report.Error, whyUnmended(p, hook)
+		restart := "kubectl delete pod -n " + p.Metadata.Namespace + " " + podNames
+		if p.workload.Kind == "Pod" {
+			restart += "\nand create it again from its manifest, as no controller will"
+		}
+		steps = append(steps, restart)
+	}
+	f.Mend = strings.Join(steps, "\n")
+	return f
+}
+
+func whyUnmended(p *pod, hook *webhook) string {
+	switch mended, _ := layouts.MendedOf(p.Metadata.Annotations); { // a faulty one explains nothing
+	case mended != nil && mended.Layout.Root != p.node.Layout.Root:
+		return "mended for an earlier root, " + mended.Layout.Root
+	case !hook.since.Before(&p.Metadata.CreationTimestamp):
+		return "not mended, because it predates the install of reroot"
+	}
+	return "not mended: it slipped past the webhook, which may have been down"
+}
+
+func mendAtSource(w Workload, root string) string {
+	switch {
+	case w.ManagedBy != "":
+		return "run " + w.ManagedBy + ", or its operator's manifest, through: reroot fix --root " + root
+	case w.HelmRelease != "":
+		return fmt.Sprintf("reroot values --root %s CHART >kubelet-root.yaml\nhelm upgrade %s CHART -n %s --reuse-values -f kubelet-root.yaml",
+			root, host.ShellWord(w.HelmRelease), host.ShellWord(w.HelmNamespace))
+	}
+	return "reroot fix --root " + root + " MANIFEST | kubectl apply -f -"
+}

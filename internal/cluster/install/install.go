@@ -1,0 +1,227 @@
+package install
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"path"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/reroot-project/reroot/deploy"
+	"github.com/reroot-project/reroot/internal/cluster/doctor"
+	"github.com/reroot-project/reroot/internal/cluster/layouts"
+	"github.com/reroot-project/reroot/internal/kube"
+	"github.com/reroot-project/reroot/internal/report"
+)
+
+// Options are for [Install].
+type Options struct {
+	// Namespace may be empty, for the one that reroot is in, or else [DefaultNamespace].
+	Namespace         string
+	Release           Release
+	SkipStrandedCheck bool
+	// Timeout bounds each wait.
+	Timeout time.Duration
+	// Say is told of progress.
+	Say func(format string, args ...any)
+}
+
+// A Result says how an install ended.
+type Result struct {
+	// Installed is false if stranded data was found, and nothing was changed.
+	Installed bool
+	Namespace string
+	// Findings are the stranded data, or else what is left to do.
+	Findings []report.Finding
+	// Nodes are the Linux nodes, as the webhook sees them.
+	Nodes []layouts.NodeLayout
+}
+
+type installation struct {
+	Options
+	client *kube.Client
+}
+
+// Install installs or upgrades reroot, and returns once the API server sends it pods.
+func Install(ctx context.Context, client *kube.Client, o Options) (Result, error) {
+	if err := checkVersion(ctx, client); err != nil {
+		return Result{}, err
+	}
+	before, err := installed(ctx, client, "upgrade")
+	if err != nil {
+		return Result{}, err
+	}
+	current := namespaceOf(before)
+	if o.Namespace = cmp.Or(o.Namespace, current, DefaultNamespace); current != "" && current != o.Namespace {
+		return Result{}, fmt.Errorf("reroot is already installed in the namespace %s\nhint: leave out --namespace to upgrade it, or run 'reroot uninstall' first", current)
+	}
+	var some struct{ Items []struct{} }
+	if err := kube.Do(ctx, client.Request(http.MethodGet, "/api/v1/nodes").Param("limit", "2"), &some); err != nil {
+		return Result{}, err
+	}
+	if len(some.Items) == 1 {
+		o.Release.values = o.Release.values.ForOneNode()
+	}
+	objects, err := o.Release.objects(o.Namespace)
+	if err != nil {
+		return Result{}, err
+	}
+
+	in := installation{o, client}
+	made := false
+	if objects[0].Kind == kindNamespace {
+		if made, err = in.makeNamespace(ctx, objects[0]); err != nil {
+			return Result{}, err
+		}
+	}
+	result := Result{Namespace: o.Namespace}
+	if !o.SkipStrandedCheck {
+		if result.Findings, err = in.strandedData(ctx); err != nil || report.Broken(result.Findings) {
+			if made {
+				cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
+				defer cancel()
+				err = errors.Join(err, remove(cleanup, client, objects[0]))
+			}
+			return result, err
+		}
+	}
+	if result.Nodes, err = in.apply(ctx, objects, before); err != nil {
+		return result, fmt.Errorf("%w\nhint: put that right and run 'reroot install' again, or undo it with 'reroot uninstall'", err)
+	}
+	result.Installed, result.Findings = true, append(result.Findings, in.leftToDo(ctx, result.Nodes)...)
+	return result, nil
+}
+
+func (in installation) leftToDo(ctx context.Context, nodes []layouts.NodeLayout) []report.Finding {
+	findings := in.unknownRoots(ctx, nodes)
+	request := doctor.Request{Catalog: in.Release.catalog}
+	for _, root := range in.Release.list("from") {
+		request.From = append(request.From, path.Clean(root))
+	}
+	checked, err := doctor.Cluster(ctx, in.client, request)
+	if err != nil {
+		findings = append(findings, report.Finding{
+			Rule: "not-checked", Severity: report.Warning, Message: "the pods that are already there were not checked: " + err.Error(), Mend: "reroot doctor --cluster",
+		})
+	}
+	return append(findings, slices.DeleteFunc(doctor.Plain(checked.Findings), func(f report.Finding) bool { return f.Rule != "unmended-pod" })...)
+}
+
+func (in installation) unknownRoots(ctx context.Context, nodes []layouts.NodeLayout) []report.Finding {
+	unknown := slices.DeleteFunc(slices.Clone(nodes), layouts.NodeLayout.Known)
+	if len(unknown) == 0 {
+		return nil
+	}
+	agents := map[string]corev1.Pod{}
+	// Without the pods there is only less to say.
+	_ = in.eachPod(ctx, "agent", func(pod corev1.Pod) error {
+		agents[pod.Spec.NodeName] = pod
+		return nil
+	})
+	var findings []report.Finding
+	for _, n := range unknown {
+		why, look := n.Unknown, "describe daemonset reroot-agent"
+		if agent, ok := agents[n.Name]; ok {
+			look = "logs " + agent.Name
+			if obstacle := obstacleOf(agent); obstacle != "" {
+				why, look = why+", and its agent does not run: "+obstacle, "describe pod "+agent.Name
+			}
+		}
+		findings = append(findings, report.Finding{
+			Rule: "unknown-root", Severity: report.Warning, Subject: "node " + n.Name, Message: "its root is unknown: " + why,
+			Effect: "pods that depend on the root wait",
+			Mend: fmt.Sprintf("see 'kubectl -n %s %s', or name the root yourself:\nkubectl annotate --overwrite node %s %s=ROOT",
+				in.Namespace, look, n.Name, layouts.OverrideAnnotation),
+		})
+	}
+	return findings
+}
+
+func checkVersion(ctx context.Context, client *kube.Client) error {
+	var server struct{ GitVersion string }
+	if err := client.Get(ctx, "/version", &server); err != nil {
+		return fmt.Errorf("reaching the cluster: %w", err)
+	}
+	if v, err := version.ParseGeneric(server.GitVersion); err == nil && v.LessThan(version.MajorMinor(1, 30)) {
+		return fmt.Errorf("the cluster runs Kubernetes %s, and install needs 1.30 or later\nhint: 'reroot fix' mends manifests for any version", server.GitVersion)
+	}
+	return nil
+}
+
+// makeNamespace leaves one that exists as it is: its labels are its owner's.
+func (in installation) makeNamespace(ctx context.Context, namespace deploy.Object) (made bool, err error) {
+	err = await(ctx, in.Timeout, "the old namespace "+namespace.Name+" to be deleted", func(ctx context.Context) (string, error) {
+		var have corev1.Namespace
+		err := in.client.Get(ctx, pathOf(namespace), &have)
+		if made = apierrors.IsNotFound(err); made {
+			return "", apply(ctx, in.client, namespace)
+		} else if have.DeletionTimestamp != nil {
+			return "it is still terminating", nil
+		}
+		return "", err
+	})
+	return made, err
+}
+
+// strandedData runs the node checks, which also proves that the image runs.
+func (in installation) strandedData(ctx context.Context) ([]report.Finding, error) {
+	const skip = "--skip-stranded-check goes on without the check; then run 'reroot doctor' on each node before you replace any pod"
+	nodes, err := layouts.Survey(ctx, in.client)
+	if err != nil {
+		return nil, err
+	}
+	checks, err := doctor.Nodes(ctx, in.client, nodes, doctor.Options{
+		Image: in.Release.image, PullSecrets: in.Release.list("imagePullSecrets"), Namespace: in.Namespace, Timeout: in.Timeout, Say: in.Say,
+	})
+	if err != nil {
+		return nil, fmt.Errorf("looking for stranded data: %w\nhint: "+skip, err)
+	}
+	if len(checks) > 0 && !slices.ContainsFunc(checks, func(c doctor.NodeCheck) bool { return c.Unchecked == "" }) {
+		const hint = "\nhint: each node must be able to pull the image that 'make image' builds, or have it imported. If that is not the cause, " + skip
+		return nil, fmt.Errorf("no node could be checked for stranded data; on %s: %s"+hint, checks[0].Node, checks[0].Unchecked)
+	}
+	// The node checks' other faults are what an install is there to mend.
+	return slices.DeleteFunc(doctor.Plain(doctor.NodeFindings(checks)), func(f report.Finding) bool {
+		return f.Rule != "stranded-data" && f.Rule != "not-checked"
+	}), nil
+}
+
+// apply registers the webhook last, so that a bad image or value refuses no pod.
+func (in installation) apply(ctx context.Context, objects, before []deploy.Object) ([]layouts.NodeLayout, error) {
+	in.Say("applying reroot to the namespace %s", in.Namespace)
+	configuration := objects[len(objects)-1]
+	for _, o := range objects[:len(objects)-1] {
+		if o.Kind == kindNamespace {
+			continue
+		}
+		if err := apply(ctx, in.client, o); err != nil {
+			return nil, err
+		}
+	}
+	in.Say("waiting for the webhook and the agents")
+	if err := in.awaitWebhook(ctx); err != nil {
+		return nil, err
+	}
+	nodes, err := in.awaitAgents(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := apply(ctx, in.client, configuration); err != nil {
+		return nil, err
+	}
+	for _, old := range before {
+		if old.Kind != kindNamespace && !slices.ContainsFunc(objects, func(o deploy.Object) bool { return pathOf(o) == pathOf(old) }) {
+			if err := remove(ctx, in.client, old); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return nodes, in.awaitAdmission(ctx)
+}

@@ -1,0 +1,125 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/reroot-project/reroot/deploy"
+	"github.com/reroot-project/reroot/internal/cluster/layouts"
+	"github.com/reroot-project/reroot/internal/cluster/typed"
+	"github.com/reroot-project/reroot/internal/cluster/webhook"
+	"github.com/reroot-project/reroot/internal/kube"
+)
+
+// A Removal says what an uninstall found. Pods are given as namespace/name.
+type Removal struct {
+	// Objects were deleted, and Nodes had marks.
+	Objects, Nodes int
+	// Overrides are the administrator's annotations that were removed, as node=value.
+	Overrides []string
+	// Mended pods run on, and Released ones were gated. Pinned ones select a label that is gone.
+	Mended, Released, Pinned []string
+}
+
+// RemoveMarks takes reroot's labels, annotations and gates off nodes and pods.
+// It refuses while the webhook is registered.
+func RemoveMarks(ctx context.Context, client *kube.Client) (Removal, error) {
+	if err := client.Get(ctx, pathOf(deploy.Object{Kind: kindConfiguration, Name: webhook.Name}), nil); err == nil {
+		return Removal{}, errors.New("the webhook is still registered, and needs its marks\nhint: run 'reroot uninstall' without --marks-only")
+	} else if !apierrors.IsNotFound(err) {
+		return Removal{}, err
+	}
+	lean, err := typed.NewClient(client.Config)
+	if err != nil {
+		return Removal{}, err
+	}
+	s := &sweep{client: lean}
+	s.writes.SetLimit(16)
+	_, nodesErr := typed.List(ctx, typed.Query{Client: lean.Core, Resource: "nodes"}, func(n *corev1.Node) { s.node(ctx, n) })
+	_, podsErr := typed.List(ctx, typed.Query{Client: lean.Core, Resource: "pods"}, func(p *corev1.Pod) { s.pod(ctx, p) })
+	return s.Removal, errors.Join(nodesErr, podsErr, s.writes.Wait())
+}
+
+type sweep struct {
+	Removal
+	client *typed.Client
+	writes errgroup.Group
+}
+
+// write goes on past a failure, and counts an object that has gone as done.
+func (s *sweep) write(what string, do func() error) {
+	s.writes.Go(func() error {
+		if err := do(); err != nil && !apierrors.IsNotFound(err) {
+			return fmt.Errorf("cleaning %s: %w", what, err)
+		}
+		return nil
+	})
+}
+
+func removals(have map[string]string, keys ...string) map[string]*string {
+	patch := map[string]*string{}
+	for _, key := range keys {
+		if _, ok := have[key]; ok {
+			patch[key] = nil
+		}
+	}
+	return patch
+}
+
+func (s *sweep) node(ctx context.Context, n *corev1.Node) {
+	marks := typed.Marks{
+		Labels:      removals(n.Labels, layouts.HashLabel, webhook.WakeLabel),
+		Annotations: removals(n.Annotations, layouts.LayoutAnnotation, layouts.OverrideAnnotation),
+	}
+	if len(marks.Labels)+len(marks.Annotations) == 0 {
+		return
+	}
+	if override, ok := n.Annotations[layouts.OverrideAnnotation]; ok {
+		s.Overrides = append(s.Overrides, n.Name+"="+override)
+	}
+	s.Nodes++
+	s.write("node "+n.Name, func() error { return s.client.Mark(ctx, "nodes", "", n.Name, marks) })
+}
+
+func (s *sweep) pod(ctx context.Context, pod *corev1.Pod) {
+	name := pod.Namespace + "/" + pod.Name
+	_, mended := pod.Annotations[layouts.MendedAnnotation]
+	_, pinned := pod.Spec.NodeSelector[layouts.HashLabel]
+	gated := typed.Gated(pod)
+	if pinned && mended && pod.Spec.NodeName == "" && metav1.GetControllerOf(pod) != nil {
+		// It has never run and now never could.
+		s.write("pod "+name, func() error { return s.afresh(ctx, pod, s.client.DeletePod) })
+		return
+	}
+	if pinned && mended {
+		s.Pinned = append(s.Pinned, name)
+	}
+	if mended {
+		s.Mended = append(s.Mended, name)
+		s.write("pod "+name, func() error {
+			return s.client.Mark(ctx, "pods", pod.Namespace, pod.Name, typed.Marks{Annotations: removals(pod.Annotations, layouts.MendedAnnotation)})
+		})
+	}
+	if gated {
+		s.Released = append(s.Released, name)
+		s.write("pod "+name, func() error { return s.afresh(ctx, pod, s.client.LiftGate) })
+	}
+}
+
+// afresh acts on a pod as it is now, provided that it is the same one and still has no node.
+func (s *sweep) afresh(ctx context.Context, listed *corev1.Pod, act func(context.Context, *corev1.Pod) error) error {
+	return retry.RetryOnConflict(retry.DefaultBackoff, func() error {
+		pod, err := s.client.Pod(ctx, listed.Namespace, listed.Name)
+		if err != nil || pod.UID != listed.UID || pod.Spec.NodeName != "" {
+			return err
+		}
+		return act(ctx, pod)
+	})
+}

@@ -1,0 +1,105 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/reroot-project/reroot/deploy"
+	"github.com/reroot-project/reroot/internal/kube"
+)
+
+// Uninstall removes reroot and its marks. It finds both by looking, so it also
+// finishes an earlier run, or follows 'helm uninstall'. A namespace, if given, must be reroot's.
+func Uninstall(ctx context.Context, client *kube.Client, namespace string, say func(format string, args ...any)) (Removal, error) {
+	objects, err := installed(ctx, client, "uninstall")
+	if err != nil {
+		return Removal{}, err
+	}
+	in := installation{Options{Namespace: namespaceOf(objects), Say: say}, client}
+	if namespace != "" && in.Namespace != "" && namespace != in.Namespace {
+		return Removal{}, fmt.Errorf("reroot is installed in the namespace %s, not in %s\nhint: leave out --namespace", in.Namespace, namespace)
+	}
+	count := 0
+	for _, o := range slices.Backward(objects) {
+		if o.Kind == kindNamespace {
+			continue
+		}
+		if err := remove(ctx, client, o); err != nil {
+			return Removal{}, err
+		}
+		count++
+	}
+	// With their rights gone the agents mark nothing, but a replica may still be answering.
+	if in.Namespace != "" {
+		say("waiting for the webhook to stop")
+		err := await(ctx, patience, "the webhook to stop", func(ctx context.Context) (left string, err error) {
+			err = in.eachPod(ctx, "webhook", func(pod corev1.Pod) error {
+				left = "pod " + pod.Name + " is still there"
+				return nil
+			})
+			return left, err
+		})
+		if err := in.tolerate(err); err != nil {
+			return Removal{}, err
+		}
+	}
+	removal, err := RemoveMarks(ctx, client)
+	removal.Objects = count
+	for _, o := range objects {
+		if err == nil && o.Kind == kindNamespace {
+			err = in.removeNamespace(ctx, o)
+		}
+	}
+	return removal, err
+}
+
+// tolerate lets a wait end in vain, as it will for a pod on a dead node.
+func (in installation) tolerate(err error) error {
+	if errors.Is(err, errTimeout) {
+		in.Say("%v", err)
+		return nil
+	}
+	return err
+}
+
+// removeNamespace deletes one that Install made, unless others have come to use it.
+func (in installation) removeNamespace(ctx context.Context, namespace deploy.Object) error {
+	others := url.Values{"labelSelector": {nameLabel + "!=reroot,!reroot/doctor"}}
+	for _, resource := range []string{"pods", "secrets", "configmaps", "services", "persistentvolumeclaims"} {
+		found := ""
+		err := kube.List(ctx, in.client, pathOf(namespace)+"/"+resource, others, func(o metav1.PartialObjectMetadata) error {
+			if o.Name != "kube-root-ca.crt" { // every namespace has it
+				found = o.Name
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		if found != "" {
+			in.Say("keeping the namespace %s, which holds %s/%s", namespace.Name, resource, found)
+			unlabel := fmt.Sprintf(`{"metadata": {"labels": {%q: null, %q: null, "pod-security.kubernetes.io/enforce": null}}}`, nameLabel, componentLabel)
+			r := in.client.Request(http.MethodPatch, pathOf(namespace)).SetHeader("Content-Type", string(types.MergePatchType))
+			return kube.Do(ctx, r.Body([]byte(unlabel)), nil)
+		}
+	}
+	if err := remove(ctx, in.client, namespace); err != nil {
+		return err
+	}
+	return in.tolerate(await(ctx, patience, "the namespace "+namespace.Name+" to go", func(ctx context.Context) (string, error) {
+		err := in.client.Get(ctx, pathOf(namespace), nil)
+		if apierrors.IsNotFound(err) {
+			return "", nil
+		}
+		return "it is still terminating", err
+	}))
+}

@@ -1,0 +1,186 @@
+package install
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/reroot-project/reroot/internal/cluster/layouts"
+	"github.com/reroot-project/reroot/internal/cluster/typed"
+	"github.com/reroot-project/reroot/internal/kube"
+	"github.com/reroot-project/reroot/internal/object"
+	"github.com/reroot-project/reroot/internal/report"
+)
+
+// patience bounds the waits that a single dead node could make endless.
+const patience = 30 * time.Second
+
+var errTimeout = errors.New("timed out")
+
+// await calls look until it fails, or has nothing left to say is missing.
+func await(ctx context.Context, timeout time.Duration, what string, look func(context.Context) (missing string, err error)) error {
+	limited, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	last := "the API server did not answer"
+	for {
+		missing, err := look(limited)
+		if err == nil && missing == "" || err != nil && limited.Err() == nil {
+			return err
+		}
+		if err == nil {
+			last = missing
+		}
+		if !typed.Sleep(limited, 500*time.Millisecond) {
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+			return fmt.Errorf("%w after %s waiting for %s: %s", errTimeout, timeout, what, report.Printable(last))
+		}
+	}
+}
+
+func (in installation) awaitWebhook(ctx context.Context) error {
+	said := false
+	return await(ctx, in.Timeout, "the webhook", func(ctx context.Context) (string, error) {
+		var d appsv1.Deployment
+		if err := in.client.Get(ctx, "/apis/apps/v1/namespaces/"+in.Namespace+"/deployments/reroot-webhook", &d); err != nil {
+			return "", err
+		}
+		s, want := d.Status, *d.Spec.Replicas
+		if s.ObservedGeneration >= d.Generation && s.UpdatedReplicas == want && s.Replicas == want && s.AvailableReplicas == want {
+			return "", nil
+		}
+		for _, c := range s.Conditions {
+			if c.Type == appsv1.DeploymentReplicaFailure {
+				return c.Message, nil
+			}
+		}
+		why := "its pods are not ready"
+		err := in.eachPod(ctx, "webhook", func(pod corev1.Pod) error {
+			if obstacle := obstacleOf(pod); obstacle != "" {
+				why = "pod " + pod.Name + ": " + obstacle
+				// This seldom passes by itself, and the wait lasts minutes.
+				if !said && strings.HasPrefix(obstacle, "ImagePullBackOff") {
+					said = true
+					in.Say("node %s cannot pull %s; push it, or import it there", pod.Spec.NodeName, in.Release.image)
+				}
+			}
+			return nil
+		})
+		return why, err
+	})
+}
+
+func (in installation) eachPod(ctx context.Context, component string, visit func(corev1.Pod) error) error {
+	query := url.Values{"labelSelector": {nameLabel + "=reroot," + componentLabel + "=" + component}}
+	return kube.List(ctx, in.client, "/api/v1/namespaces/"+in.Namespace+"/pods", query, visit)
+}
+
+// obstacleOf returns what a pod's status says keeps it from running, or "".
+func obstacleOf(pod corev1.Pod) string {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse {
+			return c.Message
+		}
+	}
+	for _, c := range pod.Status.ContainerStatuses {
+		if ended := c.LastTerminationState.Terminated; ended != nil && ended.ExitCode != 0 && !c.Ready {
+			return "it failed: " + strings.TrimSpace(ended.Message)
+		} else if c.State.Waiting != nil {
+			return strings.TrimSuffix(c.State.Waiting.Reason+": "+c.State.Waiting.Message, ": ")
+		}
+	}
+	return ""
+}
+
+// awaitAgents returns every Linux node. It gives up on those whose root stays
+// unknown, unless all do, which no node's own fault explains.
+func (in installation) awaitAgents(ctx context.Context) ([]layouts.NodeLayout, error) {
+	var nodes []layouts.NodeLayout
+	look := func(ctx context.Context) (string, error) {
+		var now []layouts.NodeLayout
+		err := kube.List(ctx, in.client, "/api/v1/nodes", nil, func(n nodeState) error {
+			if n.Metadata.Labels[corev1.LabelOSStable] != string(corev1.Windows) {
+				now = append(now, n.layout())
+			}
+			return nil
+		})
+		if err != nil {
+			return "", err
+		}
+		nodes = now
+		if i := slices.IndexFunc(nodes, func(n layouts.NodeLayout) bool { return !n.Known() && !n.Down }); i >= 0 {
+			return "node " + nodes[i].Name + ": " + nodes[i].Unknown, nil
+		}
+		return "", nil
+	}
+	err := await(ctx, min(in.Timeout, patience), "the agents", look)
+	if errors.Is(err, errTimeout) && !slices.ContainsFunc(nodes, layouts.NodeLayout.Known) {
+		err = await(ctx, in.Timeout, "the agents", look)
+	}
+	if errors.Is(err, errTimeout) {
+		if slices.ContainsFunc(nodes, layouts.NodeLayout.Known) {
+			return nodes, nil
+		}
+		err = fmt.Errorf("%w; see: kubectl -n %s describe daemonset reroot-agent", err, in.Namespace)
+	}
+	return nodes, err
+}
+
+type nodeState struct {
+	Metadata metav1.ObjectMeta
+	Status   struct{ Conditions []corev1.NodeCondition }
+}
+
+// layout reads only the annotations, as the webhook does.
+func (n nodeState) layout() layouts.NodeLayout {
+	layout, err := layouts.AnnotatedLayout(n.Metadata.Annotations)
+	result := layouts.NodeLayout{Name: n.Metadata.Name, Layout: layout}
+	if err != nil {
+		result.Unknown = err.Error()
+	}
+	result.Down = slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown
+	})
+	return result
+}
+
+// probePod is a CSI node plugin written for a root that no node has.
+const probePod = `{"apiVersion": "v1", "kind": "Pod", "metadata": {"generateName": "reroot-probe-"}, "spec": {
+  "serviceAccountName": "reroot-agent",
+  "containers": [{"name": "registrar", "image": %s, "args": ["--kubelet-registration-path=/reroot-probe/plugins/probe/csi.sock"],
+    "volumeMounts": [{"name": "registry", "mountPath": "/registration"}]}],
+  "volumes": [{"name": "registry", "hostPath": {"path": "/reroot-probe/plugins_registry"}}]}}`
+
+// awaitAdmission proves the whole path by dry runs. It takes several in a row,
+// since each reaches one API server and one replica.
+func (in installation) awaitAdmission(ctx context.Context) error {
+	body := fmt.Appendf(nil, probePod, object.Quote(in.Release.image))
+	return await(ctx, in.Timeout, "the API server to call the webhook", func(ctx context.Context) (string, error) {
+		for range 10 {
+			var pod corev1.Pod
+			r := in.client.Request(http.MethodPost, "/api/v1/namespaces/"+in.Namespace+"/pods").Param("dryRun", "All")
+			switch err := kube.Do(ctx, r.SetHeader("Content-Type", "application/json").Body(body), &pod); {
+			case apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) || apierrors.IsInvalid(err):
+				// Policies are asked only after the webhook has answered.
+				in.Say("a policy of the cluster refuses the trial pod, so its edits were not seen: %v", err)
+				return "", nil
+			case err != nil:
+				return err.Error(), ctx.Err()
+			case pod.Annotations[layouts.MendedAnnotation] == "" && !typed.Gated(&pod):
+				return "a trial pod comes back unchanged; has the namespace " + in.Namespace + " opted out?", nil
+			}
+		}
+		return "", nil
+	})
+}

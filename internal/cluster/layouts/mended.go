@@ -1,0 +1,69 @@
+package layouts
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/reroot-project/reroot/kubelet"
+)
+
+// What the webhook leaves on pods, and the namespace label that keeps it away.
+const (
+	// MendedAnnotation holds a [Mended] as JSON.
+	MendedAnnotation = "reroot/mended"
+	// SchedulingGate holds a pod back while its node's root is unknown.
+	SchedulingGate = "reroot/root-unknown"
+	// IgnoreLabel, set to "true" on a namespace, exempts its pods.
+	IgnoreLabel = "reroot/ignore"
+)
+
+const mendedVersion = 1
+
+// Mended says what the webhook changed in a pod, and for which layout. Whoever
+// creates a pod can write one too, so it explains a fault and never excuses one.
+type Mended struct {
+	Layout  kubelet.Layout `json:"layout"`
+	Changes []Change       `json:"changes"`
+}
+
+// A Change is one edit to a pod. Long values are cut short.
+type Change struct {
+	// Path is a JSON Pointer into the pod.
+	Path string `json:"path"`
+	// From is empty for a value that was added.
+	From string `json:"from,omitempty"`
+	To   string `json:"to"`
+}
+
+type storedMended struct {
+	Version int `json:"version"`
+	Mended
+}
+
+// Encode returns the value of [MendedAnnotation].
+func (m Mended) Encode() string {
+	text, _ := json.Marshal(storedMended{mendedVersion, m}) // strings always encode
+	return string(text)
+}
+
+// MendedOf reads a pod's annotations. It returns nil for a pod that was not mended.
+func MendedOf(annotations map[string]string) (*Mended, error) {
+	text, ok := annotations[MendedAnnotation]
+	if !ok {
+		return nil, nil
+	}
+	var stored storedMended
+	err := json.Unmarshal([]byte(text), &stored)
+	switch {
+	case stored.Version > mendedVersion: // before err: a later version may change a field's type
+		return nil, fmt.Errorf("the annotation %s has version %d, and this reroot reads version %d", MendedAnnotation, stored.Version, mendedVersion)
+	case err == nil && stored.Version < 1:
+		return nil, fmt.Errorf("the annotation %s has no version", MendedAnnotation)
+	case err == nil:
+		_, err = kubelet.ForRoot(stored.Layout.Root)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the annotation %s is malformed: %w", MendedAnnotation, err)
+	}
+	return &stored.Mended, nil
+}

@@ -1,0 +1,103 @@
+package webhook
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/reroot-project/reroot/internal/cluster/layouts"
+	"github.com/reroot-project/reroot/internal/cluster/typed"
+)
+
+// An auditor reports pods that the webhook would mend if they were made now.
+// It never restarts one: a mended driver mounts volumes over stranded files.
+type auditor struct {
+	mender  *mender
+	ignored *namespaceSet
+	cases   *caseload
+}
+
+func (a *auditor) tend(_ context.Context, pod *corev1.Pod) (trouble, error) {
+	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	ended := pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	n := a.mender.nodes.cached(pod.Spec.NodeName)
+	if mirror || ended || n == nil || n.unknown != nil || a.ignored.has(pod.Namespace) || !seesHost(&pod.Spec) {
+		return trouble{}, nil
+	}
+	tree, err := treeOf(pod.ObjectMeta, &pod.Spec)
+	if err != nil {
+		return trouble{}, err
+	}
+	layout := n.layout.Value()
+	t := trouble{cause: neverMended, reason: "NotMended", message: "The pod was not mended"}
+	var from []string
+	if earlier, _ := layouts.MendedOf(pod.Annotations); earlier != nil && earlier.Layout != layout {
+		from = []string{earlier.Layout.Root}
+		t = trouble{cause: earlierRoot, reason: "MendedForEarlierRoot", message: "The pod was mended for " + earlier.Layout.Root}
+	}
+	if len(a.mender.review(tree, layout, from...).Edits()) == 0 {
+		return trouble{}, nil
+	}
+	t.message += fmt.Sprintf(", and is wrong for node %s, whose kubelet root is %s. ", n.name, layout.Root)
+	if a.mender.isCSI(tree) {
+		t.message += "First run 'reroot doctor' on that node: replacing a CSI node plugin can bury stranded data. "
+	}
+	if metav1.GetControllerOf(pod) == nil {
+		t.message += "Create it again after: "
+	} else {
+		t.message += "Replace it with: "
+	}
+	t.message += deleteCommand(pod)
+	return t, nil
+}
+
+// seesHost is false for pods that the API server never sends to the webhook, whatever they name.
+func seesHost(spec *corev1.PodSpec) bool {
+	return spec.HostPID || slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return v.HostPath != nil })
+}
+
+// A namespaceSet holds the namespaces that have opted out.
+type namespaceSet struct {
+	mu   sync.RWMutex
+	seen map[string]time.Time
+}
+
+func (s *namespaceSet) has(name string) bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	_, ok := s.seen[name]
+	return ok
+}
+
+// sink calls changed for each namespace that joins or leaves, and filled after each full list.
+func (s *namespaceSet) sink(changed func(name string), filled func()) typed.Sink[*corev1.Namespace] {
+	set := func(name string, member bool) {
+		s.mu.Lock()
+		_, was := s.seen[name]
+		if delete(s.seen, name); member {
+			s.seen[name] = time.Now()
+		}
+		s.mu.Unlock()
+		if was != member {
+			changed(name)
+		}
+	}
+	return typed.Sink[*corev1.Namespace]{
+		Put:  func(n *corev1.Namespace) { set(n.Name, true) },
+		Drop: func(n *corev1.Namespace) { set(n.Name, false) },
+		Listed: func(start time.Time) {
+			for name, seen := range maps.Clone(s.seen) { // only this goroutine writes
+				if seen.Before(start) {
+					set(name, false)
+				}
+			}
+			filled()
+		},
+	}
+}

@@ -1,0 +1,67 @@
+package webhook
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/reroot-project/reroot/internal/cluster/layouts"
+	"github.com/reroot-project/reroot/internal/cluster/typed"
+)
+
+// A gatekeeper ends the wait of gated pods. A pod's volumes cannot be changed,
+// so one that needs edits is deleted for its controller to make again. It has
+// never run, so that is not the restart that buries stranded data.
+type gatekeeper struct {
+	client  *typed.Client
+	log     *slog.Logger
+	mender  *mender
+	ignored *namespaceSet
+	// timeout ends the wait of a pod that is no CSI node plugin. It could be
+	// the network plugin that the agent needs to reach the API server.
+	timeout time.Duration
+	cases   *caseload
+}
+
+func (g *gatekeeper) tend(ctx context.Context, pod *corev1.Pod) (trouble, error) {
+	if !typed.Gated(pod) {
+		return trouble{}, nil
+	}
+	tree, err := treeOf(pod.ObjectMeta, &pod.Spec)
+	if err != nil {
+		return trouble{}, err
+	}
+	d, err := g.mender.decide(ctx, tree)
+	if err != nil {
+		return trouble{}, err
+	}
+	t := trouble{cause: waiting}
+	switch {
+	case d.outcome == unchanged || g.ignored.has(pod.Namespace):
+		return trouble{}, g.release(ctx, pod, "it needs no edit")
+	case d.outcome == mended && metav1.GetControllerOf(pod) != nil:
+		g.log.Info("replacing a gated pod", "namespace", pod.Namespace, "pod", pod.Name, "root", d.root)
+		return trouble{}, g.client.DeletePod(ctx, pod)
+	case d.outcome == mended:
+		t.reason = "CreateAgain"
+		t.message = fmt.Sprintf("The kubelet root is now known to be %s, but no controller owns this pod. Create it again after: %s", d.root, deleteCommand(pod))
+	default:
+		t.reason = "WaitingForKubeletRoot"
+		t.message = fmt.Sprintf("The pod waits behind the scheduling gate %s, since %s", layouts.SchedulingGate, d.why)
+	}
+	if !g.mender.isCSI(tree) {
+		if t.recheck = time.Until(pod.CreationTimestamp.Add(g.timeout)); t.recheck <= 0 {
+			return trouble{}, g.release(ctx, pod, "it has waited for "+g.timeout.String())
+		}
+	}
+	return t, nil
+}
+
+func (g *gatekeeper) release(ctx context.Context, pod *corev1.Pod, why string) error {
+	g.log.Info("releasing a gated pod as written", "namespace", pod.Namespace, "pod", pod.Name, "why", why)
+	return g.client.LiftGate(ctx, pod)
+}

@@ -1,0 +1,167 @@
+// Package doctor finds what is broken on a node now, with no API access,
+// and copies stranded data out.
+//
+// Call [Examine] or [Rescue].
+package doctor
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/reroot-project/reroot/internal/node/host"
+	"github.com/reroot-project/reroot/internal/report"
+)
+
+// Options say which node to look at.
+type Options struct {
+	// HostDir is where a container has the node's / mounted, or "".
+	HostDir string
+	// Root is the kubelet's root, for when no running kubelet shows it. If one
+	// shows another, this one is searched as well.
+	Root string
+}
+
+// A Finding is about a node. One about a volume names it in fields too.
+type Finding struct {
+	report.Finding
+	*host.Stranded
+}
+
+// A Report is the result of [Examine].
+type Report struct {
+	Version int `json:"version"`
+	// Root is empty if it is unknown.
+	Root    string `json:"root,omitempty"`
+	Distro  string `json:"distro,omitempty"`
+	Running bool   `json:"running"`
+	// Aliases are those of the default root and its socket directories that lead
+	// to the kubelet's, though it calls them otherwise.
+	Aliases []string `json:"aliases,omitempty"`
+	Checked struct {
+		Volumes int `json:"volumes"`
+		Plugins int `json:"plugins"`
+		Mounts  int `json:"mounts"`
+	} `json:"checked"`
+	Findings []Finding `json:"findings"`
+}
+
+func plain(findings []Finding) []report.Finding {
+	out := make([]report.Finding, len(findings))
+	for i, f := range findings {
+		out[i] = f.Finding
+	}
+	return out
+}
+
+// Broken reports whether any finding is an error.
+func (r Report) Broken() bool { return report.Broken(plain(r.Findings)) }
+
+// Text writes the report for people.
+func (r Report) Text(w io.Writer) error {
+	head := "Kubelet root: unknown"
+	if r.Root != "" {
+		facts := []string{"stopped"}
+		if r.Running {
+			facts[0] = "running"
+		}
+		if r.Distro != "" {
+			facts = append([]string{r.Distro}, facts...)
+		}
+		head = fmt.Sprintf("Kubelet root: %s (%s)", report.Printable(r.Root), strings.Join(facts, ", "))
+	}
+	verdict, gap := "nothing is wrong", ""
+	if len(r.Findings) > 0 {
+		verdict, gap = report.Tally(plain(r.Findings)), "\n"
+	}
+	if _, err := io.WriteString(w, head+"\n"+gap); err != nil {
+		return err
+	}
+	if err := report.Text(w, plain(r.Findings)); err != nil {
+		return err
+	}
+	_, err := fmt.Fprintf(w, "%sChecked %s, %s and %s: %s.\n", gap, report.Count(r.Checked.Volumes, "CSI volume"),
+		report.Count(r.Checked.Plugins, "plugin socket"), report.Count(r.Checked.Mounts, "mount"), verdict)
+	return err
+}
+
+// A Copy is one volume's stranded data, and where it went.
+type Copy struct {
+	host.Stranded
+	To string `json:"to"`
+	// Verified says that the copy was read back and equals the original.
+	Verified bool `json:"verified"`
+}
+
+const (
+	ruleNotChecked   = "not-checked"
+	ruleRescueFailed = "rescue-failed"
+)
+
+// Rescued is the result of [Rescue].
+type Rescued struct {
+	Version int    `json:"version"`
+	Copies  []Copy `json:"copies"`
+	// Findings say why a copy is not verified, and what was not searched.
+	Findings []report.Finding `json:"findings"`
+}
+
+// Incomplete reports whether stranded data may be left with no whole copy,
+// because copying failed or some place could not be searched.
+func (r Rescued) Incomplete() bool {
+	return slices.ContainsFunc(r.Findings, func(f report.Finding) bool { return f.Rule == ruleRescueFailed || f.Rule == ruleNotChecked })
+}
+
+// Text writes the result for people.
+func (r Rescued) Text(w io.Writer) error {
+	var b strings.Builder
+	for _, c := range r.Copies {
+		state := "NOT verified"
+		if c.Verified {
+			state = "verified"
+		}
+		fmt.Fprintf(&b, "%s: %s, %s\n  from %s\n  to   %s\n", report.Printable(subject(c.Volume)), amount(c.Usage), state,
+			report.Printable(c.Path), report.Printable(c.To))
+	}
+	switch {
+	case len(r.Copies) > 0:
+		b.WriteString("The originals are unchanged. 'reroot doctor' gives the next steps.\n")
+	case r.Incomplete():
+		b.WriteString("Nothing was written, but not every place could be searched.\n")
+	default:
+		b.WriteString("No stranded data was found, and nothing was written.\n")
+	}
+	if _, err := io.WriteString(w, b.String()); err != nil {
+		return err
+	}
+	return report.Text(w, r.Findings)
+}
+
+func amount(u host.Usage) string {
+	return report.Count(int(u.Files), "file") + " (" + host.FormatBytes(u.Bytes) + ")"
+}
+
+func podTitle(name, uid string) string {
+	if name == "" {
+		return "pod with UID " + uid
+	}
+	return "pod " + name
+}
+
+// subject names a volume by all that is known of it.
+func subject(v host.Volume) string {
+	var parts []string
+	if v.PodUID != "" {
+		parts = append(parts, podTitle(v.Pod, v.PodUID))
+	}
+	if v.Name != "" {
+		parts = append(parts, "volume "+v.Name)
+	} else if v.Handle != "" {
+		parts = append(parts, "volume with handle "+v.Handle)
+	}
+	if v.Driver != "" {
+		parts = append(parts, "driver "+v.Driver)
+	}
+	return strings.Join(parts, ", ")
+}

@@ -1,0 +1,177 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/reroot-project/reroot/internal/node/host"
+	"github.com/reroot-project/reroot/internal/report"
+	"github.com/reroot-project/reroot/internal/socket"
+	"github.com/reroot-project/reroot/kubelet"
+)
+
+func tooLong(name, subject string) []report.Finding {
+	if len(name) <= socket.MaxPath {
+		return nil
+	}
+	return []report.Finding{{
+		Rule: "socket-length", Severity: report.Error, Subject: subject,
+		Message: fmt.Sprintf("the socket path %s has %d bytes, and at most %d fit", name, len(name), socket.MaxPath),
+		Effect:  `the kubelet cannot use it, and logs "invalid argument"`,
+		Mend:    "give the socket a shorter name, or the kubelet a shorter root: reroot move --root " + kubelet.DefaultRoot,
+	}}
+}
+
+// sockets checks where plugins listen, and returns the sockets of those that do.
+func (n *node) sockets(ctx context.Context) (findings []report.Finding, plugins []string, err error) {
+	layout := n.detected.Layout
+	findings = tooLong(layout.PodResourcesSocket(), "")
+	for _, entry := range []string{"plugins_registry", "device-plugins"} {
+		watched := layout.Path(entry)
+		dirs := []string{watched}
+		for _, root := range n.names {
+			dirs = append(dirs, path.Join(root, entry))
+		}
+		for _, dir := range distinct(dirs, n.Same) {
+			sockets, err := n.Sockets(ctx, dir)
+			if err != nil && dir == watched {
+				return nil, nil, err
+			}
+			// Elsewhere, an error has been reported by the search of that root.
+			for _, socket := range sockets {
+				if path.Base(socket) == "kubelet.sock" {
+					continue
+				}
+				plugins = append(plugins, socket)
+				if dir == watched {
+					findings = append(findings, tooLong(socket, "")...)
+				} else if !n.Listening(watched + strings.TrimPrefix(socket, dir)) {
+					findings = append(findings, n.unwatched(socket, dir, watched))
+				}
+			}
+		}
+	}
+	return findings, plugins, nil
+}
+
+func (n *node) unwatched(socket, dir, watched string) report.Finding {
+	f := report.Finding{
+		Rule: "unwatched-socket", Severity: report.Error,
+		Message: fmt.Sprintf("a plugin listens on %s, but the kubelet watches %s", socket, watched),
+		Effect:  "the plugin looks healthy and never registers",
+		Mend:    mendDriver + "\ndo not link the two directories: a CSI driver then registers and can strand data",
+	}
+	if path.Base(dir) == "device-plugins" {
+		f.Mend = "give the plugin the hostPath " + watched + ", with 'reroot fix' or 'reroot install'"
+		if dir == kubelet.DefaultRoot+"/device-plugins" {
+			f.Mend += "; or run 'reroot link'"
+		}
+	}
+	// Several pods may mount the directory, and then it is not known whose socket this is.
+	if real, err := n.Resolve(dir); err == nil {
+		users := slices.DeleteFunc(slices.Clone(n.pods), func(p *pod) bool { return !slices.Contains(p.socketDirs, n.Locate(real)) })
+		if len(users) == 1 {
+			f.Subject = users[0].title()
+		}
+	}
+	return f
+}
+
+// endpoints checks the path that each CSI registrar tells the kubelet to dial.
+func (n *node) endpoints() []report.Finding {
+	var findings []report.Finding
+	for _, p := range n.pods {
+		findings = append(findings, tooLong(p.endpoint, p.title())...)
+		_, tail, ok := strings.Cut(p.endpoint, "/plugins/")
+		if !ok || n.Listening(p.endpoint) {
+			continue
+		}
+		// A driver that listens nowhere may be starting.
+		i := slices.IndexFunc(n.names, func(root string) bool { return n.Listening(path.Join(root, "plugins", tail)) })
+		if i >= 0 {
+			findings = append(findings, report.Finding{
+				Rule: "endpoint", Severity: report.Error, Subject: p.title(),
+				Message: fmt.Sprintf("the registrar advertises %s, but the driver listens on %s", p.endpoint, path.Join(n.names[i], "plugins", tail)),
+				Effect:  "the kubelet dials an empty place, and the driver never registers",
+				Mend:    mendDriver,
+			})
+		}
+	}
+	return findings
+}
+
+// driverViews checks that each driver which mounts the pods directory in place
+// has it where the kubelet will say it is, and that its mounts reach the node.
+func (n *node) driverViews() []report.Finding {
+	podsDir := n.detected.Layout.PodsDir()
+	real, err := n.Resolve(podsDir)
+	if err != nil {
+		return nil // the search for stranded data has failed on it
+	}
+	var findings []report.Finding
+	for _, p := range n.pods {
+		sees := func(c container) bool { return c.mounts.Locate(podsDir) == n.Locate(real) }
+		if !p.isDriver() || slices.ContainsFunc(p.containers, func(c container) bool { return sees(c) && c.mounts.Holding(podsDir).Shared }) {
+			continue
+		}
+		for _, c := range p.containers {
+			f := report.Finding{
+				Rule: "same-path", Severity: report.Error, Subject: p.title(),
+				Effect: "its volumes fail to mount, or seem to mount while their data lands on the node's disk",
+				Mend:   "rescue any stranded data first; then " + mendDriver,
+			}
+			i := slices.IndexFunc(n.names, func(root string) bool { return host.Within(c.mounts.Holding(root+"/pods").Point, root) })
+			switch {
+			case sees(c) && p.endpoint != "":
+				f.Message = fmt.Sprintf("the driver's mount of %s is not Bidirectional", podsDir)
+			case sees(c) || i < 0:
+				continue
+			case n.names[i] == n.root():
+				f.Message = fmt.Sprintf("the driver's %s is not the kubelet's, but another directory", podsDir)
+			default:
+				f.Message = fmt.Sprintf("the driver has its pods directory at %s/pods, but the kubelet sends it paths under %s", n.names[i], podsDir)
+				if p.endpoint == "" || c.told(n.root()) {
+					f.Severity, f.Effect = report.Warning, "unless it translates those paths or is no CSI driver, "+f.Effect
+				}
+			}
+			findings = append(findings, f)
+			break
+		}
+	}
+	return findings
+}
+
+// aliases warns of a second name for the registry under the default root. A
+// stock driver registers through it, and is then sent paths it does not have.
+func (n *node) aliases() []report.Finding {
+	const stock = kubelet.DefaultRoot + "/plugins_registry"
+	registry := n.detected.Layout.PluginRegistry()
+	if n.root() == kubelet.DefaultRoot || !n.Same(stock, registry) {
+		return nil
+	}
+	alias, target := stock, registry
+	if n.Same(kubelet.DefaultRoot, n.root()) {
+		alias, target = kubelet.DefaultRoot, n.root()
+	}
+	return []report.Finding{{
+		Rule: "unsafe-alias", Severity: report.Warning,
+		Message: fmt.Sprintf("%s and %s are one directory, and the kubelet uses the second name", alias, target),
+		Effect:  "a CSI driver made for the first name registers and looks healthy; its mounts then fail, or strand data on the node's disk",
+		Mend: "mend every CSI driver, with 'reroot fix' or 'reroot install'\n" +
+			fmt.Sprintf("or have the kubelet use the first name: reroot move --root %s --data %s", kubelet.DefaultRoot, host.ShellWord(n.root())),
+	}}
+}
+
+// servedAtDefault returns the stock paths that work here only through a link or bind.
+func (n *node) servedAtDefault() []string {
+	var served []string
+	for _, entry := range []string{"", "pod-resources", "device-plugins"} {
+		if stock, own := path.Join(kubelet.DefaultRoot, entry), n.detected.Layout.Path(entry); stock != own && n.Same(stock, own) {
+			served = append(served, stock)
+		}
+	}
+	return served
+}

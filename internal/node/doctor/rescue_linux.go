@@ -1,0 +1,141 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/reroot-project/reroot/internal/node/host"
+	"github.com/reroot-project/reroot/internal/report"
+)
+
+// Rescue copies all stranded data into the directory to, an absolute path, and
+// writes its progress to log. A volume that fails does not stop the others.
+func Rescue(ctx context.Context, o Options, to string, log io.Writer) (Rescued, error) {
+	n, err := open(ctx, o)
+	if err != nil {
+		return Rescued{}, err
+	}
+	s, err := n.search(ctx)
+	if err != nil {
+		return Rescued{}, withHint(err)
+	}
+	r := Rescued{report.Version, []Copy{}, append([]report.Finding{}, s.gaps...)}
+	if n.unknown != nil {
+		if len(s.found) == 0 {
+			return Rescued{}, n.unknown
+		}
+		r.Findings = append(r.Findings, n.unknownRoot())
+	}
+	// The search has seen whatever directory now stands at the root.
+	for _, f := range slices.Concat(n.lostSockets(), n.bootMounts()) {
+		if f.Severity == report.Error {
+			r.Findings = append(r.Findings, notChecked("part of the kubelet's files is out of sight: "+f.Message, "see 'reroot doctor'"))
+		}
+	}
+	if len(s.found) == 0 {
+		return r, nil
+	}
+	warnings, err := n.checkTarget(to, s.found)
+	if err != nil {
+		return Rescued{}, err
+	}
+	r.Findings = append(r.Findings, warnings...)
+	if err := n.MkdirAll(to, 0o700); err != nil {
+		return Rescued{}, withHint(err)
+	}
+	for _, data := range s.found {
+		c, err := n.rescue(ctx, data, to, host.Progress(log, "copying "+report.Printable(subject(data.Volume)), data.Bytes))
+		if ctx.Err() != nil {
+			return Rescued{}, fmt.Errorf("interrupted; %s is not whole, and the originals are unchanged", c.To)
+		}
+		if r.Copies = append(r.Copies, c); err == nil {
+			continue
+		}
+		f := report.Finding{Rule: ruleRescueFailed, Severity: report.Error, Subject: subject(data.Volume), Message: err.Error()}
+		f.Effect, f.Mend = c.To+" is not whole", "keep the original, and rescue again to another disk"
+		if _, differs := errors.AsType[*host.MismatchError](err); differs {
+			f.Rule, f.Effect = "rescue-unverified", "the pod has probably written since; "+c.To+" holds each file as it was read"
+			f.Mend = "keep this copy, stop or pause what writes to the volume, and rescue again"
+		}
+		r.Findings = append(r.Findings, f)
+	}
+	return r, nil
+}
+
+// checkTarget refuses a place where the copies would not fit, or not be safe.
+func (n *node) checkTarget(to string, found []host.Stranded) ([]report.Finding, error) {
+	place, err := n.Describe(to)
+	if err != nil {
+		return nil, err
+	} else if place.Kind == host.File {
+		return nil, fmt.Errorf("%s is a file\nhint: give --to a directory", to)
+	}
+	for dir := place.Real; dir != "/"; dir = path.Dir(dir) {
+		inside := func(root string) bool {
+			return n.Same(dir, root) || n.Same(dir, root+"/pods") || n.Same(dir, root+"/plugins")
+		}
+		i := slices.IndexFunc(n.names, inside)
+		if i >= 0 || slices.ContainsFunc(found, func(s host.Stranded) bool { return !s.Hidden && n.Same(dir, s.Path) }) {
+			return nil, fmt.Errorf("%s lies in %s, which the kubelet or a reset may empty\nhint: give --to a directory outside the kubelet's", to, dir)
+		}
+	}
+	var need host.Usage
+	for _, data := range found {
+		need = need.Plus(data.Usage)
+	}
+	if err := n.CheckSpace(to, need); err != nil {
+		return nil, fmt.Errorf("%w\nhint: give --to a directory on a larger disk; nothing was written", err)
+	}
+	if kind := n.Holding(place.Real).Type; kind == "tmpfs" || kind == "ramfs" {
+		return []report.Finding{{
+			Rule: "rescue-in-memory", Severity: report.Warning,
+			Message: to + " is held in memory, and a reboot empties it", Mend: "copy it to a disk before removing any original",
+		}}, nil
+	}
+	return nil, nil
+}
+
+// unfinished ends the name of a copy until it has been verified.
+const unfinished = ".unverified"
+
+func (n *node) rescue(ctx context.Context, data host.Stranded, to string, progress func(int64)) (Copy, error) {
+	holder, name := data.PodUID, data.Name
+	if data.Staging {
+		holder, name = "staging", path.Base(path.Dir(data.Path))
+	} else if data.Pod != "" {
+		holder = strings.ReplaceAll(data.Pod, "/", "_") + "_" + data.PodUID
+	}
+	final := n.unused(path.Join(to, holder[max(0, len(holder)-255):], name[:min(len(name), 230)]))
+	c := Copy{Stranded: data, To: final + unfinished}
+	// A pod's set-ID programs and devices come along, so only root may reach them.
+	if err := n.MkdirAll(path.Dir(final), 0o700); err != nil {
+		return c, err
+	}
+	if err := n.Rescue(ctx, data, c.To, progress); err != nil {
+		return c, err
+	}
+	if err := n.Rename(c.To, final); err != nil {
+		return c, err
+	}
+	c.To, c.Verified = final, true
+	return c, nil
+}
+
+// unused returns name, numbered if need be so that no earlier copy is touched.
+func (n *node) unused(name string) string {
+	taken := func(p string) bool {
+		place, err := n.Describe(p)
+		return err == nil && place.Kind != host.Absent
+	}
+	free := name
+	for i := 2; taken(free) || taken(free+unfinished); i++ {
+		free = name + "." + strconv.Itoa(i)
+	}
+	return free
+}

@@ -1,0 +1,147 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"regexp"
+	"slices"
+
+	"github.com/reroot-project/reroot/internal/node/host"
+	"github.com/reroot-project/reroot/internal/report"
+)
+
+// A search is what was found under every root.
+type search struct {
+	volumes []host.Volume
+	found   []host.Stranded
+	// gaps say where it could not look.
+	gaps []report.Finding
+}
+
+func notChecked(message, mend string) report.Finding {
+	return report.Finding{Rule: ruleNotChecked, Severity: report.Warning, Message: message, Mend: mend}
+}
+
+func (n *node) search(ctx context.Context) (search, error) {
+	var s search
+	gap := func(message, mend string) { s.gaps = append(s.gaps, notChecked(message, mend)) }
+	for _, root := range n.each("pods") {
+		volumes, err := n.Volumes(root)
+		var scan host.StrandedScan
+		if err == nil {
+			scan, err = n.Stranded(ctx, root)
+		}
+		switch {
+		case ctx.Err() != nil || errors.Is(err, fs.ErrPermission):
+			return search{}, cmp.Or(err, ctx.Err())
+		case err != nil && root == n.root():
+			return search{}, err
+		case err != nil:
+			gap(fmt.Sprintf("%s was not searched for stranded data: %v", root, err), "")
+		case scan.Blind != nil:
+			gap(fmt.Sprintf("files hidden beneath mounted volumes were not looked for: cannot %v", scan.Blind),
+				"run this as root or in a privileged container, on Linux 5.2 or later")
+		}
+		for _, point := range n.mountsAboveVolumes(root) {
+			gap(point+" is a mount of its own, and the volumes in it were not searched for stranded data", "")
+		}
+		s.volumes, s.found = append(s.volumes, volumes...), append(s.found, scan.Found...)
+	}
+	return s, nil
+}
+
+// mountsAboveVolumes returns the mounts between a root's pods directory and the
+// CSI targets. The search passes beneath them.
+func (n *node) mountsAboveVolumes(root string) (points []string) {
+	pods, err := n.Resolve(root + "/pods")
+	if err != nil {
+		return nil
+	}
+	between := regexp.MustCompile(`^/[^/]+(/volumes(/kubernetes\.io~csi(/[^/]+)?)?)?$`)
+	for _, m := range n.Below(pods) {
+		if !between.MatchString(m.Point[len(pods):]) || n.Covered(m) {
+			continue
+		}
+		// A directory that is bound on itself is the same beneath.
+		if place, err := n.Describe(m.Point); err != nil || place.Kind != host.Directory {
+			points = append(points, m.Point)
+		}
+	}
+	return points
+}
+
+// falselyMounted returns the driver that has vol mounted where only it can see.
+func (n *node) falselyMounted(vol host.Volume) *pod {
+	if vol.Mounted || vol.Staging || vol.Block {
+		return nil
+	}
+	for _, p := range n.pods {
+		for _, c := range p.containers {
+			// On a shared mount it would have reached the node, perhaps just after our look.
+			if _, mounted := c.mounts.At(vol.Path); mounted && p.isDriver() && !c.mounts.Holding(path.Dir(vol.Path)).Shared {
+				return p
+			}
+		}
+	}
+	return nil
+}
+
+const mendDriver = "mend the driver, with 'reroot fix' on its manifest or with 'reroot install'"
+
+func (n *node) strandedData(s search) []Finding {
+	findings := []Finding{}
+	for _, data := range s.found {
+		f := report.Finding{Rule: "stranded-data", Severity: report.Error, Subject: subject(data.Volume)}
+		proof := ""
+		if driver := n.falselyMounted(data.Volume); driver != nil {
+			data.Doubtful, proof = false, "; the volume is mounted only inside "+driver.title()
+		}
+		switch {
+		case data.Doubtful:
+			f.Severity = report.Note
+			f.Message = fmt.Sprintf("%s on the node's own disk at %s, which the driver may have put there on purpose", amount(data.Usage), data.Path)
+			f.Mend = "if they are a workload's files, copy them out: reroot rescue --to DIR"
+		case data.Hidden:
+			f.Message = fmt.Sprintf("%s hidden on the node's own disk, beneath the mount at %s", amount(data.Usage), data.Path)
+			f.Effect = "they are not in the volume, and deleting the pod can destroy them"
+			f.Mend = "1. do not delete or evict the pod, and do not drain or reboot the node\n" +
+				"2. copy them out: reroot rescue --to DIR\n" +
+				"3. merge the copy into the volume, which may hold newer files\n" +
+				"4. replace the pod; if it stays Terminating, run 'reroot doctor' again"
+		default:
+			f.Message = fmt.Sprintf("%s on the node's own disk, not in the volume: %s is no mount point%s", amount(data.Usage), data.Path, proof)
+			f.Effect = "the volume lacks this data; a mended driver mounts over it, and deleting the pod can then destroy it"
+			stop := "stop the workload; its pod stays Terminating. Rescue again, for what it wrote meanwhile"
+			if proof == "" {
+				stop = "have the application stop writing, rescue again, and only then stop the workload: a driver that works now may delete the files with the pod"
+			}
+			f.Mend = "1. do not mend the driver, restart the kubelet or delete the pod yet\n" +
+				"2. copy the files out: reroot rescue --to DIR\n" +
+				"3. " + stop + "\n" +
+				fmt.Sprintf("4. once that copy is verified, remove the originals: mountpoint -q %s || rm -r --one-file-system %[1]s\n", host.ShellWord(data.Path)) +
+				"5. " + mendDriver + "\n" +
+				"6. put the copy into the volume, then start the workload"
+		}
+		findings = append(findings, Finding{f, &data})
+	}
+	// The certain ones first.
+	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(a.Severity, b.Severity) })
+
+	for _, vol := range s.volumes {
+		driver := n.falselyMounted(vol)
+		if driver == nil || slices.ContainsFunc(s.found, func(data host.Stranded) bool { return data.Path == vol.Path }) {
+			continue
+		}
+		findings = append(findings, Finding{report.Finding{
+			Rule: "false-mount", Severity: report.Error, Subject: subject(vol),
+			Message: fmt.Sprintf("%s is mounted only inside %s, and is an empty directory on the node", vol.Path, driver.title()),
+			Effect:  "the pod sees none of the volume's data, and what it writes will be stranded on the node's disk",
+			Mend:    "1. stop the workload\n2. " + mendDriver + "\n3. start the workload",
+		}, &host.Stranded{Volume: vol}})
+	}
+	return findings
+}

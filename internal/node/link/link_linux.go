@@ -1,0 +1,207 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+
+	"github.com/reroot-project/reroot/internal/node/detect"
+	"github.com/reroot-project/reroot/internal/node/host"
+	"github.com/reroot-project/reroot/internal/report"
+	"github.com/reroot-project/reroot/kubelet"
+)
+
+// Run plans the aliases on a node, and with Options.Apply makes or removes
+// them. It changes nothing unless the whole plan can be carried out.
+func Run(ctx context.Context, h host.Host, o Options) (Result, error) {
+	r, err := plan(ctx, h, o)
+	if err == nil && o.Apply && r.Pending {
+		r.Changed, r.Pending = true, false
+		err = apply(h, r.Aliases)
+	}
+	if errors.Is(err, fs.ErrPermission) {
+		err = fmt.Errorf("%w\nhint: run this as root", err)
+	}
+	return r, err
+}
+
+type planner struct {
+	*host.View
+	layout   kubelet.Layout
+	findings []report.Finding
+}
+
+func plan(ctx context.Context, h host.Host, o Options) (Result, error) {
+	names, err := entries(o.Dirs)
+	if err != nil {
+		return Result{}, err
+	}
+	p := planner{findings: []report.Finding{}}
+	// A wrong flag is named before the node is looked at, which needs root.
+	var given bool
+	if p.layout, given, err = o.given(); err != nil {
+		return Result{}, err
+	}
+	if p.View, err = h.Inspect(); err != nil {
+		return Result{}, err
+	}
+	if err := p.findLayout(ctx, o, given); err != nil {
+		return Result{}, err
+	}
+	r := Result{Version: report.Version}
+	for _, name := range names {
+		decide := p.creation
+		if o.Remove {
+			decide = p.removal
+		}
+		a, err := decide(Alias{Path: path.Join(kubelet.DefaultRoot, name), Target: p.layout.Path(name), Action: None})
+		if err != nil {
+			return Result{}, err
+		}
+		r.Aliases, r.Pending = append(r.Aliases, a), r.Pending || a.Action != None
+	}
+	r.Findings = p.findings
+	return r, nil
+}
+
+func (p *planner) findLayout(ctx context.Context, o Options, given bool) error {
+	layout := p.layout
+	switch found, err := detect.Node(ctx, p.Dir); {
+	case given && found.Running && found.Layout.Root != layout.Root:
+		return fmt.Errorf("the running kubelet's root is %s, not %s\nhint: leave out --root and --distro", found.Layout.Root, layout.Root)
+	case !given && err != nil && !o.Remove:
+		return fmt.Errorf("%w\nhint: before the kubelet is installed, give --root or --distro", err)
+	case !given:
+		layout = found.Layout
+	}
+	// A kubelet in a mount namespace of its own calls the socket by the standard
+	// name, wherever the node has it. The file on the node is what plugins dial.
+	candidates := []string{layout.DevicePluginDir, path.Join(layout.Root, devicePlugins)}
+	for _, preset := range kubelet.Presets() {
+		candidates = append(candidates, preset.Layout.DevicePluginDir)
+	}
+	if i := slices.IndexFunc(candidates, p.served); i >= 0 {
+		layout.DevicePluginDir = candidates[i]
+	}
+	p.layout = layout
+	return nil
+}
+
+// served reports whether the kubelet listens in dir.
+func (p *planner) served(dir string) bool { return p.Listening(dir + "/kubelet.sock") }
+
+func (p *planner) say(severity report.Severity, rule, message, mend string) {
+	p.findings = append(p.findings, report.Finding{Rule: rule, Severity: severity, Message: message, Mend: mend})
+}
+
+func (p *planner) creation(a Alias) (Alias, error) {
+	place, err := p.Describe(a.Path)
+	switch {
+	case err != nil:
+		return a, err
+	case a.Path == a.Target && place.Kind != host.Link:
+		a.Target, a.Reason = "", "the kubelet keeps it there, so no alias is needed"
+		return a, nil
+	case p.Same(a.Path, a.Target):
+		if a.Path == a.Target {
+			a.Target = place.Real
+		}
+		a.Reason = "leads to " + a.Target + " already"
+		return a, nil
+	case p.served(a.Path):
+		return a, fmt.Errorf("a kubelet listens in %s, which a link to %s would cut off\nhint: see 'reroot detect'", a.Path, a.Target)
+	}
+	switch _, mounted := p.At(place.Real); {
+	case place.Kind == host.Link:
+		a.Reason = "in place of a link to " + place.Real
+	case place.Kind == host.File:
+		return a, fmt.Errorf("%s is a file\nhint: move it away first", a.Path)
+	case mounted:
+		return a, fmt.Errorf("something else is mounted at %s\nhint: unmount it, and take it out of fstab or its unit", a.Path)
+	case place.Kind == host.Directory:
+		if a.inTheWay, err = p.onlySockets(place.Real); err != nil {
+			return a, err
+		}
+		a.Reason = "in place of a directory that holds no data"
+		p.say(report.Note, "restart-pods", "pods that mount "+a.Path+" now keep the old directory", "restart them once the link is made")
+	}
+	parent, err := p.Resolve(kubelet.DefaultRoot)
+	if err != nil {
+		return a, err
+	}
+	if p.Holding(parent).Type == "tmpfs" {
+		p.say(report.Warning, "link-in-memory", a.Path+" is held in memory, so a reboot removes the link", "run 'reroot link --apply' at each boot")
+	}
+	if !p.served(a.Target) {
+		p.say(report.Note, "no-kubelet", "no kubelet listens in "+a.Target+" yet", "")
+	}
+	a.Action = Create
+	return a, nil
+}
+
+// onlySockets returns the directory real and, before it, the sockets that
+// plugins left in it. Anything else may be data, and is refused.
+func (p *planner) onlySockets(real string) ([]string, error) {
+	files, err := os.ReadDir(p.Local(real))
+	if err != nil {
+		return nil, err
+	}
+	var paths []string
+	for _, file := range files {
+		if file.Type() != fs.ModeSocket {
+			return nil, fmt.Errorf("%s is a directory that holds %q\nhint: move that away first; only sockets are removed for you", real, file.Name())
+		}
+		paths = append(paths, path.Join(real, file.Name()))
+	}
+	return append(paths, real), nil
+}
+
+func (p *planner) removal(a Alias) (Alias, error) {
+	parent, err := p.Resolve(kubelet.DefaultRoot)
+	if err != nil {
+		return a, err
+	}
+	name := path.Base(a.Path)
+	target, err := os.Readlink(p.Local(path.Join(parent, name)))
+	switch {
+	case errors.Is(err, fs.ErrPermission):
+		return a, err
+	case err != nil:
+		a.Target, a.Reason = "", "is no link"
+	case !path.IsAbs(target) || path.Base(target) != name || p.layout.Root != kubelet.DefaultRoot && p.Same(kubelet.DefaultRoot, p.layout.Root):
+		a.Target, a.Reason = target, "is a link that reroot would not have made, and stays"
+	default:
+		if a.Target == a.Path && p.served(a.Path) {
+			p.say(report.Warning, "restart-kubelet", "the kubelet may itself be using "+a.Path, "restart it once the link is gone")
+		}
+		a.Target, a.Action = target, Remove
+	}
+	return a, nil
+}
+
+func apply(h host.Host, aliases []Alias) error {
+	for _, a := range aliases {
+		if a.Action == Remove {
+			a.inTheWay = []string{a.Path}
+		}
+		for _, old := range a.inTheWay {
+			if err := h.Remove(old); err != nil {
+				return err
+			}
+		}
+		if a.Action != Create {
+			continue
+		}
+		if err := h.MkdirAll(kubelet.DefaultRoot, 0o755); err != nil {
+			return err
+		}
+		if err := h.Symlink(a.Target, a.Path); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,380 @@
+package move
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/reroot-project/reroot/internal/node/binds"
+	"github.com/reroot-project/reroot/internal/node/distro"
+	"github.com/reroot-project/reroot/internal/node/host"
+	"github.com/reroot-project/reroot/internal/report"
+	"github.com/reroot-project/reroot/internal/socket"
+)
+
+const (
+	ruleTarget     = "target"
+	ruleMounts     = "mounts"
+	ruleStops      = "stops"
+	ruleInterrupts = "interrupts"
+	ruleNeighbours = "neighbours"
+	ruleNotChecked = "not-checked"
+	ruleReadOnly   = "read-only"
+)
+
+func (p *planner) refuse(rule, message string, mend ...string) {
+	p.tell(report.Error, rule, message, mend...)
+}
+
+// A check adds findings. If none is an error, its statement holds.
+type check struct {
+	needed    bool
+	statement string
+	run       func(context.Context) error
+}
+
+// check completes the journal, and reports all that stands in its way.
+func (p *planner) check(ctx context.Context) error {
+	j := p.j
+	if p.unknown != nil {
+		p.refuseToEdit(p.unknown)
+	}
+	err := p.runChecks(ctx,
+		check{true, "the directories are apart, and the new name is free to use", p.checkPlaces},
+		p.serviceCheck(),
+		check{true, "no other mount is in the way", p.checkMounts})
+	if err != nil {
+		return err
+	}
+	// Without sound places the rest would measure the wrong things.
+	sound := !report.Broken(p.result.Findings)
+	if sound && j.renames() {
+		p.planSettings()
+	}
+	return p.lastChecks(ctx, sound,
+		check{sound, "nothing at the target would be replaced or hidden", func(ctx context.Context) error {
+			return errors.Join(p.planCopies(ctx), p.planRegistry(ctx), p.planUnits(), p.planSignpost())
+		}},
+		check{j.renames(), "every socket's path fits under the new name", p.checkSockets})
+}
+
+func (p *planner) serviceCheck() check {
+	return check{p.in != nil, "systemd runs the kubelet through " + p.j.Service + ", and the disks are mounted", p.checkService}
+}
+
+// lastChecks runs these checks, and then those that every move needs once its journal is complete.
+func (p *planner) lastChecks(ctx context.Context, sound bool, first ...check) error {
+	err := p.runChecks(ctx, append(first,
+		check{sound, "the copy fits", p.checkSpace},
+		check{sound, "every file can be written", p.checkFiles},
+		check{true, "no stranded data, CSI volume, CSI plugin or pod is in the way", p.checkObstacles})...)
+	if err == nil && !report.Broken(p.result.Findings) {
+		p.notes()
+	}
+	return err
+}
+
+// refuseLeftovers keeps a move from building on units that have outlived their use, which it could bring back to life.
+func (p *planner) refuseLeftovers() (refused bool) {
+	for _, b := range p.binds {
+		if b.Leftover != "" {
+			p.refuse(binds.RuleLeftover, "an earlier move's units for "+b.Path+" are left, though "+b.Leftover, binds.UnbindFirst)
+			refused = true
+		}
+	}
+	return refused
+}
+
+func (p *planner) runChecks(ctx context.Context, checks ...check) error {
+	for _, c := range checks {
+		if !c.needed {
+			continue
+		}
+		before := len(p.result.Findings)
+		if err := c.run(ctx); err != nil {
+			return err
+		}
+		if !report.Broken(p.result.Findings[before:]) {
+			p.result.Checks = append(p.result.Checks, c.statement)
+		}
+	}
+	return nil
+}
+
+func (p *planner) checkPlaces(context.Context) error {
+	j, at := p.j, p.v.Locate
+	for _, name := range []string{j.To.Root, j.To.Data} {
+		if info, err := os.Stat(name); err == nil && !info.IsDir() || errors.Is(err, unix.ENOTDIR) {
+			p.refuse(ruleTarget, name+" is not a directory, or lies under a file", "Choose a directory that is empty or does not exist yet.")
+			return nil
+		}
+	}
+	if old := p.bindAt(j.To.Path); old != nil && old.Bound() && j.renames() && !j.Adopts {
+		p.refuse(ruleTarget, fmt.Sprintf("an earlier move has bound %s onto %s, and the kubelet's files are no longer those", old.Data, j.To.Root), binds.UnbindFirst)
+		return nil
+	}
+	if j.To.Bound && (p.to.Kind == host.Bind || p.to.Kind == host.Disk) && (!j.From.Bound || j.renames()) && !j.Adopts {
+		p.refuse(ruleTarget, fmt.Sprintf("%s is a mount of %s that reroot did not make for this root", j.To.Root, p.to.Source),
+			"Take it out of /etc/fstab or its unit, and unmount it with the kubelet stopped.",
+			"For a bind, run 'mount --make-rprivate' on it first, so that the source's mounts stay.")
+		return nil
+	}
+	// Links and binds can hide a nesting from the names, and a disk from the places.
+	nested := func(a, b string) bool { return host.Within(a, b) || at(a).Within(at(b)) }
+	pairs := [][2]string{{j.To.Data, path.Dir(journalPath)}, {j.To.Path, path.Dir(journalPath)}}
+	if j.copies() {
+		pairs = append(pairs, [2]string{j.To.Data, j.From.Data})
+	}
+	if j.To.Bound && p.to.Kind != host.Bind {
+		pairs = append(pairs, [2]string{j.To.Data, j.To.Path})
+	}
+	if j.To.Bound && j.renames() && !j.Adopts {
+		pairs = append(pairs, [2]string{j.To.Path, j.From.Data}, [2]string{j.To.Path, j.From.Path})
+	}
+	for name, target := range p.linkedDirs() {
+		if j.copies() && target != path.Join(j.To.Data, name) {
+			pairs = append(pairs, [2]string{j.To.Data, target}, [2]string{target, j.From.Data})
+		}
+	}
+	for _, pair := range pairs {
+		if nested(pair[1], pair[0]) {
+			pair[0], pair[1] = pair[1], pair[0]
+		}
+		if nested(pair[0], pair[1]) {
+			p.refuse(ruleTarget, pair[0]+" lies inside "+pair[1], "Choose a directory outside it.")
+			return nil
+		}
+	}
+	p.checkUninstall()
+	switch system := p.v.Holding(j.To.Data); {
+	case j.To.Root != defaultRoot && j.renames() && !j.copies() && at(p.standard.Real) == at(j.To.Data) && (j.To.Bound || j.From.Cover == ""):
+		p.refuse(ruleTarget, defaultRoot+" would be a second name for the root, where stock CSI drivers register and then strand data",
+			"Give --data another directory, or keep "+defaultRoot+" as the root.")
+	case j.copies() && (system.Type == "tmpfs" || system.Type == "ramfs"):
+		p.refuse(ruleTarget, j.To.Data+" is in memory, so a reboot would empty it", "Choose a directory on a disk.")
+	case j.copies() && errors.Is(unix.Access(system.Point, unix.W_OK), unix.EROFS):
+		p.refuse(ruleTarget, system.Point+" is read-only", "Mount it for writing, or choose another disk.")
+	case j.renames() && !j.To.Bound && !system.Shared:
+		p.tell(report.Warning, ruleMounts, system.Point+" is not a shared mount, so the kubelet will bind its root onto itself")
+	}
+	return nil
+}
+
+// checkUninstall refuses a root under which an uninstall script would empty the volumes.
+func (p *planner) checkUninstall() {
+	j := p.j
+	if j.Installer != distro.K3s && j.Installer != distro.RKE2 {
+		return
+	}
+	real, _ := p.v.Resolve(p.in.DataDir) // if it fails, the name alone is compared
+	erased := cmp.Or(distro.ErasedByUninstall(j.To.Root, p.in.DataDir), distro.ErasedByUninstall(j.To.Path, real))
+	if erased != nil && j.renames() {
+		p.refuse("uninstall", erased.Error(), "Choose a directory of its own, or keep "+defaultRoot+" as --root and give --data.")
+		return
+	}
+	if !j.Quiet { // pods' mounts go on showing where the data is
+		erased = cmp.Or(erased, distro.ErasedByUninstall(j.To.Data, real))
+	}
+	if erased != nil {
+		p.tell(report.Warning, "uninstall", erased.Error(), "Give --root "+defaultRoot+", and --data a directory outside that one.")
+	}
+}
+
+func (p *planner) checkService(ctx context.Context) error {
+	j := p.j
+	switch {
+	case len(p.in.Rivals) > 0:
+		p.refuse("installer", fmt.Sprintf("%s or %s could start the kubelet", j.Service, strings.Join(p.in.Rivals, " or ")), "Enable the one that this node uses, and no other.")
+	case p.in.Confined:
+		p.refuse("installer", "this is a strictly confined snap, whose kubelet does not see the node's directories", "Use the classic MicroK8s snap, or put all of /var/snap on the other disk.")
+	}
+	shown, err := p.Systemctl(ctx, "show", "--property=ActiveState,Job", j.Service)
+	if err != nil {
+		return err
+	}
+	// Between two tries a service is inactive, with a job that waits for the bind's set-up.
+	is := func(state string) bool { return slices.Contains(strings.Fields(shown), state) }
+	j.Active = !is("Job=") || !is("ActiveState=inactive") && (!is("ActiveState=failed") || p.signposted)
+	if len(j.Probes) > 0 && !j.Active {
+		p.refuse("installer", "a kubelet runs, but "+j.Service+" did not start it", "Stop that kubelet and start the service.")
+	}
+	if j.Drain && len(j.Probes) == 0 {
+		p.refuse("installer", "no kubelet runs to end evicted pods", "Start it, or leave out --drain.")
+	}
+
+	// Without its disk, a root looks empty and a target looks like the disk beneath.
+	var dirs []string
+	for _, dir := range []string{j.From.Path, j.From.Data, j.To.Path, j.To.Data} {
+		for ; dir != "/" && !slices.Contains(dirs, dir); dir = path.Dir(dir) {
+			dirs = append(dirs, dir)
+		}
+	}
+	// systemd learns of a new line of fstab only when it is reloaded.
+	atBoot, err := distro.BootMounts("", j.Service, p.v.Resolve)
+	if err != nil {
+		return err
+	}
+	for _, dir := range dirs {
+		unit := host.MountUnitName(dir)
+		if len(unit) > 255 {
+			continue // systemd has no such unit
+		}
+		source, err := p.Systemctl(ctx, "show", "--property=FragmentPath", "--", unit)
+		if err != nil {
+			return err
+		}
+		_, mounted := p.v.At(dir)
+		known, listed := source != "FragmentPath=", slices.ContainsFunc(atBoot, func(m distro.BootMount) bool { return m.Point == dir })
+		switch {
+		case known && !mounted:
+			p.refuse(ruleMounts, dir+" should be mounted, and is not", "Run 'systemctl start "+host.ShellWord(unit)+"'.")
+		case listed && !mounted:
+			p.refuse(ruleMounts, dir+" should be mounted, and is not", "Run 'mount "+host.ShellWord(dir)+"'.")
+		case !known && !listed && dir == j.To.Disk:
+			p.tell(report.Warning, ruleMounts, "nothing mounts "+dir+" at boot, and the kubelet will not start without it", "Add the disk to /etc/fstab.")
+		}
+	}
+	return nil
+}
+
+// checkMounts finds mounts that are not the pods', and so not ours to take away.
+func (p *planner) checkMounts(context.Context) error {
+	j, old, linked := p.j, p.v.Locate(p.j.From.Data), maps.Collect(p.linkedDirs())
+	const mend = "Unmount it first, and take it out of /etc/fstab. If 'reroot link' made it, run 'reroot link --remove --apply'."
+	// What a real change of root leaves alone may have mounts.
+	stays := func(rest string) bool {
+		name, _, _ := strings.Cut(rest, "/")
+		return j.renames() && !j.From.Bound && j.foreign(name)
+	}
+	seen := map[string]bool{}
+	for _, m := range p.v.All {
+		rest, underName := strings.CutPrefix(m.Point, p.from.Real+"/")
+		if !underName {
+			rest, underName = strings.CutPrefix(m.Point, j.From.Data+"/")
+		}
+		view := m.Shows().Within(old) && (m.Shows() == old || !stays(strings.TrimPrefix(m.Root, strings.TrimSuffix(old.Path, "/")+"/")))
+		for name, target := range linked {
+			if below, under := strings.CutPrefix(m.Point, target+"/"); under {
+				rest, underName = name+"/"+below, true
+			}
+		}
+		problem := ""
+		switch volume := strings.HasPrefix(rest, "pods/") || strings.HasPrefix(rest, "plugins/"); {
+		case underName && j.Quiet && !volume && !stays(rest) && (rest != binds.Registry || j.From.Cover == "" && !j.Adopts):
+			problem = "a mount inside the root, and no copy crosses one"
+		case underName:
+		case m.Point == j.To.Path && j.Quiet && p.from.Kind == host.Directory && j.To.Bound && !j.renames():
+			problem = "bound onto itself, and cannot be renamed"
+		case m.Point == p.from.Real || m.Point == j.From.Data || m.Point == j.To.Path || m.Point == j.To.Data:
+		case j.copies() && view:
+			problem = "another view of the root, which would go on showing the old copy"
+		case j.To.Bound && p.to.Kind != host.Bind && host.Within(m.Point, j.To.Path) || j.copies() && host.Within(m.Point, j.To.Data):
+			problem = "a mount inside the target"
+		}
+		if problem != "" && !seen[m.Point] {
+			seen[m.Point] = true
+			p.refuse(ruleMounts, m.Point+" is "+problem, mend)
+		}
+	}
+	for name, target := range p.linkedDirs() {
+		if j.Quiet && !isDir(target) {
+			p.refuse(ruleMounts, path.Join(j.From.Data, name)+" is a link to "+target+", which is no directory", "Mount the disk that it is on.")
+		}
+	}
+	return nil
+}
+
+// checkFiles finds now what would fail a move and its rollback alike.
+func (p *planner) checkFiles(context.Context) error {
+	j := p.j
+	files := slices.Concat(j.Units, j.Settings)
+	if j.chores == nil {
+		files = append(files, file{Path: j.Hold}, file{Path: p.journalPath})
+	}
+	// These stand for what is made or renamed in a directory.
+	for _, dir := range j.changedDirs() {
+		files = append(files, file{Path: path.Join(dir, markName)})
+	}
+	return p.refuseUnwritable(files)
+}
+
+// changedDirs returns the directories in which the move makes or renames entries.
+func (j *journal) changedDirs() (dirs []string) {
+	if j.To.Bound && (j.Aside != "" || !exists(j.To.Path)) {
+		dirs = append(dirs, path.Dir(j.To.Path))
+	}
+	if len(j.Copies) > 0 || j.To.Cover != "" {
+		dirs = append(dirs, j.To.Data)
+	}
+	for _, f := range j.Signposts {
+		dirs = append(dirs, path.Dir(f.Path))
+	}
+	return dirs
+}
+
+func (m *mover) refuseUnwritable(files []file) error {
+	v, err := m.View()
+	if err != nil {
+		return err
+	}
+	for _, f := range files {
+		if err := f.checkWritable(v); err != nil {
+			m.tell(report.Error, ruleReadOnly, fmt.Sprintf("%s cannot be changed: %v", strings.TrimSuffix(f.Path, "/"+markName), err),
+				"Make it writable, and keep it so until the move is finished.")
+		}
+	}
+	return nil
+}
+
+func (p *planner) checkSpace(ctx context.Context) error {
+	var total host.Usage
+	for _, t := range p.j.Copies {
+		names, err := p.covered(t, t.From)
+		if err != nil {
+			return err
+		}
+		size, err := p.SizeOfEntries(ctx, t.From, names)
+		if err != nil {
+			return err
+		}
+		total = total.Plus(size)
+	}
+	target := p.j.To.Data
+	if p.j.Drops != nil {
+		target = path.Dir(p.j.Drops.Path) // the bind still hides the directory itself
+	}
+	err := p.CheckSpace(target, total)
+	if errors.Is(err, host.ErrNoSpace) {
+		p.refuse("space", err.Error(), "Free some space there, choose a larger disk, or drain the node so that there is less to copy.")
+		return nil
+	}
+	return err
+}
+
+func (p *planner) checkSockets(ctx context.Context) error {
+	old := p.j.From.Data
+	registered, errRegistry := p.v.Sockets(ctx, path.Join(old, binds.Registry))
+	own, errOwn := p.v.Sockets(ctx, old+"/plugins")
+	for _, now := range slices.Concat(registered, own, []string{old + "/pod-resources/kubelet.sock"}) {
+		entry := strings.TrimPrefix(now, old)
+		if name := path.Join(p.j.To.Root, entry); len(name) > socket.MaxPath {
+			p.refuse("socket-length", fmt.Sprintf("%s would have %d bytes, and a socket's path may have %d", name, len(name), socket.MaxPath),
+				"Choose a shorter --root. --data may be of any length.")
+		}
+	}
+	return errors.Join(errRegistry, errOwn)
+}
+
+func (p *planner) checkObstacles(ctx context.Context) error {
+	findings, err := p.lookAhead(ctx, p.j, p.j.Drain && p.in != nil)
+	p.result.Findings = append(p.result.Findings, findings...)
+	return err
+}

@@ -1,0 +1,270 @@
+package move
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/reroot-project/reroot/internal/node/binds"
+	"github.com/reroot-project/reroot/internal/node/distro"
+)
+
+const (
+	journalVersion = 2
+	journalPath    = "/var/lib/reroot/move.json"
+	lockPath       = "/run/reroot-move.lock"
+
+	// markName is the file that marks a target as this move's.
+	markName = ".reroot-move"
+	// backName is the directory in which a rollback gathers newer entries.
+	backName = ".reroot-back"
+	// trashName is the directory that holds what has been judged, until it is deleted.
+	trashName = ".reroot-trash"
+	// keptPrefix begins the name of the directory that gets what a rollback must neither delete nor leave in place.
+	keptPrefix = "reroot-kept-"
+	// asideSuffix renames what stood where the bind goes.
+	asideSuffix = ".reroot-old"
+)
+
+// A journal is a whole plan and how far it has come. The steps follow from it
+// alone, since a node in the middle of a move cannot be surveyed.
+// docs/move-recovery.md describes the format.
+type journal struct {
+	Version int    `json:"version"`
+	ID      string `json:"id"`
+	State   State  `json:"state"`
+	// Done and Undone name the completed steps of the move and of its rollback.
+	Done   []string `json:"done"`
+	Undone []string `json:"undone,omitempty"`
+
+	Installer distro.Name `json:"installer"`
+	Service   string      `json:"service"`
+	// Active says that the service was started, and Probes what its kubelet answered.
+	Active bool    `json:"active"`
+	Probes []probe `json:"probes,omitempty"`
+
+	From side `json:"from"`
+	To   side `json:"to"`
+	// Quiet says that all containers stop and their mounts go, and StopPods that the user agreed.
+	Quiet    bool `json:"quiet"`
+	StopPods bool `json:"stopPods"`
+	// Populated says that a kubelet had used From.Data, so that it must never be found empty.
+	Populated bool `json:"populated,omitempty"`
+	// Created says that To.Data did not exist.
+	Created bool       `json:"created,omitempty"`
+	Copies  []transfer `json:"copies,omitempty"`
+	// Aside is the new name of what stood at To.Path.
+	Aside string `json:"aside,omitempty"`
+	// Links lead from the new copy to neighbours' entries that were in use, and so stayed.
+	Links []file `json:"links,omitempty"`
+	// Old and New are the stamps of the parts of the two copies, by their paths.
+	// Each is taken when nothing more should be written to that copy.
+	Old stamps `json:"oldStamps,omitzero"`
+	New stamps `json:"newStamps,omitzero"`
+	// Left is what was not deleted, for the report.
+	Left []spared `json:"left,omitempty"`
+
+	// Adopts says that To's bind was there already. Earlier is then the move that made it, if that is not finished.
+	Adopts  bool     `json:"adopts,omitempty"`
+	Earlier *journal `json:"earlier,omitempty"`
+	// Drops is the bind that --unbind takes away.
+	Drops *side `json:"drops,omitempty"`
+
+	Hold      string `json:"hold"`
+	Units     []file `json:"units,omitempty"`
+	Settings  []file `json:"settings,omitempty"`
+	Signposts []file `json:"signposts,omitempty"`
+
+	// Node is set if the move (Drain) or its rollback (DrainBack) evicts pods.
+	Node      string `json:"node,omitempty"`
+	Drain     bool   `json:"drain,omitempty"`
+	DrainBack bool   `json:"drainBack,omitempty"`
+	Uncordon  bool   `json:"uncordon,omitempty"`
+
+	// Kept says why a rollback neither carries the new copy back nor deletes it.
+	Kept string `json:"kept,omitempty"`
+	// Failed says that the rollback is of a move that never gave the node back.
+	Failed bool `json:"failed,omitempty"`
+
+	// chores, if set, are all the steps of a change that needs no journal. It is never saved.
+	chores []step
+}
+
+// A side is the node before or after the move.
+type side struct {
+	Place
+	// Path is Root with the links among its parents resolved.
+	Path string `json:"path"`
+	// Bound says that reroot's mount unit shows Data at Path.
+	Bound bool `json:"bound"`
+	// Disk is the mount point of the file system that holds Data.
+	Disk    string `json:"disk"`
+	CertDir string `json:"certDir"`
+	// Cover is the name whose registry is covered, or "" if Path and Data share one.
+	Cover string `json:"cover,omitempty"`
+}
+
+func (s side) bind() binds.Bind {
+	return binds.Bind{Path: s.Path, Data: s.Data, Disk: s.Disk, Cover: s.Cover}
+}
+
+// A transfer copies entries of one directory into another: Only those named, or
+// if there are none, all but Except.
+type transfer struct {
+	From   string   `json:"from"`
+	To     string   `json:"to"`
+	Only   []string `json:"only,omitempty"`
+	Except []string `json:"except,omitempty"`
+	// Disk is set if From is where a link in the root leads. It is the mount point that holds From.
+	Disk string `json:"disk,omitempty"`
+	// Carried are the entries that a rollback found in To.
+	Carried []string `json:"carried,omitempty"`
+}
+
+// covers reports whether an entry, on either side, is this transfer's. A
+// registry is not: it holds only sockets, which no copy keeps alive.
+func (t transfer) covers(name string) bool {
+	if slices.Contains(t.Except, name) || name == binds.Registry {
+		return false
+	}
+	if len(t.Only) > 0 {
+		return slices.Contains(t.Only, name)
+	}
+	return !slices.Contains([]string{"lost+found", backName, trashName, binds.Private}, name) && !strings.Contains(name, markName)
+}
+
+// A file is one change to a file. Nil content is no file, and a link's is its target.
+type file struct {
+	Path   string   `json:"path"`
+	Link   bool     `json:"link,omitempty"`
+	What   []string `json:"what,omitempty"`
+	Before []byte   `json:"before"`
+	After  []byte   `json:"after"`
+}
+
+func (f file) samePath(other file) bool { return f.Path == other.Path }
+
+func (f file) reversed() file {
+	f.Before, f.After = f.After, f.Before
+	return f
+}
+
+func (j *journal) copies() bool  { return j.From.Data != j.To.Data }
+func (j *journal) renames() bool { return j.From.Root != j.To.Root }
+
+// files returns all that the move writes and a rollback puts back.
+func (j *journal) files() []file { return slices.Concat(j.Units, j.Settings, j.Signposts) }
+
+func (j *journal) done(step string) bool { return slices.Contains(j.Done, step) }
+
+// used reports whether the kubelet may have run on the new layout.
+func (j *journal) used() bool { return j.done(stepVerify) }
+
+// readJournal returns nil if there is none.
+func readJournal(name string) (*journal, error) {
+	data, err := os.ReadFile(name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	j, err := parseJournal(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return j, nil
+}
+
+func parseJournal(data []byte) (*journal, error) {
+	const byHand = "\nhint: docs/move-recovery.md tells how to recover by hand"
+	var head struct{ Version int }
+	if err := json.Unmarshal(data, &head); err != nil {
+		return nil, fmt.Errorf("the journal is damaged: %w"+byHand, err)
+	}
+	if head.Version > journalVersion {
+		return nil, fmt.Errorf("the journal has version %d, and this reroot knows only %d\nhint: use the reroot that began the move", head.Version, journalVersion)
+	}
+	j := new(journal)
+	if err := json.Unmarshal(data, j); err != nil {
+		return nil, fmt.Errorf("the journal is damaged: %w"+byHand, err)
+	}
+	if !j.valid() {
+		return nil, errors.New("the journal is damaged: a field is missing or makes no sense" + byHand)
+	}
+	return j, nil
+}
+
+// valid guards the fields that decide what is deleted.
+func (j *journal) valid() bool {
+	paths := []string{j.From.Root, j.From.Path, j.From.Data, j.To.Root, j.To.Path, j.To.Data, j.Hold}
+	for _, t := range j.Copies {
+		paths = append(paths, t.From, t.To)
+		if t.From == t.To || len(t.Only) == 0 && !j.copies() {
+			return false
+		}
+	}
+	for _, f := range slices.Concat(j.files(), j.Links) {
+		paths = append(paths, f.Path)
+	}
+	if j.Drops != nil {
+		paths = append(paths, j.Drops.Path, j.Drops.Data)
+	}
+	return j.Version > 0 && (j.Earlier == nil || j.Earlier.valid()) && j.ID != "" && j.Service != "" &&
+		slices.Contains([]State{Applying, Applied, RollingBack, Finishing}, j.State) &&
+		(j.Aside == "" || j.Aside == j.To.Path+asideSuffix) && (!j.copies() || len(j.Copies) > 0) &&
+		!slices.ContainsFunc(paths, func(p string) bool { return !path.IsAbs(p) || p != path.Clean(p) || p == "/" })
+}
+
+// save is private to root, since an installer's files may hold tokens.
+func (m *mover) save(j *journal) error {
+	if j.chores != nil {
+		return nil
+	}
+	j.Version = journalVersion
+	data, err := json.MarshalIndent(j, "", "  ")
+	if err != nil {
+		return err
+	}
+	return m.WriteFile(m.journalPath, append(data, '\n'), 0o600)
+}
+
+// absorb takes in the files that a later change to the same root writes, so that a rollback undoes both.
+func (j *journal) absorb(later *journal) {
+	j.To.Cover = later.To.Cover
+	for _, f := range slices.Backward(later.Units) {
+		if i := slices.IndexFunc(j.Units, f.samePath); i >= 0 {
+			j.Units[i].After = f.After
+		} else {
+			j.Units = slices.Insert(j.Units, 0, f)
+		}
+	}
+	// What the installer wrote afresh takes the place of the old text, if it gives the old root.
+	if later.From.Root == j.From.Root {
+		for _, f := range later.Settings {
+			j.Settings = append(slices.DeleteFunc(j.Settings, f.samePath), f)
+		}
+	}
+}
+
+// lock keeps a second run out until the file is closed or this process dies.
+func lock(name string) (*os.File, error) {
+	f, err := os.OpenFile(name, os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		f.Close()
+		if errors.Is(err, unix.EWOULDBLOCK) {
+			return nil, fmt.Errorf("another reroot move is running, and holds %s\nhint: wait for it to end", name)
+		}
+		return nil, fmt.Errorf("lock %s: %w", name, err)
+	}
+	return f, nil
+}

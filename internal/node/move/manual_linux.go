@@ -1,0 +1,49 @@
+package move
+
+import (
+	"fmt"
+	"path"
+	"strings"
+
+	"github.com/reroot-project/reroot/internal/node/binds"
+	"github.com/reroot-project/reroot/internal/node/host"
+)
+
+// refuseToEdit gives the steps for a kubelet whose start reroot cannot change.
+func (p *planner) refuseToEdit(why error) {
+	var lines []string
+	for i, step := range manualSteps(p.j, p.to.Kind) {
+		lines = append(lines, fmt.Sprintf("%d. %s", i+1, step))
+	}
+	p.refuse("installer", "reroot cannot change how this kubelet is started: "+why.Error(), append([]string{"Mend any other error here, and then move by hand:"}, lines...)...)
+}
+
+// manualSteps follows the order of the real ones. at is what stands at the new name.
+func manualSteps(j *journal, at host.PlaceKind) []string {
+	from, data, name, aside := host.ShellWord(j.From.Data), host.ShellWord(j.To.Data), host.ShellWord(j.To.Path), host.ShellWord(j.To.Path+asideSuffix)
+	steps := []string{"Stop the kubelet, and keep it from starting at boot."}
+	if j.Quiet {
+		steps = []string{"Drain the node. Keep the kubelet from starting at boot, and reboot, so that no pod runs or has a mount."}
+	}
+	if j.copies() {
+		steps = append(steps, fmt.Sprintf("mkdir -p %[2]s && cp -ax %[1]s/. %[2]s/ && sync", from, data))
+	}
+	if j.To.Bound {
+		if j.renames() && at == host.Directory {
+			steps = append(steps, fmt.Sprintf("cp -anx %s/. %s/ && sync", name, data))
+		}
+		if at != host.Absent {
+			steps = append(steps, fmt.Sprintf("mv -T %s %s", name, aside))
+		}
+		field := strings.NewReplacer(`\`, `\134`, " ", `\040`).Replace
+		entry := fmt.Sprintf("%s %s none %s 0 0", field(j.To.Data), field(j.To.Path), binds.Options(!j.Quiet))
+		steps = append(steps, fmt.Sprintf(`mkdir -p %[1]s && printf '%%s\n' %[2]s >>/etc/fstab && mount %[1]s`, name, host.ShellWord(entry)),
+			"Give add-ons "+j.To.Root+" alone. A CSI driver written for "+j.To.Data+" would register, and then strand data.")
+	}
+	if j.renames() {
+		steps = append(steps, "Start the kubelet with --root-dir="+j.To.Root+" from now on. Leave "+j.From.CertDir+" where it is, and its --cert-dir too.")
+	}
+	return append(steps,
+		"Make the kubelet's service fail unless "+host.ShellWord(path.Join(j.To.Root, "pods"))+" exists, so that it never starts without its disk.",
+		"Start the kubelet, let it start at boot again, and check with 'reroot doctor'.")
+}

@@ -1,0 +1,214 @@
+// Package move changes the name of a node's kubelet root, the directory that
+// holds its bytes, or both.
+//
+// Call [Run], and print its [Result] with [Result.Text].
+//
+// # Invariants
+//
+// These hold after every single write, and so after a crash at any instant.
+//
+//  1. One whole copy of the data exists, and the journal says which.
+//  2. A boot starts the kubelet on a whole copy or not at all.
+//  3. Nothing writes to a tree while it is copied.
+//  4. The journal claims only what is on the disk.
+//  5. Only what the journal owns is deleted, never across a mount, and the old
+//     copy only by [Finish].
+//  6. No CSI volume is mounted under one name and unmounted under another, none
+//     loses its driver, and no CSI plugin is sent a path that it cannot see.
+//  7. Neither copy is frozen. Nothing is deleted that has changed since it was
+//     copied, or that is open or mounted: it is kept, and reported.
+//  8. What is not the kubelet's stays at the path where its owner looks for it.
+//  9. Two names of one root do not share a plugin registry, so a plugin written
+//     for the name that the kubelet does not use never registers. The one
+//     exception is made aloud, for a plugin that works through that name.
+//  10. Other programs rewrite the kubelet's settings, and reset the node. 2 and 9
+//     hold after that too, and a reset node can join again without its old keys.
+//  11. A rollback undoes only what was done, and checks all that a move does.
+//
+// # The order of steps
+//
+// By 4, the journal is written before the first change, and a step is recorded
+// only after its writes are synced. A crash can thus come between a step and its
+// record, so every step can be repeated.
+//
+// Several files and a mount cannot change at once. So by 2, a hold that outlasts
+// a reboot comes first, and is released last, after the next start has been read
+// back from the files. The guard that keeps the kubelet off a missing disk is in
+// place before then.
+//
+// By 3, the service stops, then the containers and their sandboxes, and then
+// their mounts go. By 6, volumes are looked for again once the kubelet can mount
+// no more.
+//
+// By 1, the copy is synced and verified before the old directory gives up its
+// name. A boot acts on a mount unit as soon as it exists, so units come after
+// both. Settings come after the mount, since kubeadm keeps them in the root.
+//
+// By 7, a tree is stamped before it is copied, and its parts are judged by those
+// stamps before any of them goes. A part is one pod's, one plugin's or one
+// neighbour's files, which are of use only together.
+//
+// By 9, the registries are parted before the release, and by 10 again before
+// every start, by a unit that does not need reroot. By 10, a root that the
+// distribution would fall back to gets a signpost once the data has left it, and
+// the units hang on an anchor that a reset deletes. Package binds has all three.
+//
+// Once released, the kubelet writes to the new copy, and the old one is no longer
+// whole. A rollback from there copies back beside the old entries, records that,
+// swaps them, and discards the new copy last.
+//
+// By 5, a target is marked with the journal's ID while it is known to be empty,
+// and nothing in it is deleted unless the mark is there.
+//
+// Taking a bind away is a move whose target lies beneath that bind. So there the
+// unmount comes before the copy, and a rollback is done with the target before
+// it mounts again.
+//
+// A change that moves no data, and after each of whose writes the kubelet would
+// start as it should, needs no hold and no journal: running it again completes it.
+package move
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/reroot-project/reroot/internal/kube"
+	"github.com/reroot-project/reroot/internal/node/binds"
+	"github.com/reroot-project/reroot/internal/node/distro"
+	"github.com/reroot-project/reroot/internal/node/host"
+	"github.com/reroot-project/reroot/internal/report"
+	"github.com/reroot-project/reroot/kubelet"
+)
+
+// An Action is what [Run] is to do.
+type Action int
+
+// Only Plan and Apply take a root and a data directory, or Unbind. The others act on the journal.
+const (
+	// Plan changes nothing. With no root or data it tells the state of the last move.
+	Plan Action = iota
+	// Apply on a node that is there already brings its units up to date.
+	Apply
+	// Resume continues whichever of the others was cut short.
+	Resume
+	Rollback
+	Finish
+)
+
+// DefaultTimeout is long enough for a control plane that starts with the kubelet.
+const DefaultTimeout = 5 * time.Minute
+
+// Options say what to move where.
+type Options struct {
+	Action Action
+	// Root is the name that the kubelet is to use, or "" for the present one. Data
+	// is where the bytes are to live, or "" for Root itself.
+	Root, Data string
+	// Unbind asks to take away what a finished move has left, in place of a move.
+	Unbind bool
+	// StopPods allows a copy to stop the containers that still run.
+	StopPods bool
+	// Drain evicts pods first, and implies StopPods. Node is the Node's name, if
+	// that is not the one that the kubelet would choose.
+	Drain bool
+	Node  string
+	// Connect is called only if the cluster is needed.
+	Connect func() (*kube.Client, error)
+	// Timeout bounds the drain, and the wait for a healthy kubelet.
+	Timeout time.Duration
+	// Settle is how long one kubelet process must stay healthy.
+	Settle time.Duration
+	// Log gets each step as it begins, and the progress of copies.
+	Log io.Writer
+	// Host carries the hook through which tests fail writes.
+	Host host.Host
+}
+
+func (o Options) validate() error {
+	switch named := o.Root != "" || o.Data != ""; {
+	case o.Unbind && (named || o.Action > Apply):
+		return errors.New("--unbind finds the directories by itself, and goes with no other action\nhint: run 'reroot move --unbind', and add --apply to make the change")
+	case o.Action == Apply && !named && !o.Unbind && !binds.Present():
+		return errors.New("there is nothing to apply\nhint: give --root, --data or both")
+	case o.Action > Apply && named:
+		return errors.New("--resume, --rollback and --finish take the directories from the journal\nhint: leave out --root and --data")
+	case o.Timeout <= 0:
+		return errors.New("--timeout must be more than zero\nhint: give a duration, such as 5m")
+	}
+	for _, dir := range [][2]string{{"--root", o.Root}, {"--data", o.Data}} {
+		if _, err := kubelet.ForRoot(dir[1]); err != nil && dir[1] != "" {
+			return fmt.Errorf("%s: %w\nhint: give an absolute path, such as /mnt/big/kubelet", dir[0], err)
+		}
+	}
+	if !distro.Plain(o.Root) {
+		return fmt.Errorf("--root %q holds characters that installers and add-ons would misread\n"+
+			"hint: keep to letters, digits and /._-+@~ in the name; --data takes any path", o.Root)
+	}
+	return nil
+}
+
+// A State is how far a move has come.
+type State string
+
+// A journal is in one of the first four states.
+const (
+	Applying    State = "applying"
+	Applied     State = "applied"
+	RollingBack State = "rolling-back"
+	Finishing   State = "finishing"
+
+	Planned    State = "planned"
+	Refused    State = "refused"
+	Unchanged  State = "unchanged"
+	RolledBack State = "rolled-back"
+	Finished   State = "finished"
+	Unbound    State = "unbound"
+)
+
+// A Result is the report of one run.
+type Result struct {
+	Version int `json:"version"`
+	// Changed says that this run changed the node, even if it then failed.
+	Changed bool `json:"changed"`
+	// Pending says that there is a move to make, or one to complete.
+	Pending   bool        `json:"pending"`
+	State     State       `json:"state"`
+	Installer distro.Name `json:"installer,omitempty"`
+	Service   string      `json:"service,omitempty"`
+	From      Place       `json:"from,omitzero"`
+	To        Place       `json:"to,omitzero"`
+	// Checks are those that passed. The others are Findings.
+	Checks   []string         `json:"checks,omitempty"`
+	Steps    []Step           `json:"steps,omitempty"`
+	Files    []File           `json:"files,omitempty"`
+	Findings []report.Finding `json:"findings"`
+
+	// undoing says that a rollback was asked for. From and To are still the move's.
+	undoing bool
+	// unbinding says that binds are to go, and journalled that there is a journal to finish.
+	unbinding, journalled bool
+}
+
+// A Place is a root's name, and the directory that holds its bytes.
+type Place struct {
+	Root string `json:"root"`
+	Data string `json:"data"`
+}
+
+// A Step is one line of the plan.
+type Step struct {
+	Name  string `json:"name"`
+	Title string `json:"title"`
+	Done  bool   `json:"done"`
+}
+
+// A File is one that the move writes.
+type File struct {
+	Path string `json:"path"`
+	// Action is "create", "edit", "link" or "remove".
+	Action string `json:"action"`
+	// Content is all of a unit, and only the flags set in an installer's file.
+	Content string `json:"content,omitempty"`
+}
