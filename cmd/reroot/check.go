@@ -69,7 +69,8 @@ func (c *checkCommand) run(ctx context.Context, paths []string) error {
 	}
 	defer in.close()
 	if c.chart.given() && in.charts == nil && !in.failed {
-		return errors.New("-f and --set give values to a Helm chart, and no chart was named\nhint: name manifests with no flag before them")
+		return report.WithHint(errors.New("-f and --set give values to a Helm chart, and no chart was named"),
+			"name manifests with no flag before them")
 	}
 
 	r := checkReport{Version: report.Version, Findings: []report.Finding{}}

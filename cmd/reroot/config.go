@@ -49,7 +49,7 @@ standard input. For a node that has already run, use 'reroot move'.`,
 	cmd.Flags().BoolVar(&diff, "diff", false, "show the change as a diff")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		if root == "" || len(args) != 1 {
-			return errors.New("config takes a root and one file\nhint: reroot config --root DIR FILE")
+			return report.WithHint(errors.New("config takes a root and one file"), "reroot config --root DIR FILE")
 		}
 		name, src, err := readConfig(s, args[0], write)
 		if err != nil {
@@ -96,7 +96,7 @@ func readConfig(s streams, name string, toWrite bool) (string, []byte, error) {
 	in := s.in
 	if name == "-" {
 		if name = stdinName; toWrite {
-			return "", nil, errors.New("-w cannot edit standard input\nhint: give the file's name, or leave -w out")
+			return "", nil, report.WithHint(errors.New("-w cannot edit standard input"), "give the file's name, or leave -w out")
 		}
 	} else {
 		f, err := os.Open(name)

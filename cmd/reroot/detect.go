@@ -44,7 +44,7 @@ A root that cannot be established is reported as unknown, never guessed.`,
 				return err
 			}
 			if hostDir == "" && cmd.Flags().Changed("host") {
-				return errors.New("--host is empty\nhint: leave it out to look at this machine")
+				return report.WithHint(errors.New("--host is empty"), "leave it out to look at this machine")
 			}
 			node, err := detect.Describe(cmd.Context(), hostDir)
 			return writeDetected(s, *output, node, err)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/reroot-project/reroot/internal/catalog"
 	clusterdoctor "github.com/reroot-project/reroot/internal/cluster/doctor"
+	"github.com/reroot-project/reroot/internal/report"
 )
 
 // clusterDoctorFlags are doctor's flags for checking a cluster.
@@ -49,7 +50,7 @@ func (f *clusterDoctorFlags) run(cmd *cobra.Command, s streams, output string) e
 	request := f.request
 	switch flags := cmd.Flags(); {
 	case !f.asked():
-		return errors.New("a flag was given that is only for checking a cluster\nhint: add --cluster")
+		return report.WithHint(errors.New("a flag was given that is only for checking a cluster"), "add --cluster")
 	case flags.Changed("image") && request.Image == "" || flags.Changed("probe") && request.Probe == "":
 		return errors.New("--image and --probe cannot be empty")
 	case request.Timeout <= 0:

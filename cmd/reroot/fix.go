@@ -81,10 +81,10 @@ func (c *fixCommand) json() bool    { return *c.output == "json" }
 
 func (c *fixCommand) run(ctx context.Context, paths []string) error {
 	if c.patches() && (c.write || c.diff || c.json()) {
-		return errors.New("--emit kustomize prints patches and nothing else\nhint: leave out -w, --diff and -o json")
+		return report.WithHint(errors.New("--emit kustomize prints patches and nothing else"), "leave out -w, --diff and -o json")
 	}
 	if c.write && (len(paths) == 0 || slices.Contains(paths, "-")) {
-		return errors.New("-w edits files, and standard input is none\nhint: name files or folders, or leave out -w")
+		return report.WithHint(errors.New("-w edits files, and standard input is none"), "name files or folders, or leave out -w")
 	}
 	target, err := c.target.one(ctx, c.streams)
 	if err != nil {
@@ -96,7 +96,8 @@ func (c *fixCommand) run(ctx context.Context, paths []string) error {
 	}
 	defer in.close()
 	for _, path := range in.charts {
-		in.fail(path, errors.New("this is a Helm chart, whose templates are not rendered\nhint: 'reroot values' prints its values for a root; or pipe 'helm template' into 'reroot fix'"))
+		in.fail(path, report.WithHint(errors.New("this is a Helm chart, whose templates are not rendered"),
+			"'reroot values' prints its values for a root; or pipe 'helm template' into 'reroot fix'"))
 	}
 
 	c.report = fixReport{Version: report.Version, Layout: target.Layout, Files: []fixedFile{}, Findings: []report.Finding{}}

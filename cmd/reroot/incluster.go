@@ -12,6 +12,7 @@ import (
 	"github.com/reroot-project/reroot/internal/cluster/agent"
 	"github.com/reroot-project/reroot/internal/cluster/typed"
 	"github.com/reroot-project/reroot/internal/cluster/webhook"
+	"github.com/reroot-project/reroot/internal/report"
 	"github.com/reroot-project/reroot/kubelet"
 )
 
@@ -40,7 +41,7 @@ func newAgent(s streams) *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if node == "" {
-				return errors.New("the agent needs --node\nhint: 'reroot install' runs it for you")
+				return report.WithHint(errors.New("the agent needs --node"), "'reroot install' runs it for you")
 			}
 			log, client, err := inCluster(s, &flags)
 			if err != nil {
@@ -72,7 +73,7 @@ func newWebhook(s streams) *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			if o.Namespace == "" || o.Pod == "" {
-				return errors.New("the webhook needs --namespace and --pod\nhint: 'reroot install' runs it for you")
+				return report.WithHint(errors.New("the webhook needs --namespace and --pod"), "'reroot install' runs it for you")
 			}
 			for _, root := range from {
 				layout, err := kubelet.ForRoot(root)

@@ -45,7 +45,7 @@ func readInputs(s streams, paths []string, write bool) (*inputs, error) {
 	in := &inputs{streams: s}
 	if len(paths) == 0 {
 		if f, ok := s.in.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
-			return nil, errors.New("no input\nhint: name files or folders, or pipe manifests in")
+			return nil, report.WithHint(errors.New("no input"), "name files or folders, or pipe manifests in")
 		}
 		paths = []string{"-"}
 	}
@@ -154,11 +154,12 @@ func (in *inputs) fail(name string, err error) {
 		cause = failure.Err.Error()
 	}
 	if manifest.IsTemplate(err) {
-		cause += "\nhint: pipe in the output of 'helm template', or give the chart's folder to 'reroot check' or 'reroot values'"
+		err = report.WithHint(err, "pipe in the output of 'helm template', or give the chart's folder to 'reroot check' or 'reroot values'")
 	}
-	in.sayf("reroot: %s: %s", report.Printable(place), cause)
+	in.sayf("reroot: %s: %s%s", report.Printable(place), cause, report.HintLines(err))
 }
 
 // errNoManifest ends a command whose input held nothing to judge, since
 // passing for that would hide a wrong path or a failed pipe.
-var errNoManifest = errors.New("found no Kubernetes manifest in the input\nhint: a manifest has an apiVersion and a kind; in a folder, its name ends in .yaml, .yml or .json")
+var errNoManifest = report.WithHint(errors.New("found no Kubernetes manifest in the input"),
+	"a manifest has an apiVersion and a kind; in a folder, its name ends in .yaml, .yml or .json")

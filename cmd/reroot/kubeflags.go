@@ -14,6 +14,7 @@ import (
 	"github.com/reroot-project/reroot/internal/cluster/layouts"
 	"github.com/reroot-project/reroot/internal/kube"
 	"github.com/reroot-project/reroot/internal/node/distro"
+	"github.com/reroot-project/reroot/internal/report"
 )
 
 // kubeFlags are kubectl's flags for choosing a cluster and a user, less
@@ -44,7 +45,7 @@ func (k *kubeFlags) register(cmd *cobra.Command) {
 func (k *kubeFlags) unused() (err error) {
 	k.flags.VisitAll(func(f *pflag.Flag) {
 		if f.Changed {
-			err = fmt.Errorf("--%s has no use here\nhint: add --cluster to ask a cluster", f.Name)
+			err = report.WithHint(fmt.Errorf("--%s has no use here", f.Name), "add --cluster to ask a cluster")
 		}
 	})
 	return err
@@ -63,7 +64,8 @@ func (k *kubeFlags) client() (*kube.Client, error) {
 		return nil, err
 	}
 	if client, err = kube.Connect(own[0], &k.overrides); err != nil {
-		return nil, fmt.Errorf("no kubeconfig is set, and this host's own is of no use: %w\nhint: run this with sudo, or give --kubeconfig FILE", err)
+		return nil, report.WithHint(fmt.Errorf("no kubeconfig is set, and this host's own is of no use: %w", err),
+			"run this with sudo, or give --kubeconfig FILE")
 	}
 	return client, nil
 }
@@ -79,7 +81,7 @@ func (k *kubeFlags) layouts(ctx context.Context) ([]layouts.NodeLayout, error) {
 		return nil, err
 	}
 	if nodes = slices.DeleteFunc(nodes, func(n layouts.NodeLayout) bool { return n.Windows }); len(nodes) == 0 {
-		return nil, errors.New("the cluster has no Linux node\nhint: give --root or --distro")
+		return nil, report.WithHint(errors.New("the cluster has no Linux node"), "give --root or --distro")
 	}
 	return nodes, nil
 }

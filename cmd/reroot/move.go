@@ -64,7 +64,7 @@ date, and puts back a root setting that a reinstall has dropped.`,
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		for action, chosen := range actions {
 			if *chosen && opts.Action != move.Plan {
-				return errors.New("--apply, --resume, --rollback and --finish exclude each other\nhint: give one of them")
+				return report.WithHint(errors.New("--apply, --resume, --rollback and --finish exclude each other"), "give one of them")
 			} else if *chosen {
 				opts.Action = action
 			}
@@ -72,7 +72,7 @@ date, and puts back a root setting that a reinstall has dropped.`,
 		for _, name := range []string{"root", "data"} {
 			// An unset shell variable must not turn one job into another.
 			if flags.Changed(name) && flags.Lookup(name).Value.String() == "" {
-				return fmt.Errorf("--%s is empty\nhint: give a directory, or leave the flag out", name)
+				return report.WithHint(fmt.Errorf("--%s is empty", name), "give a directory, or leave the flag out")
 			}
 		}
 		// A dropped SSH session must not leave the kubelet held. systemctl inherits this.

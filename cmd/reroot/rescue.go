@@ -32,10 +32,11 @@ it. It never changes or deletes the original, and never overwrites a copy.`,
 	nodeFlags(cmd, &node)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if to == "" {
-			return errors.New("rescue needs a place for the copies\nhint: give --to DIR, on a disk with room for them")
+			return report.WithHint(errors.New("rescue needs a place for the copies"), "give --to DIR, on a disk with room for them")
 		}
 		if node.HostDir != "" && !filepath.IsAbs(to) {
-			return errors.New("with --host, --to is a directory of the node's\nhint: give its absolute path there, such as /srv/rescued")
+			return report.WithHint(errors.New("with --host, --to is a directory of the node's"),
+				"give its absolute path there, such as /srv/rescued")
 		}
 		dir, err := filepath.Abs(to)
 		if err != nil {

@@ -14,6 +14,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/reroot-project/reroot/internal/report"
 )
 
 // streams are a command's standard streams. Results go to out, all else to err.
@@ -76,7 +78,7 @@ Exit status: 0 nothing is wrong, 1 something is broken or could not be mended,
 		}
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w\nhint: see '%s --help'", err, cmd.CommandPath())
+		return report.WithHint(err, "see '%s --help'", cmd.CommandPath())
 	})
 	root.SetIn(s.in)
 	root.SetOut(s.out)
@@ -96,7 +98,7 @@ func run(ctx context.Context, s streams, argv []string) int {
 	case errors.Is(err, errReported):
 		return 2
 	default:
-		s.sayf("reroot: %v", err)
+		s.sayf("reroot: %s", report.Explain(err))
 		return 2
 	}
 }

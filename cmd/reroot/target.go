@@ -108,8 +108,8 @@ func (t *targetFlags) one(ctx context.Context, s streams) (rules.Target, error) 
 				fmt.Fprintf(&b, " (device plugins in %s)", report.Printable(g.Layout.DevicePluginDir))
 			}
 		}
-		return rules.Target{}, fmt.Errorf("one file cannot serve this cluster: a hostPath is the same on every node, and the nodes have different roots:%s\n"+
-			"hint: 'reroot install' mends each pod for its own node; or give --root, and keep the workload to those nodes with a nodeSelector", &b)
+		return rules.Target{}, report.WithHint(fmt.Errorf("one file cannot serve this cluster: a hostPath is the same on every node, and the nodes have different roots:%s", &b),
+			"'reroot install' mends each pod for its own node; or give --root, and keep the workload to those nodes with a nodeSelector")
 	}
 	return targets[0], nil
 }
@@ -120,7 +120,7 @@ func (t *targetFlags) layouts(ctx context.Context, s streams) ([]layouts.Group, 
 		return []layouts.Group{{Layout: layout}}, err
 	}
 	if t.given("root") || t.given("distro") {
-		return nil, errors.New("--cluster finds the layout itself\nhint: leave out --root and --distro, or --cluster")
+		return nil, report.WithHint(errors.New("--cluster finds the layout itself"), "leave out --root and --distro, or --cluster")
 	}
 	nodes, err := t.api.layouts(ctx)
 	if err != nil {
@@ -137,7 +137,7 @@ func (t *targetFlags) layouts(ctx context.Context, s streams) ([]layouts.Group, 
 	}
 	reason := report.Printable(unknown[0].Name + ": " + unknown[0].Unknown)
 	if len(groups) == 0 {
-		return nil, fmt.Errorf("no node's root is known (%s)\nhint: see 'reroot detect --cluster', or give --root or --distro", reason)
+		return nil, report.WithHint(fmt.Errorf("no node's root is known (%s)", reason), "see 'reroot detect --cluster', or give --root or --distro")
 	}
 	s.sayf("warning: the root of %s is unknown, so this result may not hold there (%s)", report.Some(names), reason)
 	return groups, nil
@@ -150,13 +150,15 @@ func (t *targetFlags) named() (kubelet.Layout, error) {
 	}
 	if !t.given("distro") {
 		if !t.given("root") {
-			return kubelet.Layout{}, errors.New("which kubelet root?\nhint: give --root DIR, --distro NAME or --cluster; on a node, 'reroot detect' finds it")
+			return kubelet.Layout{}, report.WithHint(errors.New("which kubelet root?"),
+				"give --root DIR, --distro NAME or --cluster; on a node, 'reroot detect' finds it")
 		}
 		return rootFlag("--root", t.root)
 	}
 	layout, ok := kubelet.ForDistro(strings.ToLower(t.distro))
 	if !ok {
-		return layout, fmt.Errorf("unknown distribution %q\nhint: did you mean %s? --help lists them all, and --root takes any directory", t.distro, nearest(t.distro, distroNames()))
+		return layout, report.WithHint(fmt.Errorf("unknown distribution %q", t.distro),
+			"did you mean %s? --help lists them all, and --root takes any directory", nearest(t.distro, distroNames()))
 	}
 	if !t.given("root") {
 		return layout, nil
@@ -170,7 +172,7 @@ func (t *targetFlags) named() (kubelet.Layout, error) {
 func rootFlag(flag, root string) (kubelet.Layout, error) {
 	layout, err := kubelet.ForRoot(root)
 	if err != nil {
-		return layout, fmt.Errorf("%s: %w\nhint: give the kubelet's --root-dir, such as /var/lib/k0s/kubelet", flag, err)
+		return layout, report.WithHint(fmt.Errorf("%s: %w", flag, err), "give the kubelet's --root-dir, such as /var/lib/k0s/kubelet")
 	}
 	return layout, nil
 }
@@ -212,7 +214,8 @@ func (t *targetFlags) base() (rules.Target, error) {
 		release, ok := catalog.ParseRelease(text)
 		i := slices.IndexFunc(names, func(known string) bool { return strings.EqualFold(known, name) })
 		if !ok || i < 0 {
-			return target, fmt.Errorf("--addon-version %q is not NAME=VERSION, as in kubevirt=1.4.0\nhint: the version matters for %s", pair, strings.Join(names, ", "))
+			return target, report.WithHint(fmt.Errorf("--addon-version %q is not NAME=VERSION, as in kubevirt=1.4.0", pair),
+				"the version matters for %s", strings.Join(names, ", "))
 		}
 		target.Versions[names[i]] = release
 	}

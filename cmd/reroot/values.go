@@ -46,7 +46,7 @@ some path, and 2 if the chart could not be rendered.`,
 
 func (c *valuesCommand) run(cmd *cobra.Command, args []string) error {
 	if len(args) != 1 {
-		return errors.New("give one chart\nhint: name a folder, an archive or REPO/NAME; a values file goes after -f")
+		return report.WithHint(errors.New("give one chart"), "name a folder, an archive or REPO/NAME; a values file goes after -f")
 	}
 	c.source.Name = args[0]
 	ctx, stop := interruptible(cmd)

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/reroot-project/reroot/internal/report"
 )
 
 // version1 uses every key of format version 1. It must open unchanged for ever.
@@ -83,7 +85,7 @@ func TestFaultsAreNamed(t *testing.T) {
 		head + "    resources: [{kind: X, field: spec..a}]":                    "line 5: the field has an empty key",
 		head + "    resources: [{kind: X, field: a, patches: [{json: '{}'}]}]": "patch 1 must be JSON that holds",
 	} {
-		if _, err := load(t, text); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), "mine.yaml") {
+		if _, err := load(t, text); err == nil || !strings.Contains(report.Explain(err), want) || !strings.Contains(err.Error(), "mine.yaml") {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
 	}

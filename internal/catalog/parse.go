@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/reroot-project/reroot/internal/report"
 )
 
 // A Field is the keys that lead to a place in an object. It is written as
@@ -46,7 +48,7 @@ func parse(src []byte) ([]Addon, error) {
 		case errors.Is(err, io.EOF):
 			return addons, link(addons)
 		case f.Version > Version: // before err, as a later format has keys unknown here
-			return nil, fmt.Errorf("it has version %d, and this reroot reads up to %d\nhint: use a newer reroot", f.Version, Version)
+			return nil, report.WithHint(fmt.Errorf("it has version %d, and this reroot reads up to %d", f.Version, Version), "use a newer reroot")
 		case err != nil:
 			return nil, plainError(err)
 		case f.Version < 1 && f.Addons != nil:

@@ -18,6 +18,8 @@ import (
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // as kubectl does
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/reroot-project/reroot/internal/report"
 )
 
 // A Client speaks JSON to one API server. Paths are the API's own, such as
@@ -42,7 +44,7 @@ func Connect(kubeconfig string, overrides *clientcmd.ConfigOverrides) (*Client, 
 	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, overrides)
 	config, err := loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, fmt.Errorf("%w\nhint: give --kubeconfig FILE or set KUBECONFIG", ErrNoCluster)
+		return nil, report.WithHint(ErrNoCluster, "give --kubeconfig FILE or set KUBECONFIG")
 	} else if err != nil {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
@@ -84,11 +86,11 @@ func Explain(err error) error {
 	var unreachable *url.Error
 	switch {
 	case apierrors.IsUnauthorized(err):
-		return fmt.Errorf("%w\nhint: the server does not accept these credentials; log in again, or give another --context", err)
+		return report.WithHint(err, "the server does not accept these credentials; log in again, or give another --context")
 	case apierrors.IsForbidden(err):
-		return fmt.Errorf("%w\nhint: ask for that right, or run 'reroot detect' on a node, which needs no API access", err)
+		return report.WithHint(err, "ask for that right, or run 'reroot detect' on a node, which needs no API access")
 	case errors.As(err, &unreachable) && !errors.Is(err, context.Canceled):
-		return fmt.Errorf("%w\nhint: see whether 'kubectl get nodes' works; --kubeconfig and --context choose the cluster", err)
+		return report.WithHint(err, "see whether 'kubectl get nodes' works; --kubeconfig and --context choose the cluster")
 	}
 	return err
 }

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"k8s.io/client-go/rest"
+
+	"github.com/reroot-project/reroot/internal/report"
 )
 
 func TestAFailedListHasAHintAndNoPassword(t *testing.T) {
@@ -26,7 +28,7 @@ func TestAFailedListHasAHintAndNoPassword(t *testing.T) {
 		if err == nil {
 			err = Explain(client.Get(t.Context(), "/api/v1/nodes", nil))
 		}
-		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "SECRET") {
+		if err == nil || !strings.Contains(report.Explain(err), want) || strings.Contains(report.Explain(err), "SECRET") {
 			t.Errorf("status %d: %v", status, err)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/reroot-project/reroot/internal/kube"
+	"github.com/reroot-project/reroot/internal/report"
 )
 
 // webhookPath is where 'reroot install' registers its webhook.
@@ -22,7 +23,8 @@ const webhookPath = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfig
 func (o Options) withInstalledImage(ctx context.Context, client *kube.Client) (Options, error) {
 	agent, err := installedAgent(ctx, client)
 	if err != nil {
-		return o, fmt.Errorf("--probe needs an image for its pods, and %w\nhint: add --image with an image of reroot that the nodes can pull", err)
+		return o, report.WithHint(fmt.Errorf("--probe needs an image for its pods, and %w", err),
+			"add --image with an image of reroot that the nodes can pull")
 	}
 	pod := agent.Spec.Template.Spec
 	o.Image = pod.Containers[0].Image

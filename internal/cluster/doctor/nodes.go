@@ -44,7 +44,8 @@ func Nodes(ctx context.Context, client *kube.Client, nodes []layouts.NodeLayout,
 	defer s.close(ctx)
 	if len(nodes) > 0 {
 		if err := s.mayCreate(ctx, "pods", s.nodePod(s.name, nodes[0].Name)); err != nil {
-			return nil, fmt.Errorf("cannot run the node checks: %w\nhint: they need a namespace in which you may create privileged pods; try --namespace kube-system", err)
+			return nil, report.WithHint(fmt.Errorf("cannot run the node checks: %w", err),
+				"they need a namespace in which you may create privileged pods; try --namespace kube-system")
 		}
 	}
 	s.Say("checking %s from pods in the namespace %s", report.Count(len(nodes), "node"), s.Namespace)

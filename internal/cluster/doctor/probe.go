@@ -50,7 +50,8 @@ func probe(ctx context.Context, client *kube.Client, nodes []layouts.NodeLayout,
 	s := newScratch(ctx, client, o, waits)
 	defer s.close(ctx)
 	if err := cmp.Or(s.mayCreate(ctx, "persistentvolumeclaims", s.claim(s.name, class)), s.mayCreate(ctx, "pods", s.probePod(s.name, "read", nil))); err != nil {
-		return nil, fmt.Errorf("cannot probe: %w\nhint: give --namespace one in which you may create claims, and pods that run as root", err)
+		return nil, report.WithHint(fmt.Errorf("cannot probe: %w", err),
+			"give --namespace one in which you may create claims, and pods that run as root")
 	}
 	s.Say("probing the storage class %s from the namespace %s, with the image %s", class, s.Namespace, s.Image)
 
@@ -96,8 +97,8 @@ func noSpareVolume(ctx context.Context, client *kube.Client, class string) error
 	case err != nil:
 		return fmt.Errorf("listing volumes, to be sure that it takes none that exists: %w", err)
 	case spare != nil:
-		return fmt.Errorf("its claim could take an unclaimed volume of %s, whose data would go with the claim: %s\n"+
-			"hint: probe a copy of the storage class under another name", class, report.Some(spare))
+		return report.WithHint(fmt.Errorf("its claim could take an unclaimed volume of %s, whose data would go with the claim: %s", class, report.Some(spare)),
+			"probe a copy of the storage class under another name")
 	}
 	return nil
 }
@@ -120,7 +121,7 @@ func provisionerOf(ctx context.Context, client *kube.Client, class string) (prov
 	case names == nil:
 		return "", fmt.Errorf("there is no storage class %q, nor any other", class)
 	}
-	return "", fmt.Errorf("there is no storage class %q\nhint: the cluster has %s", class, strings.Join(names, ", "))
+	return "", report.WithHint(fmt.Errorf("there is no storage class %q", class), "the cluster has %s", strings.Join(names, ", "))
 }
 
 func (s *scratch) claim(name, class string) corev1.PersistentVolumeClaim {

@@ -167,7 +167,7 @@ func TestProbe(t *testing.T) {
 			one(t, r, "probe", "error", "on node a, after the pod was replaced", want)
 		}
 	}
-	if _, err := checkWithPods(t.Context(), t, api{}, "fats", nil); err == nil || !strings.Contains(err.Error(), "the cluster has fast") {
+	if _, err := checkWithPods(t.Context(), t, api{}, "fats", nil); err == nil || !strings.Contains(report.Explain(err), "the cluster has fast") {
 		t.Errorf("a mistyped class gives %v", err)
 	}
 }
@@ -202,7 +202,7 @@ func TestAProbeThatCannotRunNeitherPassesNorBlames(t *testing.T) {
 		"the image cannot start": {api{}, "mistyped"},
 		"is up":                  {api{"/api/v1/nodes": "- {metadata: {name: a}, status: {conditions: [{type: Ready, status: Unknown}]}}"}, "reroot"},
 		"listing volumes":        {api{volumes: "forbidden"}, "reroot"},
-		"with the claim: spare\n": {api{volumes: `
+		"with the claim: spare": {api{volumes: `
 - {metadata: {name: spare}, spec: {storageClassName: fast}}
 - {metadata: {name: taken}, spec: {storageClassName: fast, claimRef: {name: x}}}
 - {metadata: {name: other}, spec: {storageClassName: slow}}`}, "reroot"},

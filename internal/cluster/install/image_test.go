@@ -13,6 +13,7 @@ import (
 
 	"github.com/reroot-project/reroot/internal/cluster/layouts"
 	"github.com/reroot-project/reroot/internal/kube"
+	"github.com/reroot-project/reroot/internal/report"
 )
 
 // withoutImage installs on a cluster whose node a cannot pull the image. The agent of node b runs.
@@ -47,7 +48,7 @@ func withoutImage(t *testing.T, said *[]string) installation {
 
 func TestMissingImageIsBlamedBeforeTheCheck(t *testing.T) {
 	_, err := withoutImage(t, new([]string)).strandedData(t.Context())
-	if got := fmt.Sprint(err); !strings.Contains(got, "not found\nhint: each node must be able to pull the image") {
+	if got := report.Explain(err); !strings.Contains(got, "not found\nhint: each node must be able to pull the image") {
 		t.Errorf("got %s", got)
 	}
 }

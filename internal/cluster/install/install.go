@@ -60,7 +60,8 @@ func Install(ctx context.Context, client *kube.Client, o Options) (Result, error
 	}
 	current := namespaceOf(before)
 	if o.Namespace = cmp.Or(o.Namespace, current, DefaultNamespace); current != "" && current != o.Namespace {
-		return Result{}, fmt.Errorf("reroot is already installed in the namespace %s\nhint: leave out --namespace to upgrade it, or run 'reroot uninstall' first", current)
+		return Result{}, report.WithHint(fmt.Errorf("reroot is already installed in the namespace %s", current),
+			"leave out --namespace to upgrade it, or run 'reroot uninstall' first")
 	}
 	var some struct{ Items []struct{} }
 	if err := kube.Do(ctx, client.Request(http.MethodGet, "/api/v1/nodes").Param("limit", "2"), &some); err != nil {
@@ -93,7 +94,7 @@ func Install(ctx context.Context, client *kube.Client, o Options) (Result, error
 		}
 	}
 	if result.Nodes, err = in.apply(ctx, objects, before); err != nil {
-		return result, fmt.Errorf("%w\nhint: put that right and run 'reroot install' again, or undo it with 'reroot uninstall'", err)
+		return result, report.WithHint(err, "put that right and run 'reroot install' again, or undo it with 'reroot uninstall'")
 	}
 	result.Installed, result.Findings = true, append(result.Findings, in.leftToDo(ctx, result.Nodes)...)
 	return result, nil
@@ -150,7 +151,8 @@ func checkVersion(ctx context.Context, client *kube.Client) error {
 		return fmt.Errorf("reaching the cluster: %w", err)
 	}
 	if v, err := version.ParseGeneric(server.GitVersion); err == nil && v.LessThan(version.MajorMinor(1, 30)) {
-		return fmt.Errorf("the cluster runs Kubernetes %s, and install needs 1.30 or later\nhint: 'reroot fix' mends manifests for any version", server.GitVersion)
+		return report.WithHint(fmt.Errorf("the cluster runs Kubernetes %s, and install needs 1.30 or later", server.GitVersion),
+			"'reroot fix' mends manifests for any version")
 	}
 	return nil
 }
@@ -181,11 +183,11 @@ func (in installation) strandedData(ctx context.Context) ([]report.Finding, erro
 		Image: in.Release.image, PullSecrets: in.Release.list("imagePullSecrets"), Namespace: in.Namespace, Timeout: in.Timeout, Say: in.Say,
 	})
 	if err != nil {
-		return nil, fmt.Errorf("looking for stranded data: %w\nhint: "+skip, err)
+		return nil, report.WithHint(fmt.Errorf("looking for stranded data: %w", err), skip)
 	}
 	if len(checks) > 0 && !slices.ContainsFunc(checks, func(c doctor.NodeCheck) bool { return c.Unchecked == "" }) {
-		const hint = "\nhint: each node must be able to pull the image that 'make image' builds, or have it imported. If that is not the cause, " + skip
-		return nil, fmt.Errorf("no node could be checked for stranded data; on %s: %s"+hint, checks[0].Node, checks[0].Unchecked)
+		const hint = "each node must be able to pull the image that 'make image' builds, or have it imported. If that is not the cause, " + skip
+		return nil, report.WithHint(fmt.Errorf("no node could be checked for stranded data; on %s: %s", checks[0].Node, checks[0].Unchecked), hint)
 	}
 	// The node checks' other faults are what an install is there to mend.
 	return slices.DeleteFunc(doctor.Plain(doctor.NodeFindings(checks)), func(f report.Finding) bool {

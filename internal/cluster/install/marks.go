@@ -16,6 +16,7 @@ import (
 	"github.com/reroot-project/reroot/internal/cluster/typed"
 	"github.com/reroot-project/reroot/internal/cluster/webhook"
 	"github.com/reroot-project/reroot/internal/kube"
+	"github.com/reroot-project/reroot/internal/report"
 )
 
 // A Removal says what an uninstall found. Pods are given as namespace/name.
@@ -32,7 +33,8 @@ type Removal struct {
 // It refuses while the webhook is registered.
 func RemoveMarks(ctx context.Context, client *kube.Client) (Removal, error) {
 	if err := client.Get(ctx, pathOf(deploy.Object{Kind: kindConfiguration, Name: webhook.Name}), nil); err == nil {
-		return Removal{}, errors.New("the webhook is still registered, and needs its marks\nhint: run 'reroot uninstall' without --marks-only")
+		return Removal{}, report.WithHint(errors.New("the webhook is still registered, and needs its marks"),
+			"run 'reroot uninstall' without --marks-only")
 	} else if !apierrors.IsNotFound(err) {
 		return Removal{}, err
 	}

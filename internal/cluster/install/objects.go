@@ -20,6 +20,7 @@ import (
 
 	"github.com/reroot-project/reroot/deploy"
 	"github.com/reroot-project/reroot/internal/kube"
+	"github.com/reroot-project/reroot/internal/report"
 )
 
 // DefaultNamespace is where reroot goes unless it is told another.
@@ -70,7 +71,7 @@ func pathOf(o deploy.Object) string {
 // objects returns what to apply, in order: the namespace and the chart's objects.
 func (r Release) objects(namespace string) ([]deploy.Object, error) {
 	if faults := validation.IsDNS1123Label(namespace); faults != nil {
-		return nil, fmt.Errorf("%q cannot name a namespace\nhint: use up to 63 lower-case letters, digits and dashes", namespace)
+		return nil, report.WithHint(fmt.Errorf("%q cannot name a namespace", namespace), "use up to 63 lower-case letters, digits and dashes")
 	}
 	objects, err := deploy.Render(namespace, r.values)
 	if err != nil {
@@ -118,14 +119,14 @@ func installed(ctx context.Context, client *kube.Client, helmVerb string) ([]dep
 	for _, k := range kinds() {
 		err := kube.List(ctx, client, k.api+"/"+k.resource, ours, func(o metav1.PartialObjectMetadata) error {
 			if release := o.Annotations["meta.helm.sh/release-name"]; release != "" {
-				return fmt.Errorf("reroot is installed as the Helm release %q\nhint: use 'helm %s' in the namespace %q",
-					release, helmVerb, o.Annotations["meta.helm.sh/release-namespace"])
+				return report.WithHint(fmt.Errorf("reroot is installed as the Helm release %q", release),
+					"use 'helm %s' in the namespace %q", helmVerb, o.Annotations["meta.helm.sh/release-namespace"])
 			}
 			found = append(found, deploy.Object{Kind: k.name, Namespace: o.Namespace, Name: o.Name})
 			return nil
 		})
 		if apierrors.IsForbidden(err) {
-			return nil, fmt.Errorf("%w\nhint: this needs a cluster administrator", err)
+			return nil, report.WithHint(err, "this needs a cluster administrator")
 		} else if err != nil && !apierrors.IsNotFound(err) {
 			return nil, err
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/reroot-project/reroot/deploy"
 	"github.com/reroot-project/reroot/internal/catalog"
+	"github.com/reroot-project/reroot/internal/report"
 )
 
 // Settings are the chart's values as a command line gives them. Image and CatalogFiles beat ValuesFile.
@@ -53,11 +54,11 @@ func (s Settings) Read() (Release, error) {
 	r := Release{values: values}
 	switch r.image, _ = values["image"].(string); {
 	case r.image == "":
-		return Release{}, errors.New("no image was named, and none is published\nhint: build one with 'make image', and give --image REF")
+		return Release{}, report.WithHint(errors.New("no image was named, and none is published"), "build one with 'make image', and give --image REF")
 	case strings.ContainsFunc(r.image, func(c rune) bool { return c <= ' ' || c > '~' }) || strings.Contains(r.image, "://"):
-		return Release{}, fmt.Errorf("%q is no image reference\nhint: write it as registry.example/reroot:1", r.image)
+		return Release{}, report.WithHint(fmt.Errorf("%q is no image reference", r.image), "write it as registry.example/reroot:1")
 	case values["uninstallHook"] == true:
-		return Release{}, errors.New("the value uninstallHook is for Helm\nhint: leave it out; 'reroot uninstall' does the same")
+		return Release{}, report.WithHint(errors.New("the value uninstallHook is for Helm"), "leave it out; 'reroot uninstall' does the same")
 	}
 
 	var err error

@@ -15,6 +15,7 @@ import (
 
 	"github.com/reroot-project/reroot/deploy"
 	"github.com/reroot-project/reroot/internal/kube"
+	"github.com/reroot-project/reroot/internal/report"
 )
 
 // Uninstall removes reroot and its marks. It finds both by looking, so it also
@@ -26,7 +27,8 @@ func Uninstall(ctx context.Context, client *kube.Client, namespace string, say f
 	}
 	in := installation{Options{Namespace: namespaceOf(objects), Say: say}, client}
 	if namespace != "" && in.Namespace != "" && namespace != in.Namespace {
-		return Removal{}, fmt.Errorf("reroot is installed in the namespace %s, not in %s\nhint: leave out --namespace", in.Namespace, namespace)
+		return Removal{}, report.WithHint(fmt.Errorf("reroot is installed in the namespace %s, not in %s", in.Namespace, namespace),
+			"leave out --namespace")
 	}
 	count := 0
 	for _, o := range slices.Backward(objects) {

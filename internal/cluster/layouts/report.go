@@ -63,11 +63,11 @@ func Summarize(nodes []NodeLayout) (detect.Report, error) {
 func (r clusterReport) Path() (string, []report.Finding, error) {
 	root := r.Layouts[0].Layout.Root
 	for _, n := range r.Nodes {
-		const hint = "\nhint: 'reroot detect --cluster' lists every node"
+		const hint = "'reroot detect --cluster' lists every node"
 		if n.Unknown != "" {
-			return "", nil, fmt.Errorf("the root of node %s is unknown: %s"+hint, n.Name, report.Printable(n.Unknown))
+			return "", nil, report.WithHint(fmt.Errorf("the root of node %s is unknown: %s", n.Name, report.Printable(n.Unknown)), hint)
 		} else if n.Known() && n.Layout.Root != root {
-			return "", nil, fmt.Errorf("the nodes have mixed roots: %s on %s, but %s on %s"+hint, root, r.Layouts[0].Nodes[0], n.Layout.Root, n.Name)
+			return "", nil, report.WithHint(fmt.Errorf("the nodes have mixed roots: %s on %s, but %s on %s", root, r.Layouts[0].Nodes[0], n.Layout.Root, n.Name), hint)
 		}
 	}
 	return root, r.Findings, nil

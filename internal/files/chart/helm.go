@@ -71,7 +71,7 @@ func (h Helm) Render(ctx context.Context, path string) ([]byte, error) {
 // explain adds a hint to helm's refusal of a chart.
 func explain(err error) error {
 	if refused, ok := errors.AsType[refusal](err); ok {
-		return fmt.Errorf("helm cannot render the chart: %w\nhint: %s", err, refused.hint())
+		return report.WithHint(fmt.Errorf("helm cannot render the chart: %w", err), "%s", refused.hint())
 	}
 	return err
 }
@@ -91,7 +91,7 @@ func (h Helm) run(ctx context.Context, args ...string) ([]byte, error) {
 	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)
 	case errors.Is(err, exec.ErrNotFound), errors.Is(err, fs.ErrNotExist):
-		return nil, fmt.Errorf("a chart needs helm, and %q was not found\nhint: install Helm 3 or 4, or name it with --helm", h.Program)
+		return nil, report.WithHint(fmt.Errorf("a chart needs helm, and %q was not found", h.Program), "install Helm 3 or 4, or name it with --helm")
 	case exited && stderr.Len() > 0:
 		return nil, newRefusal(stderr.String())
 	}

@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"github.com/reroot-project/reroot/internal/object"
+	"github.com/reroot-project/reroot/internal/report"
 )
 
 // helm has no command that prints the values it would render with, after
@@ -106,7 +107,7 @@ func (w *workbench) copyChart(ctx context.Context, source Source) error {
 	}
 	chart, err := unpack(data)
 	if err != nil {
-		return fmt.Errorf("not a chart archive: %w\nhint: name the chart's folder, or the .tgz that 'helm package' makes", err)
+		return report.WithHint(fmt.Errorf("not a chart archive: %w", err), "name the chart's folder, or the .tgz that 'helm package' makes")
 	}
 	w.parts = chart.parts(nil)
 	chart[echoFile] = []byte(echoTemplate)
@@ -127,7 +128,7 @@ func (w *workbench) archive(ctx context.Context, source Source) (string, error) 
 	case local && !info.IsDir():
 		return source.Name, nil
 	case local && !Is(source.Name):
-		return "", errors.New("the folder has no Chart.yaml\nhint: for plain manifests, use 'reroot fix'")
+		return "", report.WithHint(errors.New("the folder has no Chart.yaml"), "for plain manifests, use 'reroot fix'")
 	case local:
 		if _, err = w.helm.run(ctx, "package", "--destination="+w.folder, "--", source.Name); err != nil {
 			return "", explain(err)
@@ -137,7 +138,8 @@ func (w *workbench) archive(ctx context.Context, source Source) (string, error) 
 	default:
 		_, err = w.helm.run(ctx, "pull", "--destination="+w.folder, "--repo="+source.Repo, "--version="+source.Version, "--", source.Name)
 		if _, ok := errors.AsType[refusal](err); ok {
-			err = fmt.Errorf("no such folder or archive, and helm cannot pull it: %w\nhint: name the chart as you would to 'helm install'", err)
+			err = report.WithHint(fmt.Errorf("no such folder or archive, and helm cannot pull it: %w", err),
+				"name the chart as you would to 'helm install'")
 		}
 		if err != nil {
 			return "", err

@@ -21,6 +21,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/reroot-project/reroot/internal/object"
+	"github.com/reroot-project/reroot/internal/report"
 )
 
 // A Change is an object, or a List of them, and the edits to make in it.
@@ -60,7 +61,8 @@ func Patches(w io.Writer, changes []Change) error {
 		if earlier, ok := seen[to]; !ok {
 			seen[to], patches = text, append(patches, patch{to, text})
 		} else if earlier != text {
-			return fmt.Errorf("%s is in the input twice and needs different patches\nhint: give the output of one kustomize build", title(c.Object))
+			return report.WithHint(fmt.Errorf("%s is in the input twice and needs different patches", title(c.Object)),
+				"give the output of one kustomize build")
 		}
 	}
 	separateNamespaces(patches)
@@ -101,7 +103,8 @@ func unwrapLists(changes []Change) []Change {
 func targetOf(obj *object.Node) (target, error) {
 	t := target{Kind: regexp.QuoteMeta(obj.Str("kind")), Name: regexp.QuoteMeta(obj.Str("metadata", "name"))}
 	if t.Kind == "" || t.Name == "" {
-		return t, fmt.Errorf("the object at line %d lacks a kind or a metadata.name, so no patch can address it\nhint: name it, or mend the file itself with -w", obj.Line)
+		return t, report.WithHint(fmt.Errorf("the object at line %d lacks a kind or a metadata.name, so no patch can address it", obj.Line),
+			"name it, or mend the file itself with -w")
 	}
 	// kustomize says nothing when a target matches no object, so the target must
 	// outlive a new API version. The core group has only its version to go by.

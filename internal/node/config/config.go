@@ -7,6 +7,7 @@ package config
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -87,12 +88,13 @@ func Set(file string, src []byte, root string) (Result, error) {
 // checkRoot refuses a root that no installer should be given.
 func checkRoot(layout kubelet.Layout) error {
 	if name := layout.PodResourcesSocket(); len(name) > socket.MaxPath {
-		return fmt.Errorf("the kubelet could not start: its socket %s would have %d bytes, and at most %d fit\nhint: choose a shorter root",
-			name, len(name), socket.MaxPath)
+		return report.WithHint(fmt.Errorf("the kubelet could not start: its socket %s would have %d bytes, and at most %d fit", name, len(name), socket.MaxPath),
+			"choose a shorter root")
 	}
 	const shared = "/bin /boot /dev /etc /home /lib /mnt /opt /proc /root /run /sbin /srv /sys /tmp /usr /usr/local /var /var/lib /var/log /var/lib/k0s /var/lib/rancher"
 	if slices.Contains(strings.Fields(shared), layout.Root) {
-		return fmt.Errorf("%s holds other programs' files, and a reset may delete all that is in the kubelet's root\nhint: give it a directory of its own, such as /data/kubelet", layout.Root)
+		return report.WithHint(fmt.Errorf("%s holds other programs' files, and a reset may delete all that is in the kubelet's root", layout.Root),
+			"give it a directory of its own, such as /data/kubelet")
 	}
 	return nil
 }
@@ -107,7 +109,8 @@ func (e *editor) set(src []byte) (format, []byte, error) {
 			continue
 		}
 		if i := strings.IndexAny(e.root, f.unsafe); i >= 0 || strings.ContainsFunc(e.root, func(r rune) bool { return r != ' ' && unicode.IsSpace(r) }) {
-			return f, nil, fmt.Errorf("%s cannot pass the root %q to the kubelet unharmed\nhint: choose a root without any of %q", f.name, e.root, f.unsafe)
+			return f, nil, report.WithHint(fmt.Errorf("%s cannot pass the root %q to the kubelet unharmed", f.name, e.root),
+				"choose a root without any of %q", f.unsafe)
 		}
 		text, err := f.set(e, src, docs)
 		return f, text, err
@@ -119,7 +122,7 @@ func (e *editor) set(src []byte) (format, []byte, error) {
 	case first.Str("kind") != "":
 		hint += "; for an add-on's manifest, use 'reroot fix'"
 	}
-	return format{}, nil, fmt.Errorf("this is no configuration that sets a kubelet's root\nhint: %s", hint)
+	return format{}, nil, report.WithHint(errors.New("this is no configuration that sets a kubelet's root"), "%s", hint)
 }
 
 func (e *editor) say(severity report.Severity, rule, message, mend string) {

@@ -38,7 +38,8 @@ func (e *editor) k0sctl(src []byte, _ []*object.Node) ([]byte, error) {
 			all = append(all, ops...)
 		}
 		if workers == 0 {
-			return nil, fault(doc.Nearest(object.Path{"spec", "hosts"}), "no host here runs a kubelet on Linux\nhint: the roles worker, controller+worker and single do")
+			return nil, report.WithHint(fault(doc.Nearest(object.Path{"spec", "hosts"}), "no host here runs a kubelet on Linux"),
+				"the roles worker, controller+worker and single do")
 		}
 		return all, nil
 	})

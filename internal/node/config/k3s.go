@@ -73,11 +73,13 @@ func kubeletArgs(doc *object.Node) (args []object.Path, last string, replaces bo
 
 func (e *editor) k3s(src []byte, docs []*object.Node) ([]byte, error) {
 	if len(docs) > 1 {
-		return nil, fault(docs[1], "k3s and RKE2 read only a file's first document\nhint: join the documents")
+		return nil, report.WithHint(fault(docs[1], "k3s and RKE2 read only a file's first document"),
+			"join the documents")
 	}
 	for _, dataDir := range e.dataDirs(docs) {
 		if err := distro.ErasedByUninstall(e.root, dataDir); err != nil {
-			return nil, fmt.Errorf("%w\nhint: choose a directory of its own, such as /data/kubelet; or keep the default root, and run 'reroot move --data DIR' on the node", err)
+			return nil, report.WithHint(err,
+				"choose a directory of its own, such as /data/kubelet; or keep the default root, and run 'reroot move --data DIR' on the node")
 		}
 	}
 	key := argKey

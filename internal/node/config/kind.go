@@ -7,6 +7,7 @@ import (
 
 	"github.com/reroot-project/reroot/internal/manifest"
 	"github.com/reroot-project/reroot/internal/object"
+	"github.com/reroot-project/reroot/internal/report"
 )
 
 // kind writes kubeadm's v1beta3 for nodes before Kubernetes 1.36 and v1beta4 for
@@ -100,7 +101,8 @@ func checkJSONPatches(holder *object.Node) error {
 			})
 		}
 		if undoes && registersNode(patch) {
-			return fault(patch, "this JSON patch sets root-dir or replaces kubeletExtraArgs, and would win\nhint: write it as one of %s", patchesKey)
+			return report.WithHint(fault(patch, "this JSON patch sets root-dir or replaces kubeletExtraArgs, and would win"),
+				"write it as one of %s", patchesKey)
 		}
 	}
 	return nil

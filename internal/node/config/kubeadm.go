@@ -7,6 +7,7 @@ import (
 
 	"github.com/reroot-project/reroot/internal/manifest"
 	"github.com/reroot-project/reroot/internal/object"
+	"github.com/reroot-project/reroot/internal/report"
 )
 
 const (
@@ -28,7 +29,8 @@ func (e *editor) kubeadm(src []byte, docs []*object.Node) ([]byte, error) {
 	if !slices.ContainsFunc(docs, wanted) {
 		i := slices.IndexFunc(docs, func(doc *object.Node) bool { return isKubeadm(doc) && doc.Str("kind") == "ClusterConfiguration" })
 		if i < 0 {
-			return nil, fmt.Errorf("there is no %s or %s\nhint: give the file that 'kubeadm init' or 'kubeadm join' takes", initKind, joinKind)
+			return nil, report.WithHint(fmt.Errorf("there is no %s or %s", initKind, joinKind),
+				"give the file that 'kubeadm init' or 'kubeadm join' takes")
 		}
 		// kubeadm init takes a ClusterConfiguration alone, and supplies just this.
 		src = appendLines(src, "---", "apiVersion: "+docs[i].Str("apiVersion"), "kind: "+initKind)
@@ -57,7 +59,8 @@ func argsShape(doc *object.Node) (object.Kind, error) {
 	case "v1beta4":
 		shape = object.List
 	default:
-		return shape, fault(doc.Nearest(object.Path{"apiVersion"}), "kubeadm's %q is not known to this reroot\nhint: 'kubeadm config migrate' converts to v1beta3 or v1beta4", version)
+		return shape, report.WithHint(fault(doc.Nearest(object.Path{"apiVersion"}), "kubeadm's %q is not known to this reroot", version),
+			"'kubeadm config migrate' converts to v1beta3 or v1beta4")
 	}
 	if err := expect(doc, extraArgs(), shape); err != nil {
 		return shape, fmt.Errorf("%w in %s", err, doc.Str("apiVersion"))

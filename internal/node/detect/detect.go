@@ -62,13 +62,13 @@ const patience = 10 * time.Second
 // and the result holds what else was learned.
 func Node(ctx context.Context, hostDir string) (Result, error) {
 	if runtime.GOOS != "linux" {
-		return Result{}, fmt.Errorf("%w\nhint: 'reroot detect --cluster' works from anywhere", host.ErrNeedsLinux)
+		return Result{}, report.WithHint(host.ErrNeedsLinux, "'reroot detect --cluster' works from anywhere")
 	}
 	if hostDir != "" {
 		if _, err := os.Stat(hostDir + "/."); errors.Is(err, fs.ErrPermission) {
-			return Result{}, fmt.Errorf("%w\nhint: run as root", err)
+			return Result{}, report.WithHint(err, "run as root")
 		} else if err != nil {
-			return Result{}, fmt.Errorf("%s is not a directory\nhint: --host takes the place where the node's / is mounted", hostDir)
+			return Result{}, report.WithHint(fmt.Errorf("%s is not a directory", hostDir), "--host takes the place where the node's / is mounted")
 		}
 	}
 	var r Result
@@ -96,12 +96,13 @@ func Node(ctx context.Context, hostDir string) (Result, error) {
 		return r, err
 	case !errors.Is(err, kubelet.ErrNotRunning):
 		// Some kubelet runs, and the files need not describe it.
-		return r, fmt.Errorf("%w\nhint: run as root on the node, where each socket's owner can be seen, or stop the program that is not the kubelet", err)
+		return r, report.WithHint(err,
+			"run as root on the node, where each socket's owner can be seen, or stop the program that is not the kubelet")
 	case isController:
 		r.Distro, r.DistroEvidence = string(controller.Name), controller.Service+" runs its control plane"
-		return r, fmt.Errorf("%w\nhint: run this on a worker, or ask about all nodes with --cluster", controller)
+		return r, report.WithHint(controller, "run this on a worker, or ask about all nodes with --cluster")
 	case install == nil:
-		return r, fmt.Errorf("the kubelet's root is unknown: %w; and %w\nhint: %s", err, installErr, hintFor(installErr))
+		return r, report.WithHint(fmt.Errorf("the kubelet's root is unknown: %w; and %w", err, installErr), "%s", hintFor(installErr))
 	default:
 		var unreadable *fs.PathError
 		r.blind = errors.As(err, &unreadable)
@@ -118,7 +119,7 @@ func Running(ctx context.Context, hostDir string) (kubelet.Detection, error) {
 	guard := host.Host{Dir: hostDir}.Guard()
 	for _, root := range ClaimedRoots(string(sockets)) {
 		if err := guard(root + "/pod-resources"); err != nil {
-			return kubelet.Detection{}, fmt.Errorf("the kubelet's root is unknown: %w\nhint: %s", err, HungHint)
+			return kubelet.Detection{}, report.WithHint(fmt.Errorf("the kubelet's root is unknown: %w", err), "%s", HungHint)
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)

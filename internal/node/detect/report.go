@@ -3,7 +3,6 @@ package detect
 import (
 	"context"
 	"io"
-	"strings"
 
 	"github.com/reroot-project/reroot/internal/report"
 	"github.com/reroot-project/reroot/kubelet"
@@ -42,7 +41,7 @@ func Describe(ctx context.Context, hostDir string) (Report, error) {
 	result, err := Node(ctx, hostDir)
 	r := nodeReport{Version: report.Version, Result: result, Findings: result.Findings()}
 	if err != nil {
-		r.Unknown, _, _ = strings.Cut(err.Error(), "\nhint:")
+		r.Unknown = err.Error()
 	}
 	r.Root, r.Default = places(hostDir, result.Layout.Root)
 	return r, err

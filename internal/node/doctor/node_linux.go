@@ -73,7 +73,7 @@ func Examine(ctx context.Context, o Options) (Report, error) {
 		if !r.Broken() {
 			for _, f := range moved {
 				if f.Rule == binds.RuleLeftover {
-					n.unknown = fmt.Errorf("%w\nhint: %s: run '%s'", n.unknown, f.Message, f.Mend)
+					n.unknown = report.WithHint(n.unknown, "%s: run '%s'", f.Message, f.Mend)
 				}
 			}
 			return Report{}, n.unknown
@@ -90,7 +90,7 @@ func (n *node) unknownRoot() report.Finding {
 
 func withHint(err error) error {
 	if errors.Is(err, fs.ErrPermission) {
-		return fmt.Errorf("%w\nhint: run this as root, or in a privileged container", err)
+		return report.WithHint(err, "run this as root, or in a privileged container")
 	}
 	return err
 }
@@ -109,7 +109,7 @@ func open(ctx context.Context, o Options) (*node, error) {
 	}
 	if given.Root != "" {
 		if place, err := n.Describe(given.Root); err == nil && (place.Kind == host.Absent || place.Kind == host.File) {
-			return nil, fmt.Errorf("--root %s is not a directory on this node\nhint: 'reroot detect' shows the root", given.Root)
+			return nil, report.WithHint(fmt.Errorf("--root %s is not a directory on this node", given.Root), "'reroot detect' shows the root")
 		}
 	}
 	// Early, so that nothing later touches a dead mount. What a mount covers cannot be asked.

@@ -74,7 +74,7 @@ func (n *node) checkTarget(to string, found []host.Stranded) ([]report.Finding, 
 	if err != nil {
 		return nil, err
 	} else if place.Kind == host.File {
-		return nil, fmt.Errorf("%s is a file\nhint: give --to a directory", to)
+		return nil, report.WithHint(fmt.Errorf("%s is a file", to), "give --to a directory")
 	}
 	for dir := place.Real; dir != "/"; dir = path.Dir(dir) {
 		inside := func(root string) bool {
@@ -82,7 +82,8 @@ func (n *node) checkTarget(to string, found []host.Stranded) ([]report.Finding, 
 		}
 		i := slices.IndexFunc(n.names, inside)
 		if i >= 0 || slices.ContainsFunc(found, func(s host.Stranded) bool { return !s.Hidden && n.Same(dir, s.Path) }) {
-			return nil, fmt.Errorf("%s lies in %s, which the kubelet or a reset may empty\nhint: give --to a directory outside the kubelet's", to, dir)
+			return nil, report.WithHint(fmt.Errorf("%s lies in %s, which the kubelet or a reset may empty", to, dir),
+				"give --to a directory outside the kubelet's")
 		}
 	}
 	var need host.Usage
@@ -90,7 +91,7 @@ func (n *node) checkTarget(to string, found []host.Stranded) ([]report.Finding, 
 		need = need.Plus(data.Usage)
 	}
 	if err := n.CheckSpace(to, need); err != nil {
-		return nil, fmt.Errorf("%w\nhint: give --to a directory on a larger disk; nothing was written", err)
+		return nil, report.WithHint(err, "give --to a directory on a larger disk; nothing was written")
 	}
 	if kind := n.Holding(place.Real).Type; kind == "tmpfs" || kind == "ramfs" {
 		return []report.Finding{{

@@ -10,14 +10,16 @@ import (
 	"io/fs"
 	"path"
 	"strings"
+
+	"github.com/reroot-project/reroot/internal/report"
 )
 
 var (
 	// ErrNeedsLinux is what commands for a node return on other systems.
 	ErrNeedsLinux = errors.New("this command works on a node, and needs Linux")
 	// ErrContainer means that this process has a container's files, not the node's.
-	ErrContainer = errors.New("this is a container, which does not have the node's files and processes\n" +
-		"hint: run this on the node; or mount the node's / in a privileged container, and chroot to it (doctor and rescue also take --host DIR)")
+	ErrContainer = report.WithHint(errors.New("this is a container, which does not have the node's files and processes"),
+		"run this on the node; or mount the node's / in a privileged container, and chroot to it (doctor and rescue also take --host DIR)")
 	// ErrMountPoint stops a walk that would have entered another mount.
 	ErrMountPoint = errors.New("is a mount point")
 	// ErrHung stands for a call that would have waited on a dead mount.

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/reroot-project/reroot/internal/report"
 )
 
 // A View is a node with its mount table read once, for many lookups. It
@@ -32,11 +34,11 @@ func (h Host) View() (*View, error) {
 // caller who would see too little, and take that for the whole.
 func (h Host) Inspect() (*View, error) {
 	if h.Dir == "" && os.Geteuid() != 0 {
-		return nil, errors.New("only root can see the kubelet's files and sockets\nhint: run this as root, with sudo")
+		return nil, report.WithHint(errors.New("only root can see the kubelet's files and sockets"), "run this as root, with sudo")
 	}
 	own, err := h.View()
 	if err != nil {
-		return nil, fmt.Errorf("%w\nhint: --host takes the place where the node's / is mounted, with /proc below it", err)
+		return nil, report.WithHint(err, "--host takes the place where the node's / is mounted, with /proc below it")
 	} else if h.Dir != "" {
 		return own, nil
 	}

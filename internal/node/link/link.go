@@ -98,8 +98,8 @@ func entries(dirs []string) ([]string, error) {
 	for _, dir := range dirs {
 		name := path.Base(path.Clean(dir))
 		if !slices.Contains(Safe(), name) {
-			return nil, fmt.Errorf("%s is not safe to alias: %s\nhint: only %s are; to give the whole root the standard name, see 'reroot move --root %s --data DIR'",
-				report.Printable(dir), danger(name), strings.Join(Safe(), " and "), kubelet.DefaultRoot)
+			return nil, report.WithHint(fmt.Errorf("%s is not safe to alias: %s", report.Printable(dir), danger(name)),
+				"only %s are; to give the whole root the standard name, see 'reroot move --root %s --data DIR'", strings.Join(Safe(), " and "), kubelet.DefaultRoot)
 		}
 		if !slices.Contains(names, name) {
 			names = append(names, name)
@@ -130,7 +130,8 @@ func (o Options) given() (layout kubelet.Layout, ok bool, err error) {
 		return layout, true, err
 	}
 	if layout, ok = kubelet.ForDistro(o.Distro); !ok {
-		return layout, false, fmt.Errorf("there is no distribution called %q\nhint: leave --distro out to detect the layout, or give --root DIR", o.Distro)
+		return layout, false, report.WithHint(fmt.Errorf("there is no distribution called %q", o.Distro),
+			"leave --distro out to detect the layout, or give --root DIR")
 	}
 	if o.Root != "" {
 		layout, err = layout.WithRoot(o.Root)

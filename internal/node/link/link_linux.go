@@ -24,7 +24,7 @@ func Run(ctx context.Context, h host.Host, o Options) (Result, error) {
 		err = apply(h, r.Aliases)
 	}
 	if errors.Is(err, fs.ErrPermission) {
-		err = fmt.Errorf("%w\nhint: run this as root", err)
+		err = report.WithHint(err, "run this as root")
 	}
 	return r, err
 }
@@ -72,9 +72,10 @@ func (p *planner) findLayout(ctx context.Context, o Options, given bool) error {
 	layout := p.layout
 	switch found, err := detect.Node(ctx, p.Dir); {
 	case given && found.Running && found.Layout.Root != layout.Root:
-		return fmt.Errorf("the running kubelet's root is %s, not %s\nhint: leave out --root and --distro", found.Layout.Root, layout.Root)
+		return report.WithHint(fmt.Errorf("the running kubelet's root is %s, not %s", found.Layout.Root, layout.Root),
+			"leave out --root and --distro")
 	case !given && err != nil && !o.Remove:
-		return fmt.Errorf("%w\nhint: before the kubelet is installed, give --root or --distro", err)
+		return report.WithHint(err, "before the kubelet is installed, give --root or --distro")
 	case !given:
 		layout = found.Layout
 	}
@@ -113,15 +114,15 @@ func (p *planner) creation(a Alias) (Alias, error) {
 		a.Reason = "leads to " + a.Target + " already"
 		return a, nil
 	case p.served(a.Path):
-		return a, fmt.Errorf("a kubelet listens in %s, which a link to %s would cut off\nhint: see 'reroot detect'", a.Path, a.Target)
+		return a, report.WithHint(fmt.Errorf("a kubelet listens in %s, which a link to %s would cut off", a.Path, a.Target), "see 'reroot detect'")
 	}
 	switch _, mounted := p.At(place.Real); {
 	case place.Kind == host.Link:
 		a.Reason = "in place of a link to " + place.Real
 	case place.Kind == host.File:
-		return a, fmt.Errorf("%s is a file\nhint: move it away first", a.Path)
+		return a, report.WithHint(fmt.Errorf("%s is a file", a.Path), "move it away first")
 	case mounted:
-		return a, fmt.Errorf("something else is mounted at %s\nhint: unmount it, and take it out of fstab or its unit", a.Path)
+		return a, report.WithHint(fmt.Errorf("something else is mounted at %s", a.Path), "unmount it, and take it out of fstab or its unit")
 	case place.Kind == host.Directory:
 		if a.inTheWay, err = p.onlySockets(place.Real); err != nil {
 			return a, err
@@ -153,7 +154,8 @@ func (p *planner) onlySockets(real string) ([]string, error) {
 	var paths []string
 	for _, file := range files {
 		if file.Type() != fs.ModeSocket {
-			return nil, fmt.Errorf("%s is a directory that holds %q\nhint: move that away first; only sockets are removed for you", real, file.Name())
+			return nil, report.WithHint(fmt.Errorf("%s is a directory that holds %q", real, file.Name()),
+				"move that away first; only sockets are removed for you")
 		}
 		paths = append(paths, path.Join(real, file.Name()))
 	}

@@ -25,15 +25,15 @@ func (m *mover) planDrain(ctx context.Context, j *journal, findings []report.Fin
 	if err != nil {
 		return nil, err
 	}
-	const hint = "\nhint: check --kubeconfig, and give this node's name with --node"
+	const hint = "check --kubeconfig, and give this node's name with --node"
 	name := cmp.Or(m.opts.Node, m.j.Node, nodeName())
 	plan, err := client.PlanDrain(ctx, name)
 	if err != nil {
-		return nil, fmt.Errorf("cannot drain node %s: %w"+hint, name, err)
+		return nil, report.WithHint(fmt.Errorf("cannot drain node %s: %w", name, err), hint)
 	}
 	// A kubeconfig for another cluster may well have a node of the same name.
 	if id, _ := os.ReadFile("/etc/machine-id"); len(id) > 0 && plan.MachineID != "" && plan.MachineID != strings.TrimSpace(string(id)) {
-		return nil, fmt.Errorf("node %s of that cluster is another machine: its machine ID is %s"+hint, name, plan.MachineID)
+		return nil, report.WithHint(fmt.Errorf("node %s of that cluster is another machine: its machine ID is %s", name, plan.MachineID), hint)
 	}
 	m.j.Node, m.j.Uncordon = name, m.j.Uncordon || !plan.Cordoned
 

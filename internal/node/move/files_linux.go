@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/reroot-project/reroot/internal/node/host"
+	"github.com/reroot-project/reroot/internal/report"
 )
 
 // content returns what a file holds now, or nil if there is none.
@@ -37,8 +38,8 @@ func (f file) checkUntouched() error {
 	if err != nil || now == nil || bytes.Equal(now, f.Before) || bytes.Equal(now, f.After) {
 		return err
 	}
-	return fmt.Errorf("%s was edited after the move began, and that edit would be lost\n"+
-		"hint: take the edit out and run this again; %s holds both earlier versions", f.Path, journalPath)
+	return report.WithHint(fmt.Errorf("%s was edited after the move began, and that edit would be lost", f.Path),
+		"take the edit out and run this again; %s holds both earlier versions", journalPath)
 }
 
 // pending reports whether the file is not yet as it is to be.

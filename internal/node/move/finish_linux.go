@@ -17,7 +17,8 @@ import (
 func (m *mover) finish(ctx context.Context) error {
 	j := m.j
 	if j.State != Applied && j.State != Finishing {
-		return errors.New("the move is not complete, so the old copy is still needed\nhint: run 'reroot move --resume' or 'reroot move --rollback'")
+		return report.WithHint(errors.New("the move is not complete, so the old copy is still needed"),
+			"run 'reroot move --resume' or 'reroot move --rollback'")
 	}
 	if err := m.checkApart(); err != nil {
 		return err
@@ -46,7 +47,7 @@ func (m *mover) checkReplaced(ctx context.Context) error {
 	j := m.j
 	const ifReset = "; if you have reset the node, run 'reroot move --unbind --apply'"
 	if err := m.checkInPlace(j.To); err != nil {
-		return fmt.Errorf("the old copy stays, because %w\nhint: see 'reroot doctor', or run 'reroot move --rollback'"+ifReset, err)
+		return report.WithHint(fmt.Errorf("the old copy stays, because %w", err), "see 'reroot doctor', or run 'reroot move --rollback'%s", ifReset)
 	}
 	if j.State == Finishing {
 		return nil
@@ -58,7 +59,7 @@ func (m *mover) checkReplaced(ctx context.Context) error {
 		return nil
 	}
 	if err := m.machine.healthy(ctx, j.To.Root, j.Probes); err != nil {
-		return fmt.Errorf("the old copy stays, because %w\nhint: start the kubelet, or run 'reroot move --rollback'", err)
+		return report.WithHint(fmt.Errorf("the old copy stays, because %w", err), "start the kubelet, or run 'reroot move --rollback'")
 	}
 	return nil
 }

@@ -5,6 +5,8 @@ import (
 	"os"
 	"path"
 	"slices"
+
+	"github.com/reroot-project/reroot/internal/report"
 )
 
 // Days may pass between the runs of one move. These checks find what people and
@@ -26,7 +28,7 @@ func (m *mover) disksPresent(sides ...side) error {
 		if mounted, err := m.machine.mounted(s.Disk); err != nil {
 			return err
 		} else if !mounted {
-			return fmt.Errorf("nothing is mounted at %s, which holds %s\nhint: mount that disk and run this again", s.Disk, s.Data)
+			return report.WithHint(fmt.Errorf("nothing is mounted at %s, which holds %s", s.Disk, s.Data), "mount that disk and run this again")
 		}
 	}
 	return nil
@@ -40,7 +42,7 @@ func (m *mover) marked() bool {
 }
 
 func (m *mover) unmarked(hint string) error {
-	return fmt.Errorf("%s lacks this move's mark, %s, so it may not hold the copy\nhint: %s", m.j.To.Data, markName, hint)
+	return report.WithHint(fmt.Errorf("%s lacks this move's mark, %s, so it may not hold the copy", m.j.To.Data, markName), "%s", hint)
 }
 
 // checkApart fails if the old directory has been linked or bound to the new one.
@@ -52,7 +54,8 @@ func (m *mover) checkApart() error {
 	}
 	same, err := m.machine.same(j.From.Data, j.To.Data)
 	if same {
-		return fmt.Errorf("%s now shows %s, and not the old copy\nhint: remove that link or mount, and run this again", j.From.Data, j.To.Data)
+		return report.WithHint(fmt.Errorf("%s now shows %s, and not the old copy", j.From.Data, j.To.Data),
+			"remove that link or mount, and run this again")
 	}
 	return err
 }
@@ -64,7 +67,8 @@ func (j *journal) unbound() bool { return j.done(stepMount) && !slices.Contains(
 func (m *mover) checkTwo(t transfer) error {
 	same, err := m.machine.same(t.From, t.To)
 	if same {
-		return fmt.Errorf("%s and %s are one directory\nhint: remove the link or mount that joins them, and run this again", t.From, t.To)
+		return report.WithHint(fmt.Errorf("%s and %s are one directory", t.From, t.To),
+			"remove the link or mount that joins them, and run this again")
 	}
 	return err
 }
@@ -92,7 +96,7 @@ func (m *mover) checkOldCopy(hint string) error {
 		old = j.Aside
 	}
 	if j.Populated && j.copies() && !exists(path.Join(old, "pods")) {
-		return fmt.Errorf("the old copy is gone from %s\nhint: %s", old, hint)
+		return report.WithHint(fmt.Errorf("the old copy is gone from %s", old), "%s", hint)
 	}
 	return nil
 }

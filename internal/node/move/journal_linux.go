@@ -14,6 +14,7 @@ import (
 
 	"github.com/reroot-project/reroot/internal/node/binds"
 	"github.com/reroot-project/reroot/internal/node/distro"
+	"github.com/reroot-project/reroot/internal/report"
 )
 
 const (
@@ -183,20 +184,21 @@ func readJournal(name string) (*journal, error) {
 }
 
 func parseJournal(data []byte) (*journal, error) {
-	const byHand = "\nhint: docs/move-recovery.md tells how to recover by hand"
+	const byHand = "docs/move-recovery.md tells how to recover by hand"
 	var head struct{ Version int }
 	if err := json.Unmarshal(data, &head); err != nil {
-		return nil, fmt.Errorf("the journal is damaged: %w"+byHand, err)
+		return nil, report.WithHint(fmt.Errorf("the journal is damaged: %w", err), byHand)
 	}
 	if head.Version > journalVersion {
-		return nil, fmt.Errorf("the journal has version %d, and this reroot knows only %d\nhint: use the reroot that began the move", head.Version, journalVersion)
+		return nil, report.WithHint(fmt.Errorf("the journal has version %d, and this reroot knows only %d", head.Version, journalVersion),
+			"use the reroot that began the move")
 	}
 	j := new(journal)
 	if err := json.Unmarshal(data, j); err != nil {
-		return nil, fmt.Errorf("the journal is damaged: %w"+byHand, err)
+		return nil, report.WithHint(fmt.Errorf("the journal is damaged: %w", err), byHand)
 	}
 	if !j.valid() {
-		return nil, errors.New("the journal is damaged: a field is missing or makes no sense" + byHand)
+		return nil, report.WithHint(errors.New("the journal is damaged: a field is missing or makes no sense"), byHand)
 	}
 	return j, nil
 }
@@ -262,7 +264,7 @@ func lock(name string) (*os.File, error) {
 	if err := unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
 		f.Close()
 		if errors.Is(err, unix.EWOULDBLOCK) {
-			return nil, fmt.Errorf("another reroot move is running, and holds %s\nhint: wait for it to end", name)
+			return nil, report.WithHint(fmt.Errorf("another reroot move is running, and holds %s", name), "wait for it to end")
 		}
 		return nil, fmt.Errorf("lock %s: %w", name, err)
 	}

@@ -129,22 +129,24 @@ type Options struct {
 func (o Options) validate() error {
 	switch named := o.Root != "" || o.Data != ""; {
 	case o.Unbind && (named || o.Action > Apply):
-		return errors.New("--unbind finds the directories by itself, and goes with no other action\nhint: run 'reroot move --unbind', and add --apply to make the change")
+		return report.WithHint(errors.New("--unbind finds the directories by itself, and goes with no other action"),
+			"run 'reroot move --unbind', and add --apply to make the change")
 	case o.Action == Apply && !named && !o.Unbind && !binds.Present():
-		return errors.New("there is nothing to apply\nhint: give --root, --data or both")
+		return report.WithHint(errors.New("there is nothing to apply"), "give --root, --data or both")
 	case o.Action > Apply && named:
-		return errors.New("--resume, --rollback and --finish take the directories from the journal\nhint: leave out --root and --data")
+		return report.WithHint(errors.New("--resume, --rollback and --finish take the directories from the journal"),
+			"leave out --root and --data")
 	case o.Timeout <= 0:
-		return errors.New("--timeout must be more than zero\nhint: give a duration, such as 5m")
+		return report.WithHint(errors.New("--timeout must be more than zero"), "give a duration, such as 5m")
 	}
 	for _, dir := range [][2]string{{"--root", o.Root}, {"--data", o.Data}} {
 		if _, err := kubelet.ForRoot(dir[1]); err != nil && dir[1] != "" {
-			return fmt.Errorf("%s: %w\nhint: give an absolute path, such as /mnt/big/kubelet", dir[0], err)
+			return report.WithHint(fmt.Errorf("%s: %w", dir[0], err), "give an absolute path, such as /mnt/big/kubelet")
 		}
 	}
 	if !distro.Plain(o.Root) {
-		return fmt.Errorf("--root %q holds characters that installers and add-ons would misread\n"+
-			"hint: keep to letters, digits and /._-+@~ in the name; --data takes any path", o.Root)
+		return report.WithHint(fmt.Errorf("--root %q holds characters that installers and add-ons would misread", o.Root),
+			"keep to letters, digits and /._-+@~ in the name; --data takes any path")
 	}
 	return nil
 }

@@ -38,7 +38,8 @@ type planner struct {
 func (m *mover) planAndApply(ctx context.Context) error {
 	p := &planner{mover: m, pending: m.j}
 	if m.j != nil && m.j.State != Applied {
-		return fmt.Errorf("the move to %s stopped while %s\nhint: run 'reroot move --resume' or 'reroot move --rollback'", m.j.To.Place, m.j.State)
+		return report.WithHint(fmt.Errorf("the move to %s stopped while %s", m.j.To.Place, m.j.State),
+			"run 'reroot move --resume' or 'reroot move --rollback'")
 	}
 	var err error
 	if p.v, err = m.View(); err != nil {
@@ -96,7 +97,8 @@ func (p *planner) planMove(ctx context.Context) (bool, error) {
 	}
 	switch stays := !j.renames() && !j.copies(); {
 	case stays && p.opts.Data != "" && path.Clean(p.opts.Data) == j.From.Root && j.From.Data != j.From.Path:
-		return false, fmt.Errorf("%s only shows %s\nhint: give --data a directory of its own; 'reroot move --unbind' puts the bytes back under a bind's name", j.From.Root, j.From.Data)
+		return false, report.WithHint(fmt.Errorf("%s only shows %s", j.From.Root, j.From.Data),
+			"give --data a directory of its own; 'reroot move --unbind' puts the bytes back under a bind's name")
 	case stays && (p.lost || p.opts.Data == "" || p.from.Kind != host.Link):
 		return p.planUpkeep(ctx)
 	case p.lost:
@@ -109,12 +111,13 @@ func (p *planner) planMove(ctx context.Context) (bool, error) {
 }
 
 func (p *planner) notFinished() error {
-	return fmt.Errorf("the earlier move to %s is not finished\nhint: run 'reroot move --finish' or 'reroot move --rollback' first", p.pending.To.Place)
+	return report.WithHint(fmt.Errorf("the earlier move to %s is not finished", p.pending.To.Place),
+		"run 'reroot move --finish' or 'reroot move --rollback' first")
 }
 
 func (p *planner) settingLost(root string) error {
-	return fmt.Errorf("the kubelet's files are in %s, but its next start would use %s (%s)\nhint: put that setting back with '%s', and then run this again",
-		root, p.in.Root.Value, p.in.Root, binds.Restore(root))
+	return report.WithHint(fmt.Errorf("the kubelet's files are in %s, but its next start would use %s (%s)", root, p.in.Root.Value, p.in.Root),
+		"put that setting back with '%s', and then run this again", binds.Restore(root))
 }
 
 // findKubelet returns the layout on which the kubelet has its files.
@@ -128,7 +131,8 @@ func (p *planner) findKubelet(ctx context.Context) (kubelet.Layout, error) {
 	}
 	now := running.Layout
 	if p.in == nil && now.Root == "" {
-		return now, fmt.Errorf("the kubelet's root is unknown: no kubelet runs, and %w\nhint: install or start the kubelet first", p.unknown)
+		return now, report.WithHint(fmt.Errorf("the kubelet's root is unknown: no kubelet runs, and %w", p.unknown),
+			"install or start the kubelet first")
 	}
 	if _, err := p.v.Resolve(cmp.Or(now.Root, "/")); err != nil {
 		return now, err

@@ -61,8 +61,8 @@ func Run(ctx context.Context, opts Options) (*Result, error) {
 	m.node = realMachine{opts.Host, opts.Settle, podsOfNode(opts)}
 	m.machine = m.node
 	result, err := m.run(ctx)
-	if errors.Is(err, host.ErrHung) && !strings.Contains(err.Error(), "\nhint: ") {
-		err = fmt.Errorf("%w\nhint: %s", err, detect.HungHint)
+	if errors.Is(err, host.ErrHung) && report.Hints(err) == nil {
+		err = report.WithHint(err, "%s", detect.HungHint)
 	} else if err == nil && !result.Pending {
 		m.warnOfSharedRegistries()
 	}
@@ -91,13 +91,14 @@ func (m *mover) warnOfSharedRegistries() {
 
 func onTheNode() error {
 	if os.Geteuid() != 0 {
-		return errors.New("move reads and changes the kubelet's files, which needs root\nhint: run it with sudo")
+		return report.WithHint(errors.New("move reads and changes the kubelet's files, which needs root"), "run it with sudo")
 	}
 	own, errOwn := os.Readlink("/proc/self/ns/mnt")
 	init, errInit := os.Readlink("/proc/1/ns/mnt")
 	// If the kernel will not say, systemctl still fails in a container.
 	if errOwn == nil && errInit == nil && own != init {
-		return errors.New("this process does not see the node's own mounts\nhint: run it on the node itself, outside any container or sandbox")
+		return report.WithHint(errors.New("this process does not see the node's own mounts"),
+			"run it on the node itself, outside any container or sandbox")
 	}
 	return nil
 }
@@ -124,7 +125,7 @@ func (m *mover) run(ctx context.Context) (*Result, error) {
 		err = m.planAndApply(ctx)
 	case m.j == nil || action == Plan || action == Resume && m.j.State == Applied:
 	case action == Rollback && m.j.State == Finishing:
-		err = errors.New("the old copy is partly deleted, so there is no way back\nhint: run 'reroot move --finish'")
+		err = report.WithHint(errors.New("the old copy is partly deleted, so there is no way back"), "run 'reroot move --finish'")
 	case action == Rollback || action == Resume && m.j.State == RollingBack:
 		err = m.rollBack(ctx, false)
 	case action == Resume && m.j.State == Applying:
@@ -144,11 +145,11 @@ func (m *mover) run(ctx context.Context) (*Result, error) {
 
 // withHint tells the way on from a failure.
 func (m *mover) withHint(err error) error {
-	if err == nil || m.result.State == RolledBack || strings.Contains(err.Error(), "\nhint: ") {
+	if err == nil || m.result.State == RolledBack || report.Hints(err) != nil {
 		return err
 	}
 	if m.j.chores != nil {
-		return fmt.Errorf("%w\nhint: mend the cause and run the same command again", err)
+		return report.WithHint(err, "mend the cause and run the same command again")
 	}
 	hint := "mend the cause and run 'reroot move --resume'"
 	if m.j.State == Applying {
@@ -157,7 +158,7 @@ func (m *mover) withHint(err error) error {
 	if exists(m.j.Hold) {
 		hint += "; until then the kubelet stays stopped"
 	}
-	return fmt.Errorf("%w\nhint: %s", err, hint)
+	return report.WithHint(err, "%s", hint)
 }
 
 // describe puts the journal in the result.
@@ -217,7 +218,8 @@ func (m *mover) begin(ctx context.Context) error {
 
 func (m *mover) resume(ctx context.Context) error {
 	if m.holdBroken() {
-		return fmt.Errorf("%s was removed, so the kubelet may have changed what was copied\nhint: run 'reroot move --rollback'", m.j.Hold)
+		return report.WithHint(fmt.Errorf("%s was removed, so the kubelet may have changed what was copied", m.j.Hold),
+			"run 'reroot move --rollback'")
 	}
 	if err := m.disksPresent(m.j.From, m.j.To); err != nil {
 		return err

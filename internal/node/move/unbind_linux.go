@@ -35,7 +35,7 @@ func (p *planner) planUnbind(ctx context.Context) (bool, error) {
 	if err != nil {
 		return false, err
 	} else if p.in == nil {
-		return false, fmt.Errorf("a kubelet uses the bind on %s, and %w\nhint: stop that kubelet first", live[0].Path, p.unknown)
+		return false, report.WithHint(fmt.Errorf("a kubelet uses the bind on %s, and %w", live[0].Path, p.unknown), "stop that kubelet first")
 	}
 	if err := p.survey(now); err != nil {
 		return false, err
@@ -167,7 +167,8 @@ func (p *planner) planForgetting(l *stepList, b binds.Found) error {
 		return nil
 	}
 	if old.copies() && !b.Reset && p.in != nil {
-		return fmt.Errorf("the earlier move to %s is not finished, and its old copy may be the only one\nhint: run 'reroot move --rollback'", old.To.Place)
+		return report.WithHint(fmt.Errorf("the earlier move to %s is not finished, and its old copy may be the only one", old.To.Place),
+			"run 'reroot move --rollback'")
 	}
 	if isDir(old.Aside) {
 		p.tellOldFiles(old.Aside)
