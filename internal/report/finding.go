@@ -25,7 +25,7 @@ const (
 
 // A Finding is one thing that is wrong, or may be.
 type Finding struct {
-	Rule     string   `json:"rule"`
+	Rule     Rule     `json:"rule"`
 	Severity Severity `json:"severity"`
 	// Message says what is wrong.
 	Message string `json:"message"`

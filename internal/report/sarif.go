@@ -16,11 +16,11 @@ func SARIF(w io.Writer, findings []Finding, toolVersion string) error {
 	driver := &run.Tool.Driver
 	driver.Name, driver.Version, driver.Rules = "reroot", toolVersion, []sarifRule{}
 	for _, f := range findings {
-		rule := slices.Index(driver.Rules, sarifRule{f.Rule})
+		rule := slices.Index(driver.Rules, sarifRule{f.Rule.name})
 		if rule < 0 {
-			rule, driver.Rules = len(driver.Rules), append(driver.Rules, sarifRule{f.Rule})
+			rule, driver.Rules = len(driver.Rules), append(driver.Rules, sarifRule{f.Rule.name})
 		}
-		run.Results = append(run.Results, sarifResult{f.Rule, rule, f.Severity, sarifMessage{sarifText(f)}, sarifLocations(f)})
+		run.Results = append(run.Results, sarifResult{f.Rule.name, rule, f.Severity, sarifMessage{sarifText(f)}, sarifLocations(f)})
 	}
 	return JSON(w, sarifLog{"https://json.schemastore.org/sarif-2.1.0.json", "2.1.0", []sarifRun{run}})
 }

@@ -43,10 +43,10 @@ func TestSARIFWithNoFindings(t *testing.T) {
 
 func TestSARIFResults(t *testing.T) {
 	run := sarifRun(t,
-		report.Finding{Rule: "registry", Severity: report.Error, Message: "wrong", Subject: "DaemonSet csi", Effect: "never registers",
+		report.Finding{Rule: report.RuleRegistry, Severity: report.Error, Message: "wrong", Subject: "DaemonSet csi", Effect: "never registers",
 			Mend: "move it", File: "a.yaml", Line: 3, Column: 9, EndLine: 4, EndColumn: 2},
-		report.Finding{Rule: "endpoint", Severity: report.Warning, Message: "no position", File: "chart.tgz"},
-		report.Finding{Rule: "registry", Severity: report.Note, Message: "no file"})
+		report.Finding{Rule: report.RuleEndpoint, Severity: report.Warning, Message: "no position", File: "chart.tgz"},
+		report.Finding{Rule: report.RuleRegistry, Severity: report.Note, Message: "no file"})
 	wantJSON(t, run.Get("tool", "driver", "rules"), `[{"id": "registry"}, {"id": "endpoint"}]`)
 	wantJSON(t, run.Get("results"), `[
 		{"ruleId": "registry", "ruleIndex": 0, "level": "error",

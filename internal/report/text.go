@@ -61,7 +61,7 @@ func writeFinding(b *strings.Builder, paint painter, indent string, f Finding) {
 	} else if f.File != "" {
 		place = f.File + ": "
 	}
-	fmt.Fprintf(b, "%s%s%s: %s %s\n", indent, Printable(place), label, Printable(f.Message), paint(faint, "["+f.Rule+"]"))
+	fmt.Fprintf(b, "%s%s%s: %s %s\n", indent, Printable(place), label, Printable(f.Message), paint(faint, "["+f.Rule.name+"]"))
 	for _, part := range [][2]string{{"effect: ", f.Effect}, {"mend:   ", f.Mend}} {
 		lead := part[0]
 		for line := range strings.Lines(part[1]) {

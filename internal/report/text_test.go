@@ -8,19 +8,19 @@ import (
 func TestTextGroupsBySubjectAndRoot(t *testing.T) {
 	var b strings.Builder
 	err := Text(&b, []Finding{
-		{Rule: "a", Severity: Error, Message: "one", Subject: "Pod p", Root: "/x", File: "f", Line: 1, Column: 2, Effect: "e", Mend: "first\nsecond"},
-		{Rule: "b", Severity: Warning, Message: "two\x1b[2J\nforged", Subject: "Pod p", Root: "/y", File: "f"},
-		{Rule: "c", Severity: Error, Message: "three", Subject: "Pod p", Root: "/x", File: "f", Mended: true},
+		{Rule: RuleRegistry, Severity: Error, Message: "one", Subject: "Pod p", Root: "/x", File: "f", Line: 1, Column: 2, Effect: "e", Mend: "first\nsecond"},
+		{Rule: RuleEndpoint, Severity: Warning, Message: "two\x1b[2J\nforged", Subject: "Pod p", Root: "/y", File: "f"},
+		{Rule: RuleRegistry, Severity: Error, Message: "three", Subject: "Pod p", Root: "/x", File: "f", Mended: true},
 	})
 	const want = `Pod p (root /x)
-  f:1:2: error: one [a]
+  f:1:2: error: one [registry]
       effect: e
       mend:   first
               second
-  f: mended: three [c]
+  f: mended: three [registry]
 
 Pod p (root /y)
-  f: warning: two\x1b[2J\nforged [b]
+  f: warning: two\x1b[2J\nforged [endpoint]
 `
 	if err != nil || b.String() != want {
 		t.Errorf("got %v and\n%s", err, &b)

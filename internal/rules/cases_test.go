@@ -119,9 +119,9 @@ func summarize(findings []Finding) string {
 	for _, f := range findings {
 		switch {
 		case f.Severity == report.Error && f.Edits == nil:
-			all = append(all, "unmended "+f.Rule)
+			all = append(all, "unmended "+f.Rule.String())
 		case f.Severity != report.Note:
-			all = append(all, string(f.Severity)+" "+f.Rule)
+			all = append(all, string(f.Severity)+" "+f.Rule.String())
 		}
 	}
 	slices.Sort(all)

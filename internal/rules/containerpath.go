@@ -22,7 +22,7 @@ func (p *pod) containerPaths() []Finding {
 			// A wrong host side is the volume's fault, and reported there.
 			serving := p.mountFor(c, m)
 			if c.hostPath(m.path) != p.Layout.Path(m.entry) && (serving.host == p.hostGoal(serving) || !within(m.path, serving.path)) {
-				found = append(found, findingf(report.Error, ruleContainerPath, serving.pathAt(),
+				found = append(found, findingf(report.Error, report.RuleContainerPath, serving.pathAt(),
 					"container %q opens %s, a compiled-in path, but does not see the host's %s there", c.name, m.path, p.Layout.Path(m.entry)).
 					causes("it finds nothing there"))
 			}
@@ -91,9 +91,9 @@ func (m *mount) isFor(pl place) bool { return m != nil && m.inPlace() && m.place
 
 func (p *pod) misnamed(c *container, t *text, m mention) Finding {
 	want := p.Layout.Path(m.entry)
-	rule, effect := ruleContainerPath, "the container finds nothing there"
+	rule, effect := report.RuleContainerPath, "the container finds nothing there"
 	if t.setting != nil && c.known.Operator {
-		rule, effect = ruleOperatorSetting, effectOperator
+		rule, effect = report.RuleOperatorSetting, effectOperator
 	}
 	if t.at == nil {
 		return findingf(report.Error, rule, c.at, "container %q is not given %s, so it assumes %s", c.name, t.describe(), m.path).causes(effect)

@@ -46,11 +46,11 @@ func (p *pod) misplaced(v *volume, sub string, at object.Path, host, goal string
 		what = "the subPath " + sub + " of " + what
 	}
 	pl := p.bases.locate(host)
-	rule, effect := ruleHostPath, "the container finds nothing of the kubelet's there"
+	rule, effect := report.RuleHostPath, "the container finds nothing of the kubelet's there"
 	message := fmt.Sprintf("%s is %s on the host, but this node keeps that at %s", what, host, goal)
 	switch {
 	case pl.in(entryRegistry):
-		rule, effect = ruleRegistry, "the plugin never registers"
+		rule, effect = report.RuleRegistry, "the plugin never registers"
 		message = fmt.Sprintf("%s is %s on the host, but the kubelet watches %s", what, host, goal)
 	case pl.in(entryDevicePlugins):
 		effect = "the device plugin never registers"
@@ -85,7 +85,7 @@ func nestedIn(severity report.Severity, m, parent *mount) Finding {
 	if parent.bidirectional() {
 		kind, effect = "Bidirectional", "mounts leak to the host, and double at every restart"
 	}
-	return findingf(severity, ruleNestedMount, m.pathAt(), "container %q mounts %s inside its %s mount of %s",
+	return findingf(severity, report.RuleNestedMount, m.pathAt(), "container %q mounts %s inside its %s mount of %s",
 		m.container.name, m.host, kind, parent.host).causes(effect).
 		byHand("drop one of the two mounts, or mount the directories that are needed side by side")
 }

@@ -166,12 +166,12 @@ func (p *pod) endpoints() []Finding {
 	var found []Finding
 	for _, c := range p.registrars() {
 		if socket := c.endpoint.elsewhere; socket != "" {
-			found = append(found, findingf(report.Error, ruleEndpoint, c.endpoint.at(),
+			found = append(found, findingf(report.Error, report.RuleEndpoint, c.endpoint.at(),
 				"container %q advertises %s, but on the host the driver's socket is %s", c.name, c.endpoint.advertised, socket).causes(effect))
 		}
 		dir := cmp.Or(c.socketPath(c.flag("plugin-registration-path")), defaultRegistrationDir)
 		if m := c.covering(dir); m != nil && m.volume.name != "" && !c.mountsEntry(entryRegistry) && !p.bases.locate(m.resolve(dir)).in(entryRegistry) {
-			found = append(found, findingf(report.Error, ruleRegistry, m.at, "container %q registers in %s, which is not the kubelet's registry", c.name, dir).
+			found = append(found, findingf(report.Error, report.RuleRegistry, m.at, "container %q registers in %s, which is not the kubelet's registry", c.name, dir).
 				causes("the plugin never registers").byHand("make volume %q the hostPath %s", m.volume.name, p.Layout.PluginRegistry()))
 		}
 	}
@@ -182,13 +182,13 @@ func (p *pod) endpoints() []Finding {
 			if m.path == p.pathGoal(m) {
 				at = m.hostAt()
 			}
-			found = append(found, findingf(report.Error, ruleEndpoint, at,
+			found = append(found, findingf(report.Error, report.RuleEndpoint, at,
 				"container %q advertises a socket in %s, but on the host that directory is %s", m.container.name, m.path, m.host).causes(effect))
 		case p.advertises(m) && m.volume.mustExist && m.host != p.Layout.Path(m.place.entry):
-			found = append(found, findingf(report.Error, ruleEndpoint, m.volume.at.Key("hostPath", "type"),
+			found = append(found, findingf(report.Error, report.RuleEndpoint, m.volume.at.Key("hostPath", "type"),
 				"volume %q must exist at %s, which this kubelet does not make", m.volume.name, m.host).causes("the pod does not start"))
 		case p.fallsBack(m) && m.path != p.Layout.Path(m.place.entry):
-			found = append(found, findingf(report.Error, ruleEndpoint, m.pathAt(),
+			found = append(found, findingf(report.Error, report.RuleEndpoint, m.pathAt(),
 				"container %q finds a registry at %s and advertises a socket there, but the host's is %s", m.container.name, m.path, p.Layout.PluginRegistry()).causes(effect))
 		}
 	}

@@ -14,7 +14,7 @@ func (p *pod) guesses() []Finding {
 	var found []Finding
 	for _, v := range p.volumes {
 		if v.place.isRoot() && p.Layout.Root != kubelet.DefaultRoot && !v.spare && v.use.guessed {
-			found = append(found, findingf(report.Warning, ruleHostPath, v.hostAt(),
+			found = append(found, findingf(report.Warning, report.RuleHostPath, v.hostAt(),
 				"volume %q is the whole kubelet root, and nothing says which part is read", v.name).
 				causes("pods and pod-resources are under "+p.Layout.Root+", but device-plugins and config.yaml are not: one mount cannot show both").
 				byHand("mount only the directories that are needed, or list them in a catalog file"))
@@ -28,12 +28,12 @@ func (p *pod) guesses() []Finding {
 		found = append(found, p.csiGuesses(c)...)
 		for _, t := range c.texts {
 			if entry := p.strayEntry(c, t); entry != "" {
-				found = append(found, findingf(report.Warning, ruleContainerPath, t.at,
+				found = append(found, findingf(report.Warning, report.RuleContainerPath, t.at,
 					"%s of container %q may look for %s under the root, where it is not", t.describe(), c.name, entry).
 					causes("it finds nothing there").byHand("write the path out as %s", p.Layout.Path(entry)))
 			}
 			if root := p.strayRoot(p.unexplained(c, t), t.value); root != "" && t.at != nil {
-				found = append(found, findingf(report.Warning, ruleContainerPath, t.at,
+				found = append(found, findingf(report.Warning, report.RuleContainerPath, t.at,
 					"%s of container %q holds %s in a pattern or a longer path, which is left as it is", t.describe(), c.name, root).
 					causes("it may no longer match this node's paths").byHand("if it means the kubelet's root, make it match %s", p.Layout.Root))
 			}
@@ -56,15 +56,15 @@ func (p *pod) mountGuess(m *mount) []Finding {
 		if m.path == m.host {
 			return nil
 		}
-		return warn(findingf(report.Warning, ruleSamePath, m.pathAt(), "container %q shares its mounts in %s, which on the host is %s", c.name, m.path, m.host).
+		return warn(findingf(report.Warning, report.RuleSamePath, m.pathAt(), "container %q shares its mounts in %s, which on the host is %s", c.name, m.path, m.host).
 			causes("if it is handed the kubelet's paths, it does not find them").byHand("mount it at %s", m.host))
 	case m.path != onDefaultNode(m.place.entry):
-		return warn(findingf(report.Warning, ruleContainerPath, m.pathAt(),
+		return warn(findingf(report.Warning, report.RuleContainerPath, m.pathAt(),
 			"container %q has a mount at %s that none of its arguments or variables names, as after a text replace", c.name, m.path).
 			causes("a program with " + onDefaultNode(m.place.entry) + " compiled in finds nothing there").
 			byHand("give the program this path, or run fix on the manifest as it was published"))
 	case m.place.in(entryRegistry) && m.path != m.host && !p.mountsEntry(entryPlugins):
-		return warn(findingf(report.Warning, ruleEndpoint, m.pathAt(), "the manifest does not show what container %q advertises to the kubelet", c.name).
+		return warn(findingf(report.Warning, report.RuleEndpoint, m.pathAt(), "the manifest does not show what container %q advertises to the kubelet", c.name).
 			causes("if it is a path in "+m.path+", the plugin never registers").byHand("give the program %s, if it has a setting for it", m.host))
 	}
 	return nil
@@ -80,17 +80,17 @@ func (p *pod) csiGuesses(c *container) []Finding {
 	seen := slices.ContainsFunc(p.containers, func(c *container) bool { return c.hostPath(pods) == pods || c.translates() })
 	for _, m := range c.mounts {
 		if !seen && (m.place.covers(entryPods) && m.bidirectional() || m.inside.covers(entryPods)) && !m.inPlace() {
-			found = append(found, findingf(report.Warning, ruleSamePath, m.pathAt(), "container %q does not see the host's %s at that path", c.name, pods).
+			found = append(found, findingf(report.Warning, report.RuleSamePath, m.pathAt(), "container %q does not see the host's %s at that path", c.name, pods).
 				causes("unless the driver translates the kubelet's paths, "+effectFalseMount).byHand("mount %s at the same path on both sides", pods))
 		}
 		if m.place.in(entryRegistry) && p.registrars() == nil && !c.known.CSINode && p.Layout.Root != kubelet.DefaultRoot {
-			found = append(found, findingf(report.Warning, ruleEndpoint, m.pathAt(),
+			found = append(found, findingf(report.Warning, report.RuleEndpoint, m.pathAt(),
 				"container %q is taken for a CSI driver that registers itself, and the manifest does not show what it advertises", c.name).
 				causes("if that path is compiled in, it never registers").byHand("see that it advertises the host path of its socket"))
 		}
 	}
 	if e := c.endpoint; e != nil && e.advertised != "" && c.covering(e.address) != nil && c.listening() == "" && !p.opens(e.advertised) {
-		found = append(found, findingf(report.Warning, ruleEndpoint, e.at(),
+		found = append(found, findingf(report.Warning, report.RuleEndpoint, e.at(),
 			"container %q advertises %s, but reaches its driver in a volume that is not the host's", c.name, e.advertised).
 			causes("unless the driver listens there too, it never registers").byHand("put the socket in a hostPath volume at %s", path.Dir(e.advertised)))
 	}
@@ -103,21 +103,21 @@ func (p *pod) unseenValues(c *container) []Finding {
 		return nil
 	}
 	var found []Finding
-	unseen := func(rule string, at object.Path, what, want string) {
+	unseen := func(rule report.Rule, at object.Path, what, want string) {
 		found = append(found, findingf(report.Warning, rule, at, "%s of container %q comes from outside the manifest", what, c.name).
 			causes("it may still name another root").byHand("see that it is %s", want))
 	}
 	if c.endpoint != nil && c.endpoint.advertised == "" {
-		unseen(ruleEndpoint, c.endpoint.flag.text.at, "the registration path", "the host path of the driver's socket")
+		unseen(report.RuleEndpoint, c.endpoint.flag.text.at, "the registration path", "the host path of the driver's socket")
 	}
 	for _, s := range c.known.Settings {
 		if s.Env != "" && c.env[s.Env] == nil && c.hasEnv(s.Env) {
-			unseen(ruleContainerPath, c.at.Key("env"), "variable "+s.Env, p.Layout.Path(s.Entry))
+			unseen(report.RuleContainerPath, c.at.Key("env"), "variable "+s.Env, p.Layout.Path(s.Entry))
 		}
 	}
 	fromConfigMap := slices.ContainsFunc(c.node.Items("envFrom"), func(n *object.Node) bool { return n.Get("configMapRef") != nil })
 	if fromConfigMap && (c.endpoint != nil || slices.ContainsFunc(c.mounts, func(m *mount) bool { return m.inPlace() && m.path != onDefaultNode(m.place.entry) })) {
-		unseen(ruleContainerPath, c.at.Key("envFrom"), "part of the environment", "free of paths under any root but "+p.Layout.Root)
+		unseen(report.RuleContainerPath, c.at.Key("envFrom"), "part of the environment", "free of paths under any root but "+p.Layout.Root)
 	}
 	return found
 }

@@ -30,7 +30,7 @@ func (e *engine) operatorResource(obj *object.Node, r catalog.Resource) []Findin
 		if i < 0 {
 			at, value = at.Key(object.End), envVar(r.Env, root)
 		} else if at = at.Item(i).Key("value"); obj.Get(at[:len(at)-1].Key("valueFrom")...) != nil {
-			return []Finding{findingf(report.Warning, ruleOperatorSetting, at, "%s comes from outside the manifest", name).
+			return []Finding{findingf(report.Warning, report.RuleOperatorSetting, at, "%s comes from outside the manifest", name).
 				causes("it may name another root").byHand("see that it is %s", root)}
 		}
 	}
@@ -41,11 +41,11 @@ func (e *engine) operatorResource(obj *object.Node, r catalog.Resource) []Findin
 		return nil
 	case old != "":
 		value = object.NewString(respell(old, root))
-		f = findingf(report.Error, ruleOperatorSetting, at, "%s is %s, but this node's root is %s", name, old, root)
+		f = findingf(report.Error, report.RuleOperatorSetting, at, "%s is %s, but this node's root is %s", name, old, root)
 	case root == kubelet.DefaultRoot || r.Inherited || !hasKeyWith(obj.Get(at[:len(at)-1]...), r.Beside):
 		return nil
 	default:
-		f = findingf(report.Error, ruleOperatorSetting, at, "%s is not set, so the operator assumes %s", name, kubelet.DefaultRoot)
+		f = findingf(report.Error, report.RuleOperatorSetting, at, "%s is not set, so the operator assumes %s", name, kubelet.DefaultRoot)
 	}
 	f.Mend = fmt.Sprintf("set %s to %s", name, root)
 	f.Edits = object.Diff(obj, object.Put(obj, at, value))
@@ -70,7 +70,7 @@ func (e *engine) operatorPatches(obj *object.Node, r catalog.Resource) []Finding
 
 	var found []Finding
 	if !known && wanted != nil {
-		found = append(found, findingf(report.Warning, ruleOperatorSetting, at, "the version of %s is not in the input, so the newest is assumed", r.Addon.Name).
+		found = append(found, findingf(report.Warning, report.RuleOperatorSetting, at, "the version of %s is not in the input, so the newest is assumed", r.Addon.Name).
 			causes("patches for another version do not fit its pods").byHand("name it with --addon-version %s=VERSION", r.Addon.Name))
 	}
 	var items []*object.Node
@@ -80,7 +80,7 @@ func (e *engine) operatorPatches(obj *object.Node, r catalog.Resource) []Finding
 		case !strings.Contains(patch, catalog.PatchMark):
 			items = append(items, item)
 			if e.Layout.Root != kubelet.DefaultRoot && strings.Contains(patch, "kubelet") {
-				found = append(found, findingf(report.Warning, ruleOperatorSetting, at.Item(i), "this patch is the user's, and speaks of the kubelet too").
+				found = append(found, findingf(report.Warning, report.RuleOperatorSetting, at.Item(i), "this patch is the user's, and speaks of the kubelet too").
 					causes("it may undo reroot's patches").byHand("remove it if it was written for the kubelet's root"))
 			}
 		case wanted != nil:
@@ -97,7 +97,7 @@ func (e *engine) operatorPatches(obj *object.Node, r catalog.Resource) []Finding
 		return found
 	}
 	name := strings.Join(r.Field, ".")
-	f := findingf(report.Error, ruleOperatorSetting, at, "%s has no setting for the root, and %s does not patch its pods for %s", r.Addon.Name, name, e.Layout.Root)
+	f := findingf(report.Error, report.RuleOperatorSetting, at, "%s has no setting for the root, and %s does not patch its pods for %s", r.Addon.Name, name, e.Layout.Root)
 	f.Mend = "add reroot's patches to " + name
 	if stale {
 		f.Message, f.Mend = name+" holds reroot's patches for another root or version", "replace reroot's patches in "+name

@@ -36,7 +36,7 @@ func (e *engine) allowedHostPaths(policy *object.Node) []Finding {
 				continue
 			}
 			at := list.Item(i).Key("pathPrefix")
-			f := findingf(report.Error, ruleHostPath, at, "the policy allows %s, but not %s", prefix, goal).causes("the mended pod is refused")
+			f := findingf(report.Error, report.RuleHostPath, at, "the policy allows %s, but not %s", prefix, goal).causes("the mended pod is refused")
 			if needed {
 				item := policy.Get(list.Item(i)...).With("pathPrefix", object.NewString(goal))
 				f.Mend, f.Edits = "allow "+goal+" too", []object.Op{object.Set(policy, list.Key(object.End), item)}

@@ -11,19 +11,6 @@ import (
 	"github.com/reroot-project/reroot/internal/report"
 )
 
-// The rules that findings name. docs/rules.md describes each.
-const (
-	ruleRegistry        = "registry"
-	ruleEndpoint        = "endpoint"
-	ruleSamePath        = "same-path"
-	ruleHostPath        = "host-path"
-	ruleContainerPath   = "container-path"
-	ruleNestedMount     = "nested-mount"
-	ruleSocketLength    = "socket-length"
-	ruleOperatorSetting = "operator-setting"
-	ruleLimit           = "limit"
-)
-
 // A Finding is a broken contract (an error), a guess (a warning), or an edit
 // that only goes along with others (a note).
 type Finding struct {
@@ -38,7 +25,7 @@ type Finding struct {
 	manual bool
 }
 
-func findingf(severity report.Severity, rule string, at object.Path, format string, args ...any) Finding {
+func findingf(severity report.Severity, rule report.Rule, at object.Path, format string, args ...any) Finding {
 	return Finding{Finding: report.Finding{Rule: rule, Severity: severity, Message: fmt.Sprintf(format, args...)}, Path: at}
 }
 

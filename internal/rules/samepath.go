@@ -29,14 +29,14 @@ func (p *pod) samePaths() []Finding {
 			if m.place.ok && within(want, m.path) {
 				at = m.hostAt()
 			}
-			found = append(found, findingf(report.Error, ruleSamePath, at,
+			found = append(found, findingf(report.Error, report.RuleSamePath, at,
 				"the kubelet hands the driver paths in %s, which container %q does not see", want, c.name).causes(effectFalseMount))
 		}
 	}
 	if found != nil || pods == nil || slices.ContainsFunc(p.mounts(), p.propagatesPods) {
 		return found
 	}
-	f := findingf(report.Error, ruleSamePath, pods[0].at, "no container mounts %s with Bidirectional propagation", p.Layout.PodsDir()).
+	f := findingf(report.Error, report.RuleSamePath, pods[0].at, "no container mounts %s with Bidirectional propagation", p.Layout.PodsDir()).
 		causes("mounts stay inside the driver's container, and writes go to the node's disk")
 	if !slices.ContainsFunc(pods, p.needsPropagation) {
 		f = f.byHand("set mountPropagation to Bidirectional in the driver's container, which must be privileged")

@@ -19,7 +19,7 @@ func (p *pod) socketLengths() []Finding {
 	var found []Finding
 	check := func(name string, at object.Path, effect, remedy string) {
 		if len(name) > socket.MaxPath && !strings.Contains(name, "$") {
-			found = append(found, findingf(report.Error, ruleSocketLength, at,
+			found = append(found, findingf(report.Error, report.RuleSocketLength, at,
 				"the socket path %s is %d bytes long, and %d fit", name, len(name), socket.MaxPath).causes(effect).
 				byHand("shorten the kubelet's root%s by %s", remedy, report.Count(len(name)-socket.MaxPath, "byte")))
 		}

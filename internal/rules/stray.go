@@ -86,7 +86,7 @@ func (e *engine) strayPaths(obj *object.Node, judged []object.Path) []Finding {
 		}
 		if n.Kind == object.String && strings.Contains(n.Text, "/") {
 			if root := e.strayRoot(n.Text, n.Text); root != "" {
-				found = append(found, findingf(report.Warning, ruleContainerPath, slices.Clone(at),
+				found = append(found, findingf(report.Warning, report.RuleContainerPath, slices.Clone(at),
 					"%s holds %s, and no rule knows how it is used, so it is left as it is", strings.Join(at, "."), root).
 					causes("whatever reads it may look under the wrong root").byHand("if it is a path on the host, change it for %s", e.Layout.Root))
 			}

@@ -13,7 +13,7 @@ import (
 // too, and gives each fault that has gone the edits that made it go.
 func (p *pod) review() []Finding {
 	if p.excess != "" {
-		return []Finding{findingf(report.Error, ruleLimit, nil, "the pod has more than %s, which is the limit", p.excess).
+		return []Finding{findingf(report.Error, report.RuleLimit, nil, "the pod has more than %s, which is the limit", p.excess).
 			causes("it is neither judged nor mended").byHand("edit it by hand, and exempt it with the annotation %s", IgnoreAnnotation)}
 	}
 	faults := p.faults()
@@ -22,14 +22,14 @@ func (p *pod) review() []Finding {
 	if after == nil {
 		after, left = p, faults
 	}
-	if i := slices.IndexFunc(left, func(f Finding) bool { return f.Rule == ruleNestedMount && !holds(faults, f) }); i >= 0 {
+	if i := slices.IndexFunc(left, func(f Finding) bool { return f.Rule == report.RuleNestedMount && !holds(faults, f) }); i >= 0 {
 		// The edits would do more harm than the faults.
 		after, left, advice = p, faults, "no safe edit exists: "+left[i].Mend
 	}
 	guessed := after.guesses()
 	for i, c := range p.containers {
 		if now := after.containers[i].endpoint; c.endpoint != nil && c.endpoint.advertised == "" && now != nil && now.advertised != "" {
-			guessed = append(guessed, findingf(report.Warning, ruleEndpoint, c.endpoint.at(),
+			guessed = append(guessed, findingf(report.Warning, report.RuleEndpoint, c.endpoint.at(),
 				"the registration path of container %q comes from outside the manifest, and is written out as its socket moves", c.name).
 				causes("that source no longer decides it").byHand("to keep using the source, set it to %s there", now.advertised))
 		}
@@ -90,9 +90,9 @@ func (p *pod) shareOut(faults []Finding, edits []object.Op) []Finding {
 		})
 	}
 	for _, op := range edits {
-		rule, message := ruleContainerPath, "%s changes along with the rest"
+		rule, message := report.RuleContainerPath, "%s changes along with the rest"
 		if op.Path[0] == "volumes" {
-			rule = ruleHostPath
+			rule = report.RuleHostPath
 		}
 		if op.Path[len(op.Path)-1] == object.End {
 			message = "an addition to %s goes with the rest"

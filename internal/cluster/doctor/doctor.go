@@ -75,7 +75,7 @@ func Cluster(ctx context.Context, client *kube.Client, req Request) (Report, err
 		}
 	} else {
 		r.Findings = append(r.Findings, Finding{Finding: report.Finding{
-			Rule: "not-checked", Severity: report.Note,
+			Rule: report.RuleNotChecked, Severity: report.Note,
 			Message: "stranded data was not checked, as it shows only on the nodes: add --image, or run 'reroot doctor' on each",
 		}})
 	}
@@ -106,9 +106,9 @@ func Cluster(ctx context.Context, client *kube.Client, req Request) (Report, err
 // rank puts stranded data first, since mending a driver buries it.
 func (f Finding) rank() int {
 	switch f.Rule {
-	case "stranded-data":
+	case report.RuleStrandedData:
 		return 0
-	case "not-checked", "unknown-root":
+	case report.RuleNotChecked, report.RuleUnknownRoot:
 		return 2
 	}
 	return 1
@@ -134,7 +134,7 @@ func (r *Report) checkNodes(ctx context.Context, client *kube.Client, o Options)
 		}
 		if key := n.Source.Annotation(); key != "" {
 			r.Findings = append(r.Findings, Finding{Nodes: []string{n.Name}, Finding: report.Finding{
-				Rule: "wrong-annotation", Severity: report.Error, Subject: "node " + n.Name,
+				Rule: report.RuleWrongAnnotation, Severity: report.Error, Subject: "node " + n.Name,
 				Message: fmt.Sprintf("the annotation %s says %s, but the kubelet's root is %s", key, n.Layout.Root, shown.Root),
 				Effect:  "pods are mended for the wrong root",
 				Mend:    fmt.Sprintf("kubectl annotate node %s %s-", n.Name, key),

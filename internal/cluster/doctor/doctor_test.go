@@ -100,7 +100,7 @@ func ownedBy(apiVersion, kind, name string) string {
 func stockPod(name, metadata string) string { return csiPod(name, kubelet.DefaultRoot, metadata) }
 
 // one returns the only finding of a rule, and checks that its text holds the parts.
-func one(t *testing.T, r Report, rule string, parts ...string) Finding {
+func one(t *testing.T, r Report, rule report.Rule, parts ...string) Finding {
 	t.Helper()
 	found := ofRule(r, rule)
 	if len(found) != 1 {
@@ -115,7 +115,7 @@ func one(t *testing.T, r Report, rule string, parts ...string) Finding {
 	return f
 }
 
-func ofRule(r Report, rule string) (found []Finding) {
+func ofRule(r Report, rule report.Rule) (found []Finding) {
 	for _, f := range r.Findings {
 		if f.Rule == rule {
 			found = append(found, f)
@@ -156,7 +156,7 @@ func TestFindingsNameTheWorkload(t *testing.T) {
 		"labels: {app.kubernetes.io/managed-by: Helm, app.kubernetes.io/instance: old}": {"Helm release ns/old"},
 	} {
 		owners[pods] = stockPod("p", metadata)
-		one(t, owners.check(t), ruleToMend, append(want, "rescue any stranded data first")...)
+		one(t, owners.check(t), report.RuleToMend, append(want, "rescue any stranded data first")...)
 	}
 }
 
@@ -171,11 +171,11 @@ func TestPodsAreJudgedByTheirOwnNodeAndJoined(t *testing.T) {
 - metadata: {name: c, annotations: {reroot/layout-override: /data/kubelet}}
 - metadata: {name: d}
 - metadata: {name: w, labels: {kubernetes.io/os: windows}}`}.check(t)
-	if f := one(t, r, "registry", "on nodes a, c"); fmt.Sprint(f.Pods) != "[p-a p-c]" || r.Checked.Pods != 3 {
+	if f := one(t, r, report.RuleRegistry, "on nodes a, c"); fmt.Sprint(f.Pods) != "[p-a p-c]" || r.Checked.Pods != 3 {
 		t.Errorf("got %+v of %d pods", f, r.Checked.Pods)
 	}
-	one(t, r, ruleToMend, "roots differ")
-	one(t, r, "unknown-root", "node d\n")
+	one(t, r, report.RuleToMend, "roots differ")
+	one(t, r, report.RuleUnknownRoot, "node d\n")
 }
 
 func TestAPodWrittenForAnotherNodesRoot(t *testing.T) {
@@ -186,7 +186,7 @@ func TestAPodWrittenForAnotherNodesRoot(t *testing.T) {
   spec:
     nodeName: a
     containers: [{name: c, volumeMounts: [{name: v, mountPath: /host_pods}]}]
-    volumes: [{name: v, hostPath: {path: /mnt/b/pods}}]`}.check(t), "host-path", moved+"/pods")
+    volumes: [{name: v, hostPath: {path: /mnt/b/pods}}]`}.check(t), report.RuleHostPath, moved+"/pods")
 }
 
 func TestWhyTheWebhookDidNotMend(t *testing.T) {
@@ -197,12 +197,12 @@ func TestWhyTheWebhookDidNotMend(t *testing.T) {
 	const restart = "kubectl delete pod -n ns p q"
 	two := stockPod("p", owner) + stockPod("q", owner)
 
-	one(t, api{pods: two, installed: since("2021")}.check(t), ruleUnmended, "error", "predates", restart)
-	one(t, api{pods: two, installed: since("2019")}.check(t), ruleUnmended, "slipped past", restart)
+	one(t, api{pods: two, installed: since("2021")}.check(t), report.RuleUnmendedPod, "error", "predates", restart)
+	one(t, api{pods: two, installed: since("2019")}.check(t), report.RuleUnmendedPod, "slipped past", restart)
 	one(t, api{pods: csiPod("p", "/earlier", "annotations: {reroot/mended: "+string(annotation)+"}"), installed: since("2019")}.check(t),
-		ruleUnmended, "earlier root, /earlier", "create it again")
-	one(t, api{pods: two, installed: since("2019"), "/api/v1/namespaces": "- metadata: {name: ns}"}.check(t), ruleToMend, "keeps the webhook out")
-	one(t, api{pods: `- {metadata: {name: p, namespace: ns}, spec: {schedulingGates: [{name: reroot/root-unknown}]}}`}.check(t), ruleGated, "Pod ns/p")
+		report.RuleUnmendedPod, "earlier root, /earlier", "create it again")
+	one(t, api{pods: two, installed: since("2019"), "/api/v1/namespaces": "- metadata: {name: ns}"}.check(t), report.RuleToMend, "keeps the webhook out")
+	one(t, api{pods: `- {metadata: {name: p, namespace: ns}, spec: {schedulingGates: [{name: reroot/root-unknown}]}}`}.check(t), report.RuleGatedPod, "Pod ns/p")
 	if r := (api{pods: stockPod("p", `annotations: {reroot/ignore: "true"}`), csiNodes: registered}).check(t); r.Broken() {
 		t.Errorf("an exempt pod gave %+v", r.Findings)
 	}
@@ -216,28 +216,28 @@ func TestNoRestartIsAdvisedForAGuess(t *testing.T) {
     nodeName: a
     containers: [{name: c, volumeMounts: [{name: v, mountPath: /var/lib/kubelet}]}]
     volumes: [{name: v, hostPath: {path: /var/lib/kubelet}}]`}.check(t)
-	one(t, r, ruleToMend, "the webhook does not make", "reroot fix")
+	one(t, r, report.RuleToMend, "the webhook does not make", "reroot fix")
 }
 
 func TestDriversMissingFromCSINode(t *testing.T) {
-	one(t, api{pods: stockPod("p", "")}.check(t), "unregistered", "error", "disk.test")
-	one(t, api{pods: csiPod("p", moved, "")}.check(t), "unregistered", "warning", "no path")
+	one(t, api{pods: stockPod("p", "")}.check(t), report.RuleUnregistered, "error", "disk.test")
+	one(t, api{pods: csiPod("p", moved, "")}.check(t), report.RuleUnregistered, "warning", "no path")
 	nameless := strings.ReplaceAll(stockPod("p", ""), "disk.test", "socket-dir")
-	one(t, api{pods: nameless + csiPod("q", moved, ""), csiNodes: registered}.check(t), "unregistered", "Pod ns/p")
+	one(t, api{pods: nameless + csiPod("q", moved, ""), csiNodes: registered}.check(t), report.RuleUnregistered, "Pod ns/p")
 	for name, a := range map[string]api{
 		"registered":         {pods: stockPod("p", ""), csiNodes: registered},
 		"under another name": {pods: nameless, csiNodes: registered},
 		"just started":       {pods: strings.Replace(csiPod("p", moved, ""), "2020", "2999", 1)},
 		"unreadable":         {pods: stockPod("p", ""), csiNodes: "forbidden"},
 	} {
-		if found := ofRule(a.check(t), "unregistered"); found != nil {
+		if found := ofRule(a.check(t), report.RuleUnregistered); found != nil {
 			t.Errorf("%s: %+v", name, found)
 		}
 	}
 }
 
 func TestARegisteredDriverIsNotSaidNeverToRegister(t *testing.T) {
-	if f := one(t, api{pods: stockPod("p", ""), csiNodes: registered}.check(t), "registry"); !strings.Contains(f.Effect, "hiding the fault") {
+	if f := one(t, api{pods: stockPod("p", ""), csiNodes: registered}.check(t), report.RuleRegistry); !strings.Contains(f.Effect, "hiding the fault") {
 		t.Errorf("the effect is %q", f.Effect)
 	}
 }
@@ -282,8 +282,8 @@ func TestEventsAreConfirmedBeforeTheyAreBlamed(t *testing.T) {
 				a[csiNodes] = c.csiNode
 			}
 			r := a.check(t)
-			for _, rule := range []string{blamed, left} {
-				if found := ofRule(r, rule); (found != nil) != (rule == c.want) {
+			for _, rule := range []report.Rule{report.RuleEvent, report.RuleUnconfirmedEvent} {
+				if found := ofRule(r, rule); (found != nil) != (rule.String() == c.want) {
 					t.Errorf("%s: %+v", rule, found)
 				}
 			}
@@ -294,7 +294,7 @@ func TestEventsAreConfirmedBeforeTheyAreBlamed(t *testing.T) {
 func TestAContainersLastWordsCount(t *testing.T) {
 	r := api{pods: stockPod("p", "") + `
   status: {containerStatuses: [{lastState: {terminated: {message: "driver failed to start: context deadline exceeded"}}}]}`}.check(t)
-	one(t, r, "event", "does not find the plugin's socket")
+	one(t, r, report.RuleEvent, "does not find the plugin's socket")
 }
 
 func TestSymptomsAreComplete(t *testing.T) {
@@ -306,7 +306,7 @@ func TestSymptomsAreComplete(t *testing.T) {
 }
 
 func TestWhatCannotBeReadIsSaid(t *testing.T) {
-	if found := ofRule(api{events: "forbidden"}.check(t), "not-checked"); len(found) != 2 || found[1].Severity != report.Warning {
+	if found := ofRule(api{events: "forbidden"}.check(t), report.RuleNotChecked); len(found) != 2 || found[1].Severity != report.Warning {
 		t.Errorf("got %+v", found)
 	}
 	for _, a := range []api{{pods: "forbidden"}, {"/api/v1/nodes": "- metadata: {name: a}"}} {

@@ -116,7 +116,7 @@ func (p *pod) unregistered() (report.Finding, bool) {
 		name = "of this pod"
 	}
 	f := report.Finding{
-		Rule: "unregistered", Severity: report.Error, Root: p.node.Layout.Root,
+		Rule: report.RuleUnregistered, Severity: report.Error, Root: p.node.Layout.Root,
 		Message: fmt.Sprintf("the CSI driver %s is missing from its node's CSINode", name),
 		Effect:  "none of its volumes can be mounted there",
 	}

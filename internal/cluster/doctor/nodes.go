@@ -160,7 +160,7 @@ func NodeFindings(checks []NodeCheck) []Finding {
 			unchecked.add(c.Unchecked, c.Node)
 		}
 	}
-	return append(findings, unchecked.warnings("not-checked", "the node checks did not run, so stranded data was not looked for",
+	return append(findings, unchecked.warnings(report.RuleNotChecked, "the node checks did not run, so stranded data was not looked for",
 		"run 'reroot doctor' as root on the node")...)
 }
 
@@ -180,7 +180,7 @@ func (b *byReason) add(reason, node string) {
 	b.nodes[reason] = append(b.nodes[reason], node)
 }
 
-func (b *byReason) warnings(rule, message, mend string) []Finding {
+func (b *byReason) warnings(rule report.Rule, message, mend string) []Finding {
 	var findings []Finding
 	for _, reason := range b.order {
 		findings = append(findings, Finding{Nodes: b.nodes[reason], Finding: report.Finding{

@@ -242,7 +242,7 @@ func probeFindings(results []ProbeResult) []Finding {
 	ran := slices.ContainsFunc(results, func(r ProbeResult) bool { return r.Node != "" })
 	var findings []Finding
 	for _, r := range results {
-		f := Finding{Finding: report.Finding{Rule: "probe", Severity: report.Error, Subject: "StorageClass " + r.StorageClass, Root: r.Root}}
+		f := Finding{Finding: report.Finding{Rule: report.RuleProbe, Severity: report.Error, Subject: "StorageClass " + r.StorageClass, Root: r.Root}}
 		switch {
 		case r.Failure == "":
 			continue

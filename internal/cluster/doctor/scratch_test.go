@@ -94,7 +94,7 @@ func TestStrandedDataComesFirst(t *testing.T) {
 func TestANodeThatGivesNoReportIsUnchecked(t *testing.T) {
 	for log, want := range map[string]string{"reroot: no /proc\nhint: x": "no /proc", `{"version": 2}`: "not of version 1", `{"version": 1, "fi`: "no report", "": "printed nothing"} {
 		r, err := checkWithPods(t.Context(), t, api{}, "", prints(log))
-		if one(t, r, "not-checked", "node a", want); err == nil {
+		if one(t, r, report.RuleNotChecked, "node a", want); err == nil {
 			t.Errorf("%q passed for a check", log)
 		}
 	}
@@ -102,9 +102,9 @@ func TestANodeThatGivesNoReportIsUnchecked(t *testing.T) {
 
 func TestTheNodesOwnWordWins(t *testing.T) {
 	r, _ := checkWithPods(t.Context(), t, api{pods: stockPod("p", ""), "/api/v1/nodes": "- metadata: {name: a}"}, "", prints(healthyNode))
-	one(t, r, "registry", moved)
+	one(t, r, report.RuleRegistry, moved)
 	r, _ = checkWithPods(t.Context(), t, api{}, "", prints(`{"version": 1, "root": "/real"}`))
-	one(t, r, "wrong-annotation", "/real", "reroot/layout-override-")
+	one(t, r, report.RuleWrongAnnotation, "/real", "reroot/layout-override-")
 }
 
 func TestAnAliasExcusesAllButCSI(t *testing.T) {
@@ -164,7 +164,7 @@ func TestProbe(t *testing.T) {
 		if left, _ := os.ReadDir(dir); err != nil || len(r.Probes) != 1 || want == "" && (r.Broken() || len(left) > 0) {
 			t.Errorf("got %+v, %v; left %v", r, err, left)
 		} else if want != "" {
-			one(t, r, "probe", "error", "on node a, after the pod was replaced", want)
+			one(t, r, report.RuleProbe, "error", "on node a, after the pod was replaced", want)
 		}
 	}
 	if _, err := checkWithPods(t.Context(), t, api{}, "fats", nil); err == nil || !strings.Contains(report.Explain(err), "the cluster has fast") {
@@ -185,7 +185,7 @@ spec: {template: {spec: {imagePullSecrets: [{name: key}], containers: [{image: r
 	if err != nil || len(r.Probes) != 1 || r.Broken() || r.NodeChecks != nil {
 		t.Errorf("got %+v, %v", r, err)
 	}
-	one(t, r, "not-checked", "stranded data")
+	one(t, r, report.RuleNotChecked, "stranded data")
 
 	for want, a := range map[string]api{"not installed": {}, "cannot be read": {installed: "forbidden"}} {
 		if _, err := requestWithPods(t.Context(), t, a, Request{Probe: "fast"}, nil); err == nil || !strings.Contains(err.Error(), want) {

@@ -180,7 +180,7 @@ func (s *survey) judge(p *pod, text []byte) error {
 // gap records that something could not be read. The other checks go on without it.
 func (s *survey) gap(what string, err error) {
 	if err != nil && !apierrors.IsNotFound(err) {
-		s.gaps = append(s.gaps, Finding{Finding: report.Finding{Rule: "not-checked", Severity: report.Warning, Message: what + " could not be read: " + err.Error()}})
+		s.gaps = append(s.gaps, Finding{Finding: report.Finding{Rule: report.RuleNotChecked, Severity: report.Warning, Message: what + " could not be read: " + err.Error()}})
 	}
 }
 
@@ -192,5 +192,5 @@ func (s *survey) findings(ctx context.Context) []Finding {
 			unknown.add(n.Unknown, n.Name)
 		}
 	}
-	return slices.Concat(found, s.gaps, unknown.warnings("unknown-root", "pods were not checked, as the root is unknown", layouts.UnknownRootMend))
+	return slices.Concat(found, s.gaps, unknown.warnings(report.RuleUnknownRoot, "pods were not checked, as the root is unknown", layouts.UnknownRootMend))
 }

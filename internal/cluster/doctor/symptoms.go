@@ -29,7 +29,7 @@ type symptom struct {
 	In                              string
 	Image                           string
 	Unregistered, NamesRoot, Urgent bool
-	Rules                           []string
+	Rules                           []report.Rule
 	Cause, Otherwise                string
 }
 
@@ -181,9 +181,9 @@ func (sym symptom) explain(message, culprit string) report.Finding {
 	}
 	quoted := strconv.Quote(string(seen))
 	if culprit != "" {
-		return report.Finding{Rule: "event", Severity: report.Error, Message: quoted + ": " + sym.Cause, Mend: "see what was found for " + culprit}
+		return report.Finding{Rule: report.RuleEvent, Severity: report.Error, Message: quoted + ": " + sym.Cause, Mend: "see what was found for " + culprit}
 	}
-	f := report.Finding{Rule: "unconfirmed-event", Severity: report.Note, Message: quoted + " can come from a moved kubelet root, but that is not confirmed: " + sym.Otherwise}
+	f := report.Finding{Rule: report.RuleUnconfirmedEvent, Severity: report.Note, Message: quoted + " can come from a moved kubelet root, but that is not confirmed: " + sym.Otherwise}
 	if sym.Urgent {
 		f.Severity = report.Warning
 	}

@@ -18,7 +18,7 @@ import (
 // cover. None covers a CSI driver, whose container must know the root's name.
 func (p *pod) allowForAlias(f fault) fault {
 	for _, alias := range p.node.check.aliases {
-		if !p.csi && f.Severity == report.Error && (f.Rule == "host-path" || f.Rule == "registry") && host.Within(f.value, alias) {
+		if !p.csi && f.Severity == report.Error && (f.Rule == report.RuleHostPath || f.Rule == report.RuleRegistry) && host.Within(f.value, alias) {
 			f.Severity, f.Effect = report.Note, "none, while "+alias+" on the node leads there"
 		}
 	}
@@ -31,7 +31,7 @@ func (p *pod) asLived(f fault) report.Finding {
 	if f.mendable && f.Severity != report.Warning {
 		f.Mend = "" // a live pod's paths cannot be edited; its remedy follows
 	}
-	if f.Rule == "registry" && p.registered() {
+	if f.Rule == report.RuleRegistry && p.registered() {
 		f.Effect = "it has registered all the same, so a link or bind on the node is hiding the fault"
 	}
 	return f.Finding
@@ -61,13 +61,6 @@ func (t *tally) add(p *pod, f report.Finding) {
 	}
 }
 
-// The rules of the findings that end a workload's, and say what to do about them all.
-const (
-	ruleUnmended = "unmended-pod"
-	ruleToMend   = "to-mend"
-	ruleGated    = "gated-pod"
-)
-
 // workloads returns what is wrong with each workload's pods, and what to do.
 func (s *survey) workloads(ctx context.Context) []Finding {
 	t := tally{index: map[tallyKey]int{}}
@@ -75,7 +68,7 @@ func (s *survey) workloads(ctx context.Context) []Finding {
 	for _, p := range s.pods {
 		if p.gated() {
 			t.add(p, report.Finding{
-				Rule: ruleGated, Severity: report.Error,
+				Rule: report.RuleGatedPod, Severity: report.Error,
 				Message: "held back until the root of its node is known", Effect: "it does not start",
 				Mend: "see why reroot's agent on the node has not published it, or\n" + layouts.UnknownRootMend,
 			})
@@ -131,7 +124,7 @@ func (s *survey) readWebhook(ctx context.Context) *webhook {
 
 // remedy says how to put right a pod whose faults reroot can mend.
 func (s *survey) remedy(p *pod, hook *webhook) report.Finding {
-	f := report.Finding{Rule: ruleToMend, Severity: report.Note, Root: p.node.Layout.Root, Message: "reroot can mend this"}
+	f := report.Finding{Rule: report.RuleToMend, Severity: report.Note, Root: p.node.Layout.Root, Message: "reroot can mend this"}
 	const useInstall = "use 'reroot install', which mends each new pod for its own node"
 	var steps []string
 	if p.csi {
@@ -151,7 +144,7 @@ func (s *survey) remedy(p *pod, hook *webhook) report.Finding {
 		f.Message += ", but the label " + layouts.IgnoreLabel + " keeps the webhook out of its namespace"
 		steps = append(steps, mendAtSource(p.workload, root))
 	default:
-		f.Rule, f.Severity, f.Message = ruleUnmended, report.Error, whyUnmended(p, hook)
+		f.Rule, f.Severity, f.Message = report.RuleUnmendedPod, report.Error, whyUnmended(p, hook)
 		restart := "kubectl delete pod -n " + p.Metadata.Namespace + " " + podNames
 		if p.workload.Kind == "Pod" {
 			restart += "\nand create it again from its manifest, as no controller will"

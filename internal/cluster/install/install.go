@@ -109,10 +109,10 @@ func (in installation) leftToDo(ctx context.Context, nodes []layouts.NodeLayout)
 	checked, err := doctor.Cluster(ctx, in.client, request)
 	if err != nil {
 		findings = append(findings, report.Finding{
-			Rule: "not-checked", Severity: report.Warning, Message: "the pods that are already there were not checked: " + err.Error(), Mend: "reroot doctor --cluster",
+			Rule: report.RuleNotChecked, Severity: report.Warning, Message: "the pods that are already there were not checked: " + err.Error(), Mend: "reroot doctor --cluster",
 		})
 	}
-	return append(findings, slices.DeleteFunc(doctor.Plain(checked.Findings), func(f report.Finding) bool { return f.Rule != "unmended-pod" })...)
+	return append(findings, slices.DeleteFunc(doctor.Plain(checked.Findings), func(f report.Finding) bool { return f.Rule != report.RuleUnmendedPod })...)
 }
 
 func (in installation) unknownRoots(ctx context.Context, nodes []layouts.NodeLayout) []report.Finding {
@@ -136,7 +136,7 @@ func (in installation) unknownRoots(ctx context.Context, nodes []layouts.NodeLay
 			}
 		}
 		findings = append(findings, report.Finding{
-			Rule: "unknown-root", Severity: report.Warning, Subject: "node " + n.Name, Message: "its root is unknown: " + why,
+			Rule: report.RuleUnknownRoot, Severity: report.Warning, Subject: "node " + n.Name, Message: "its root is unknown: " + why,
 			Effect: "pods that depend on the root wait",
 			Mend: fmt.Sprintf("see 'kubectl -n %s %s', or name the root yourself:\nkubectl annotate --overwrite node %s %s=ROOT",
 				in.Namespace, look, n.Name, layouts.OverrideAnnotation),
@@ -191,7 +191,7 @@ func (in installation) strandedData(ctx context.Context) ([]report.Finding, erro
 	}
 	// The node checks' other faults are what an install is there to mend.
 	return slices.DeleteFunc(doctor.Plain(doctor.NodeFindings(checks)), func(f report.Finding) bool {
-		return f.Rule != "stranded-data" && f.Rule != "not-checked"
+		return f.Rule != report.RuleStrandedData && f.Rule != report.RuleNotChecked
 	}), nil
 }
 

@@ -33,7 +33,7 @@ func Summarize(nodes []NodeLayout) (detect.Report, error) {
 			parts = append(parts, name+" on "+report.Some(g.Nodes))
 		}
 		r.Findings = append(r.Findings, report.Finding{
-			Rule: "mixed-roots", Severity: report.Warning,
+			Rule: report.RuleMixedRoots, Severity: report.Warning,
 			Message: "the nodes have mixed roots: " + strings.Join(parts, "; "),
 			Effect:  "a DaemonSet or Helm value that fits some nodes breaks on the others",
 			Mend:    "'reroot install' mends each pod for its own node; 'reroot move' gives a node another root",
@@ -47,7 +47,7 @@ func Summarize(nodes []NodeLayout) (detect.Report, error) {
 	}
 	if unknown != nil {
 		r.Findings = append(r.Findings, report.Finding{
-			Rule: "unknown-root", Severity: report.Warning,
+			Rule: report.RuleUnknownRoot, Severity: report.Warning,
 			Message: "the root is unknown on " + report.Some(unknown), Mend: UnknownRootMend,
 		})
 	}

@@ -132,7 +132,7 @@ func (m *mender) decide(ctx context.Context, pod *object.Node) (decision, error)
 // or unjudged. A mount that lacks propagation is no such fault: it is the same
 // on any root, and a driver that only writes files needs none.
 func mayStrand(pod *object.Node, f rules.Finding) bool {
-	return f.Rule == "limit" || f.Rule == "same-path" && pod.Get(f.Path...).Is(object.String)
+	return f.Rule == report.RuleLimit || f.Rule == report.RuleSamePath && pod.Get(f.Path...).Is(object.String)
 }
 
 // hold keeps a pod from running as written, as far as that is possible and safe.

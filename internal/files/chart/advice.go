@@ -11,7 +11,7 @@ import (
 )
 
 func (s *search) advise(severity report.Severity, message, mend string) {
-	s.advice = append(s.advice, report.Finding{Rule: "chart-value", Severity: severity, Message: message, Mend: mend})
+	s.advice = append(s.advice, report.Finding{Rule: report.RuleChartValue, Severity: severity, Message: message, Mend: mend})
 }
 
 // heldBack reports whether the command line keeps a kubelet path from moving.

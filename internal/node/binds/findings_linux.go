@@ -7,13 +7,6 @@ import (
 	"github.com/reroot-project/reroot/internal/report"
 )
 
-// The rules that 'move' and 'doctor' share.
-const (
-	RuleAlias    = "unsafe-alias"
-	RuleLost     = "lost-setting"
-	RuleLeftover = "leftover-bind"
-)
-
 const unbind = "reroot move --unbind --apply"
 
 // UnbindFirst is the remedy for a move that old units are in the way of.
@@ -25,7 +18,7 @@ func (f Found) Findings(v *host.View, root string) []report.Finding {
 	switch {
 	case f.Leftover != "":
 		left := report.Finding{
-			Rule: RuleLeftover, Severity: report.Error,
+			Rule: report.RuleLeftoverBind, Severity: report.Error,
 			Message: fmt.Sprintf("a move's units for %s are left, though %s", f.Path, f.Leftover),
 			Effect:  "the kubelet cannot start, or starts with the files and keys of an earlier cluster",
 			Mend:    unbind,
@@ -40,14 +33,14 @@ func (f Found) Findings(v *host.View, root string) []report.Finding {
 	case !f.Bound() || !f.Shown || root == "":
 	case real == f.Path && !f.Apart && (f.InUse || f.Cover == ""): // a cover comes with the kubelet's next start
 		return []report.Finding{{
-			Rule: RuleAlias, Severity: report.Warning,
+			Rule: report.RuleUnsafeAlias, Severity: report.Warning,
 			Message: fmt.Sprintf("%s is a bind of %s, and the two names share a plugin registry", f.Path, f.Data),
 			Effect:  "a CSI driver written for the name that the kubelet does not use registers and looks healthy; its mounts then fail, or strand data on the node's disk",
 			Mend:    "deploy every plugin for " + root + ", and then run: " + Restore(root),
 		}}
 	case real != f.Path && v.Same(root, f.Data):
 		return []report.Finding{{
-			Rule: RuleLost, Severity: report.Warning,
+			Rule: report.RuleLostSetting, Severity: report.Warning,
 			Message: fmt.Sprintf("a move gave the kubelet the root %s, and it uses %s again; a reinstall may have dropped the flag", f.Path, root),
 			Effect:  "CSI drivers deployed for " + f.Path + " do not work",
 			Mend: fmt.Sprintf("reroot move --root %s --data %s --apply\nor, to stay with %s: %s",

@@ -79,7 +79,7 @@ func Set(file string, src []byte, root string) (Result, error) {
 		if f.reapplied != "" {
 			severity, when = report.Warning, f.reapplied
 		}
-		e.say(severity, "new-nodes-only", "this is for nodes not yet made: one that has run changes its root "+when+", and leaves its pods and volumes behind",
+		e.say(severity, report.RuleNewNodesOnly, "this is for nodes not yet made: one that has run changes its root "+when+", and leaves its pods and volumes behind",
 			"on such a node, run 'reroot move' first")
 	}
 	return Result{f.name, text, changed, e.findings}, nil
@@ -125,7 +125,7 @@ func (e *editor) set(src []byte) (format, []byte, error) {
 	return format{}, nil, report.WithHint(errors.New("this is no configuration that sets a kubelet's root"), "%s", hint)
 }
 
-func (e *editor) say(severity report.Severity, rule, message, mend string) {
+func (e *editor) say(severity report.Severity, rule report.Rule, message, mend string) {
 	f := report.Finding{Rule: rule, Severity: severity, Message: message, Mend: mend, File: e.file}
 	if !slices.Contains(e.findings, f) {
 		e.findings = append(e.findings, f)
@@ -137,7 +137,7 @@ func (e *editor) leftByReset(reset string) {
 	if e.root == kubelet.DefaultRoot {
 		return
 	}
-	e.say(report.Note, "reset-leaves-root",
+	e.say(report.Note, report.RuleResetLeavesRoot,
 		fmt.Sprintf("%s will leave %s behind with its volumes still mounted, and deleting it then destroys their data", reset, e.root),
 		"drain the node before a reset, and run 'reroot doctor' before deleting anything\n"+
 			"to change only the disk, leave this file alone and run 'reroot move --data DIR' on the node: resets and add-ons then work as published")

@@ -90,7 +90,7 @@ func (e *editor) k0sHost(doc *object.Node, host object.Path) ([]object.Op, error
 		return append(ops, setString(doc, field, e.root)...), nil
 	}
 	if tooOld {
-		e.say(report.Note, "reset-leaves-root",
+		e.say(report.Note, report.RuleResetLeavesRoot,
 			fmt.Sprintf("k0sctl has no kubeletRootDir for k0s %s, so the root goes in %s; 'k0s reset' will leave %s behind, with any volumes still mounted", k0s, extraArgsFlag, e.root),
 			"drain the node before a reset, and run 'reroot doctor' before deleting anything")
 	}

@@ -165,7 +165,7 @@ func (e *editor) checkDropIns() {
 	for _, name := range after {
 		docs, err := readObjects(name)
 		if err != nil {
-			e.say(report.Warning, "not-checked", fmt.Sprintf("%s is read later and may undo this, but cannot be read: %v", name, err), "")
+			e.say(report.Warning, report.RuleNotChecked, fmt.Sprintf("%s is read later and may undo this, but cannot be read: %v", name, err), "")
 		}
 		if len(docs) == 0 {
 			continue
@@ -184,6 +184,6 @@ func (e *editor) checkDropIns() {
 		}
 	}
 	if culprit != "" {
-		e.say(report.Error, "overridden", culprit+" is read later, and replaces "+argKey+" or sets another root", "run this command on that file too")
+		e.say(report.Error, report.RuleOverridden, culprit+" is read later, and replaces "+argKey+" or sets another root", "run this command on that file too")
 	}
 }

@@ -197,7 +197,7 @@ func (r Result) Findings() []report.Finding {
 		effect = "after a restart or reboot it does not find the certificates it has now"
 	}
 	return []report.Finding{{
-		Rule: "next-start", Severity: report.Warning,
+		Rule: report.RuleNextStart, Severity: report.Warning,
 		Message: fmt.Sprintf("the kubelet's %s is %s now, and will be %s at its next start: %s", what, now, next, r.Next.Evidence),
 		Effect:  effect,
 		Mend:    mend,

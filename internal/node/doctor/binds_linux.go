@@ -13,7 +13,7 @@ func (n *node) movedRoot() []report.Finding {
 	if real, err := n.Resolve(n.detected.Next.Layout.Root); err == nil {
 		if to := binds.ReadSignpost(n.Local(binds.SignpostIn(real))); to != "" {
 			findings = append(findings, report.Finding{
-				Rule: binds.RuleLost, Severity: report.Error,
+				Rule: report.RuleLostSetting, Severity: report.Error,
 				Message: fmt.Sprintf("the kubelet's files have moved to %s, and its setting is lost: %s", to, n.detected.Next.Evidence),
 				Effect:  "the kubelet does not start, so that it cannot run on old files",
 				Mend:    binds.Restore(to),

@@ -40,7 +40,7 @@ func (n *node) bootMounts() []report.Finding {
 			findings = append(findings, n.missingMount(m))
 		case !m.Awaited && service != "" && m.Point != "/var": // without /var, little else starts either
 			findings = append(findings, report.Finding{
-				Rule: "boot-order", Severity: report.Warning,
+				Rule: report.RuleBootOrder, Severity: report.Warning,
 				Message: fmt.Sprintf("the kubelet's files need the mount at %s (%s), and %s does not wait for it", m.Point, m.File, service),
 				Effect:  "if that mount is late or fails at a boot, the kubelet starts on the empty directory beneath it",
 				Mend: fmt.Sprintf("printf '[Unit]\\nRequiresMountsFor=%%s\\n' %s | install -Dm644 /dev/stdin %s && systemctl daemon-reload",
@@ -57,7 +57,7 @@ func (n *node) missingMount(m distro.BootMount) report.Finding {
 		mount = "mount " + host.ShellWord(m.Point)
 	}
 	f := report.Finding{
-		Rule: "missing-mount", Severity: report.Error,
+		Rule: report.RuleMissingMount, Severity: report.Error,
 		Message: fmt.Sprintf("%s asks for a mount at %s, which the kubelet's files need, and nothing is mounted there", m.File, m.Point),
 		Effect:  "the kubelet's real files are out of sight, and were not searched for stranded data",
 		Mend:    "before the kubelet starts: " + mount,
@@ -78,7 +78,7 @@ func (n *node) lostSockets() []report.Finding {
 	if !slices.Contains(n.claimed, n.root()) {
 		return nil
 	}
-	f := report.Finding{Rule: "swapped-root"}
+	f := report.Finding{Rule: report.RuleSwappedRoot}
 	name, devices := n.detected.Layout.PodResourcesSocket(), n.detected.Layout.DevicePluginSocket()
 	// A kubelet in a mount namespace of its own may have that directory under another root.
 	elsewhere := func(root string) bool { return n.Listening(root + "/device-plugins/kubelet.sock") }

@@ -94,11 +94,6 @@ type Copy struct {
 	Verified bool `json:"verified"`
 }
 
-const (
-	ruleNotChecked   = "not-checked"
-	ruleRescueFailed = "rescue-failed"
-)
-
 // Rescued is the result of [Rescue].
 type Rescued struct {
 	Version int    `json:"version"`
@@ -110,7 +105,9 @@ type Rescued struct {
 // Incomplete reports whether stranded data may be left with no whole copy,
 // because copying failed or some place could not be searched.
 func (r Rescued) Incomplete() bool {
-	return slices.ContainsFunc(r.Findings, func(f report.Finding) bool { return f.Rule == ruleRescueFailed || f.Rule == ruleNotChecked })
+	return slices.ContainsFunc(r.Findings, func(f report.Finding) bool {
+		return f.Rule == report.RuleRescueFailed || f.Rule == report.RuleNotChecked
+	})
 }
 
 // Text writes the result for people.

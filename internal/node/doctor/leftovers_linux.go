@@ -48,7 +48,7 @@ func (n *node) strayMounts() []report.Finding {
 		}
 	})
 	for _, root := range slices.Sorted(maps.Keys(n.mounted)) {
-		f := report.Finding{Rule: "stray-mounts", Severity: report.Warning}
+		f := report.Finding{Rule: report.RuleStrayMounts, Severity: report.Warning}
 		// Unmounting below a shared copy would take the kubelet's own mounts along.
 		f.Mend = fmt.Sprintf("1. delete nothing under %s: it holds the kubelet's files and live volumes\n", root) +
 			"2. drain and reboot the node\n" +
@@ -123,7 +123,7 @@ func (n *node) absentDrivers(volumes []host.Volume, plugins []string) []report.F
 			continue
 		}
 		findings = append(findings, report.Finding{
-			Rule: "absent-driver", Severity: report.Warning, Subject: "driver " + driver,
+			Rule: report.RuleAbsentDriver, Severity: report.Warning, Subject: "driver " + driver,
 			Message: fmt.Sprintf("it has no socket in the kubelet's registry, but has %s, such as %s", report.Count(len(byDriver[driver]), "mount"), byDriver[driver][0]),
 			Effect:  `the kubelet cannot unmount them, and logs "UnmountVolume.TearDown failed" once their pods are deleted`,
 			Mend:    "1. " + keepPodDirs + "\n2. start or reinstall the driver on this node, or drain and reboot it",
@@ -157,7 +157,7 @@ func (n *node) orphanedPods() []report.Finding {
 			continue
 		}
 		findings = append(findings, report.Finding{
-			Rule: "orphaned-pod", Severity: report.Warning, Subject: podTitle("", uid),
+			Rule: report.RuleOrphanedPod, Severity: report.Warning, Subject: podTitle("", uid),
 			Message: fmt.Sprintf("it has no containers or logs any more, but %s is still mounted", m.Point),
 			Effect:  "the volume stays in use on this node, and the kubelet cannot remove the pod's directory",
 			Mend: "1. " + keepPodDirs + "\n" +

@@ -32,7 +32,7 @@ func (n *node) unsharedRoot() []report.Finding {
 	}
 	point := n.Holding(real).Point
 	return []report.Finding{{
-		Rule: "unshared-root", Severity: report.Error,
+		Rule: report.RuleUnsharedRoot, Severity: report.Error,
 		Message: fmt.Sprintf("%s lies on the mount at %s, which is not shared", n.detected.Layout.PodsDir(), point),
 		Effect:  `CSI drivers cannot start ("is not a shared mount"), and the mounts of those that run do not reach pods`,
 		Mend:    "mount --make-rshared " + host.ShellWord(point) + "\nthen restart the CSI drivers' pods, and add the option \"shared\" to that mount's unit or fstab line",
@@ -56,7 +56,7 @@ func (n *node) multiplyingMounts() []report.Finding {
 		return cmp.Or(copies[b]-copies[a], cmp.Compare(a.point, b.point))
 	})
 	f := report.Finding{
-		Rule: "multiplying-mounts", Severity: report.Warning,
+		Rule: report.RuleMultiplyingMounts, Severity: report.Warning,
 		Message: fmt.Sprintf("%s is mounted %d times over", worst.point, copies[worst]),
 		Effect:  `the count can double with each start of a pod, until the node slows and containers fail with "no space left on device"`,
 		Mend: "1. find the pod that mounts this path inside a Bidirectional mount, and drop the inner mount; restarting it adds more\n" +
@@ -105,7 +105,7 @@ func (n *node) leftMounts() []report.Finding {
 		}
 		mounts := n.mounted[root]
 		f := report.Finding{
-			Rule: "left-mounts", Severity: report.Warning,
+			Rule: report.RuleLeftMounts, Severity: report.Warning,
 			Message: fmt.Sprintf("%s left under %s, %s", report.Count(len(mounts), "mount"), root, why),
 			Effect:  "nothing will unmount them; they are in memory, and may hold secrets",
 			Mend: fmt.Sprintf("1. do not delete %s yet\n", root) +
@@ -131,7 +131,7 @@ func (n *node) deadMounts() []report.Finding {
 			}
 			told[m.Device] = true
 			f := report.Finding{
-				Rule: "hung-mount", Severity: report.Warning,
+				Rule: report.RuleHungMount, Severity: report.Warning,
 				Message: fmt.Sprintf("the %s mount of %s at %s did not answer in %v", m.Type, m.Source, m.Point, host.Patience),
 				Effect:  "any program that touches it waits for ever, as do df and find",
 				Mend:    "bring its server back; failing that, stop what uses it and run: umount -f -l " + host.ShellWord(m.Point),

@@ -102,7 +102,7 @@ func examine(t *testing.T, o Options, want []string) Report {
 	r, err := Examine(t.Context(), o)
 	var got []string
 	for _, f := range r.Findings {
-		got = append(got, string(f.Severity)+" "+f.Rule)
+		got = append(got, string(f.Severity)+" "+f.Rule.String())
 	}
 	if err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %v and %+v, want %q", err, r.Findings, want)

@@ -11,7 +11,6 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/reroot-project/reroot/internal/node/binds"
 	"github.com/reroot-project/reroot/internal/node/detect"
 	"github.com/reroot-project/reroot/internal/node/host"
 	"github.com/reroot-project/reroot/internal/report"
@@ -72,7 +71,7 @@ func Examine(ctx context.Context, o Options) (Report, error) {
 	if n.unknown != nil {
 		if !r.Broken() {
 			for _, f := range moved {
-				if f.Rule == binds.RuleLeftover {
+				if f.Rule == report.RuleLeftoverBind {
 					n.unknown = report.WithHint(n.unknown, "%s: run '%s'", f.Message, f.Mend)
 				}
 			}

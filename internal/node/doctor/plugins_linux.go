@@ -18,7 +18,7 @@ func tooLong(name, subject string) []report.Finding {
 		return nil
 	}
 	return []report.Finding{{
-		Rule: "socket-length", Severity: report.Error, Subject: subject,
+		Rule: report.RuleSocketLength, Severity: report.Error, Subject: subject,
 		Message: fmt.Sprintf("the socket path %s has %d bytes, and at most %d fit", name, len(name), socket.MaxPath),
 		Effect:  `the kubelet cannot use it, and logs "invalid argument"`,
 		Mend:    "give the socket a shorter name, or the kubelet a shorter root: reroot move --root " + kubelet.DefaultRoot,
@@ -59,7 +59,7 @@ func (n *node) sockets(ctx context.Context) (findings []report.Finding, plugins 
 
 func (n *node) unwatched(socket, dir, watched string) report.Finding {
 	f := report.Finding{
-		Rule: "unwatched-socket", Severity: report.Error,
+		Rule: report.RuleUnwatchedSocket, Severity: report.Error,
 		Message: fmt.Sprintf("a plugin listens on %s, but the kubelet watches %s", socket, watched),
 		Effect:  "the plugin looks healthy and never registers",
 		Mend:    mendDriver + "\ndo not link the two directories: a CSI driver then registers and can strand data",
@@ -93,7 +93,7 @@ func (n *node) endpoints() []report.Finding {
 		i := slices.IndexFunc(n.names, func(root string) bool { return n.Listening(path.Join(root, "plugins", tail)) })
 		if i >= 0 {
 			findings = append(findings, report.Finding{
-				Rule: "endpoint", Severity: report.Error, Subject: p.title(),
+				Rule: report.RuleEndpoint, Severity: report.Error, Subject: p.title(),
 				Message: fmt.Sprintf("the registrar advertises %s, but the driver listens on %s", p.endpoint, path.Join(n.names[i], "plugins", tail)),
 				Effect:  "the kubelet dials an empty place, and the driver never registers",
 				Mend:    mendDriver,
@@ -119,7 +119,7 @@ func (n *node) driverViews() []report.Finding {
 		}
 		for _, c := range p.containers {
 			f := report.Finding{
-				Rule: "same-path", Severity: report.Error, Subject: p.title(),
+				Rule: report.RuleSamePath, Severity: report.Error, Subject: p.title(),
 				Effect: "its volumes fail to mount, or seem to mount while their data lands on the node's disk",
 				Mend:   "rescue any stranded data first; then " + mendDriver,
 			}
@@ -157,7 +157,7 @@ func (n *node) aliases() []report.Finding {
 		alias, target = kubelet.DefaultRoot, n.root()
 	}
 	return []report.Finding{{
-		Rule: "unsafe-alias", Severity: report.Warning,
+		Rule: report.RuleUnsafeAlias, Severity: report.Warning,
 		Message: fmt.Sprintf("%s and %s are one directory, and the kubelet uses the second name", alias, target),
 		Effect:  "a CSI driver made for the first name registers and looks healthy; its mounts then fail, or strand data on the node's disk",
 		Mend: "mend every CSI driver, with 'reroot fix' or 'reroot install'\n" +

@@ -23,7 +23,7 @@ type search struct {
 }
 
 func notChecked(message, mend string) report.Finding {
-	return report.Finding{Rule: ruleNotChecked, Severity: report.Warning, Message: message, Mend: mend}
+	return report.Finding{Rule: report.RuleNotChecked, Severity: report.Warning, Message: message, Mend: mend}
 }
 
 func (n *node) search(ctx context.Context) (search, error) {
@@ -95,7 +95,7 @@ const mendDriver = "mend the driver, with 'reroot fix' on its manifest or with '
 func (n *node) strandedData(s search) []Finding {
 	findings := []Finding{}
 	for _, data := range s.found {
-		f := report.Finding{Rule: "stranded-data", Severity: report.Error, Subject: subject(data.Volume)}
+		f := report.Finding{Rule: report.RuleStrandedData, Severity: report.Error, Subject: subject(data.Volume)}
 		proof := ""
 		if driver := n.falselyMounted(data.Volume); driver != nil {
 			data.Doubtful, proof = false, "; the volume is mounted only inside "+driver.title()
@@ -137,7 +137,7 @@ func (n *node) strandedData(s search) []Finding {
 			continue
 		}
 		findings = append(findings, Finding{report.Finding{
-			Rule: "false-mount", Severity: report.Error, Subject: subject(vol),
+			Rule: report.RuleFalseMount, Severity: report.Error, Subject: subject(vol),
 			Message: fmt.Sprintf("%s is mounted only inside %s, and is an empty directory on the node", vol.Path, driver.title()),
 			Effect:  "the pod sees none of the volume's data, and what it writes will be stranded on the node's disk",
 			Mend:    "1. stop the workload\n2. " + mendDriver + "\n3. start the workload",

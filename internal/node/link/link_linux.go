@@ -95,7 +95,7 @@ func (p *planner) findLayout(ctx context.Context, o Options, given bool) error {
 // served reports whether the kubelet listens in dir.
 func (p *planner) served(dir string) bool { return p.Listening(dir + "/kubelet.sock") }
 
-func (p *planner) say(severity report.Severity, rule, message, mend string) {
+func (p *planner) say(severity report.Severity, rule report.Rule, message, mend string) {
 	p.findings = append(p.findings, report.Finding{Rule: rule, Severity: severity, Message: message, Mend: mend})
 }
 
@@ -128,17 +128,17 @@ func (p *planner) creation(a Alias) (Alias, error) {
 			return a, err
 		}
 		a.Reason = "in place of a directory that holds no data"
-		p.say(report.Note, "restart-pods", "pods that mount "+a.Path+" now keep the old directory", "restart them once the link is made")
+		p.say(report.Note, report.RuleRestartPods, "pods that mount "+a.Path+" now keep the old directory", "restart them once the link is made")
 	}
 	parent, err := p.Resolve(kubelet.DefaultRoot)
 	if err != nil {
 		return a, err
 	}
 	if p.Holding(parent).Type == "tmpfs" {
-		p.say(report.Warning, "link-in-memory", a.Path+" is held in memory, so a reboot removes the link", "run 'reroot link --apply' at each boot")
+		p.say(report.Warning, report.RuleLinkInMemory, a.Path+" is held in memory, so a reboot removes the link", "run 'reroot link --apply' at each boot")
 	}
 	if !p.served(a.Target) {
-		p.say(report.Note, "no-kubelet", "no kubelet listens in "+a.Target+" yet", "")
+		p.say(report.Note, report.RuleNoKubelet, "no kubelet listens in "+a.Target+" yet", "")
 	}
 	a.Action = Create
 	return a, nil
@@ -178,7 +178,7 @@ func (p *planner) removal(a Alias) (Alias, error) {
 		a.Target, a.Reason = target, "is a link that reroot would not have made, and stays"
 	default:
 		if a.Target == a.Path && p.served(a.Path) {
-			p.say(report.Warning, "restart-kubelet", "the kubelet may itself be using "+a.Path, "restart it once the link is gone")
+			p.say(report.Warning, report.RuleRestartKubelet, "the kubelet may itself be using "+a.Path, "restart it once the link is gone")
 		}
 		a.Target, a.Action = target, Remove
 	}

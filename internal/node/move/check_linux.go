@@ -20,17 +20,7 @@ import (
 	"github.com/reroot-project/reroot/internal/socket"
 )
 
-const (
-	ruleTarget     = "target"
-	ruleMounts     = "mounts"
-	ruleStops      = "stops"
-	ruleInterrupts = "interrupts"
-	ruleNeighbours = "neighbours"
-	ruleNotChecked = "not-checked"
-	ruleReadOnly   = "read-only"
-)
-
-func (p *planner) refuse(rule, message string, mend ...string) {
+func (p *planner) refuse(rule report.Rule, message string, mend ...string) {
 	p.tell(report.Error, rule, message, mend...)
 }
 
@@ -86,7 +76,7 @@ func (p *planner) lastChecks(ctx context.Context, sound bool, first ...check) er
 func (p *planner) refuseLeftovers() (refused bool) {
 	for _, b := range p.binds {
 		if b.Leftover != "" {
-			p.refuse(binds.RuleLeftover, "an earlier move's units for "+b.Path+" are left, though "+b.Leftover, binds.UnbindFirst)
+			p.refuse(report.RuleLeftoverBind, "an earlier move's units for "+b.Path+" are left, though "+b.Leftover, binds.UnbindFirst)
 			refused = true
 		}
 	}
@@ -113,16 +103,16 @@ func (p *planner) checkPlaces(context.Context) error {
 	j, at := p.j, p.v.Locate
 	for _, name := range []string{j.To.Root, j.To.Data} {
 		if info, err := os.Stat(name); err == nil && !info.IsDir() || errors.Is(err, unix.ENOTDIR) {
-			p.refuse(ruleTarget, name+" is not a directory, or lies under a file", "Choose a directory that is empty or does not exist yet.")
+			p.refuse(report.RuleTarget, name+" is not a directory, or lies under a file", "Choose a directory that is empty or does not exist yet.")
 			return nil
 		}
 	}
 	if old := p.bindAt(j.To.Path); old != nil && old.Bound() && j.renames() && !j.Adopts {
-		p.refuse(ruleTarget, fmt.Sprintf("an earlier move has bound %s onto %s, and the kubelet's files are no longer those", old.Data, j.To.Root), binds.UnbindFirst)
+		p.refuse(report.RuleTarget, fmt.Sprintf("an earlier move has bound %s onto %s, and the kubelet's files are no longer those", old.Data, j.To.Root), binds.UnbindFirst)
 		return nil
 	}
 	if j.To.Bound && (p.to.Kind == host.Bind || p.to.Kind == host.Disk) && (!j.From.Bound || j.renames()) && !j.Adopts {
-		p.refuse(ruleTarget, fmt.Sprintf("%s is a mount of %s that reroot did not make for this root", j.To.Root, p.to.Source),
+		p.refuse(report.RuleTarget, fmt.Sprintf("%s is a mount of %s that reroot did not make for this root", j.To.Root, p.to.Source),
 			"Take it out of /etc/fstab or its unit, and unmount it with the kubelet stopped.",
 			"For a bind, run 'mount --make-rprivate' on it first, so that the source's mounts stay.")
 		return nil
@@ -149,21 +139,21 @@ func (p *planner) checkPlaces(context.Context) error {
 			pair[0], pair[1] = pair[1], pair[0]
 		}
 		if nested(pair[0], pair[1]) {
-			p.refuse(ruleTarget, pair[0]+" lies inside "+pair[1], "Choose a directory outside it.")
+			p.refuse(report.RuleTarget, pair[0]+" lies inside "+pair[1], "Choose a directory outside it.")
 			return nil
 		}
 	}
 	p.checkUninstall()
 	switch system := p.v.Holding(j.To.Data); {
 	case j.To.Root != defaultRoot && j.renames() && !j.copies() && at(p.standard.Real) == at(j.To.Data) && (j.To.Bound || j.From.Cover == ""):
-		p.refuse(ruleTarget, defaultRoot+" would be a second name for the root, where stock CSI drivers register and then strand data",
+		p.refuse(report.RuleTarget, defaultRoot+" would be a second name for the root, where stock CSI drivers register and then strand data",
 			"Give --data another directory, or keep "+defaultRoot+" as the root.")
 	case j.copies() && (system.Type == "tmpfs" || system.Type == "ramfs"):
-		p.refuse(ruleTarget, j.To.Data+" is in memory, so a reboot would empty it", "Choose a directory on a disk.")
+		p.refuse(report.RuleTarget, j.To.Data+" is in memory, so a reboot would empty it", "Choose a directory on a disk.")
 	case j.copies() && errors.Is(unix.Access(system.Point, unix.W_OK), unix.EROFS):
-		p.refuse(ruleTarget, system.Point+" is read-only", "Mount it for writing, or choose another disk.")
+		p.refuse(report.RuleTarget, system.Point+" is read-only", "Mount it for writing, or choose another disk.")
 	case j.renames() && !j.To.Bound && !system.Shared:
-		p.tell(report.Warning, ruleMounts, system.Point+" is not a shared mount, so the kubelet will bind its root onto itself")
+		p.tell(report.Warning, report.RuleMounts, system.Point+" is not a shared mount, so the kubelet will bind its root onto itself")
 	}
 	return nil
 }
@@ -177,14 +167,14 @@ func (p *planner) checkUninstall() {
 	real, _ := p.v.Resolve(p.in.DataDir) // if it fails, the name alone is compared
 	erased := cmp.Or(distro.ErasedByUninstall(j.To.Root, p.in.DataDir), distro.ErasedByUninstall(j.To.Path, real))
 	if erased != nil && j.renames() {
-		p.refuse("uninstall", erased.Error(), "Choose a directory of its own, or keep "+defaultRoot+" as --root and give --data.")
+		p.refuse(report.RuleUninstall, erased.Error(), "Choose a directory of its own, or keep "+defaultRoot+" as --root and give --data.")
 		return
 	}
 	if !j.Quiet { // pods' mounts go on showing where the data is
 		erased = cmp.Or(erased, distro.ErasedByUninstall(j.To.Data, real))
 	}
 	if erased != nil {
-		p.tell(report.Warning, "uninstall", erased.Error(), "Give --root "+defaultRoot+", and --data a directory outside that one.")
+		p.tell(report.Warning, report.RuleUninstall, erased.Error(), "Give --root "+defaultRoot+", and --data a directory outside that one.")
 	}
 }
 
@@ -192,9 +182,9 @@ func (p *planner) checkService(ctx context.Context) error {
 	j := p.j
 	switch {
 	case len(p.in.Rivals) > 0:
-		p.refuse("installer", fmt.Sprintf("%s or %s could start the kubelet", j.Service, strings.Join(p.in.Rivals, " or ")), "Enable the one that this node uses, and no other.")
+		p.refuse(report.RuleInstaller, fmt.Sprintf("%s or %s could start the kubelet", j.Service, strings.Join(p.in.Rivals, " or ")), "Enable the one that this node uses, and no other.")
 	case p.in.Confined:
-		p.refuse("installer", "this is a strictly confined snap, whose kubelet does not see the node's directories", "Use the classic MicroK8s snap, or put all of /var/snap on the other disk.")
+		p.refuse(report.RuleInstaller, "this is a strictly confined snap, whose kubelet does not see the node's directories", "Use the classic MicroK8s snap, or put all of /var/snap on the other disk.")
 	}
 	shown, err := p.Systemctl(ctx, "show", "--property=ActiveState,Job", j.Service)
 	if err != nil {
@@ -204,10 +194,10 @@ func (p *planner) checkService(ctx context.Context) error {
 	is := func(state string) bool { return slices.Contains(strings.Fields(shown), state) }
 	j.Active = !is("Job=") || !is("ActiveState=inactive") && (!is("ActiveState=failed") || p.signposted)
 	if len(j.Probes) > 0 && !j.Active {
-		p.refuse("installer", "a kubelet runs, but "+j.Service+" did not start it", "Stop that kubelet and start the service.")
+		p.refuse(report.RuleInstaller, "a kubelet runs, but "+j.Service+" did not start it", "Stop that kubelet and start the service.")
 	}
 	if j.Drain && len(j.Probes) == 0 {
-		p.refuse("installer", "no kubelet runs to end evicted pods", "Start it, or leave out --drain.")
+		p.refuse(report.RuleInstaller, "no kubelet runs to end evicted pods", "Start it, or leave out --drain.")
 	}
 
 	// Without its disk, a root looks empty and a target looks like the disk beneath.
@@ -235,11 +225,11 @@ func (p *planner) checkService(ctx context.Context) error {
 		known, listed := source != "FragmentPath=", slices.ContainsFunc(atBoot, func(m distro.BootMount) bool { return m.Point == dir })
 		switch {
 		case known && !mounted:
-			p.refuse(ruleMounts, dir+" should be mounted, and is not", "Run 'systemctl start "+host.ShellWord(unit)+"'.")
+			p.refuse(report.RuleMounts, dir+" should be mounted, and is not", "Run 'systemctl start "+host.ShellWord(unit)+"'.")
 		case listed && !mounted:
-			p.refuse(ruleMounts, dir+" should be mounted, and is not", "Run 'mount "+host.ShellWord(dir)+"'.")
+			p.refuse(report.RuleMounts, dir+" should be mounted, and is not", "Run 'mount "+host.ShellWord(dir)+"'.")
 		case !known && !listed && dir == j.To.Disk:
-			p.tell(report.Warning, ruleMounts, "nothing mounts "+dir+" at boot, and the kubelet will not start without it", "Add the disk to /etc/fstab.")
+			p.tell(report.Warning, report.RuleMounts, "nothing mounts "+dir+" at boot, and the kubelet will not start without it", "Add the disk to /etc/fstab.")
 		}
 	}
 	return nil
@@ -281,12 +271,12 @@ func (p *planner) checkMounts(context.Context) error {
 		}
 		if problem != "" && !seen[m.Point] {
 			seen[m.Point] = true
-			p.refuse(ruleMounts, m.Point+" is "+problem, mend)
+			p.refuse(report.RuleMounts, m.Point+" is "+problem, mend)
 		}
 	}
 	for name, target := range p.linkedDirs() {
 		if j.Quiet && !isDir(target) {
-			p.refuse(ruleMounts, path.Join(j.From.Data, name)+" is a link to "+target+", which is no directory", "Mount the disk that it is on.")
+			p.refuse(report.RuleMounts, path.Join(j.From.Data, name)+" is a link to "+target+", which is no directory", "Mount the disk that it is on.")
 		}
 	}
 	return nil
@@ -327,7 +317,7 @@ func (m *mover) refuseUnwritable(files []file) error {
 	}
 	for _, f := range files {
 		if err := f.checkWritable(v); err != nil {
-			m.tell(report.Error, ruleReadOnly, fmt.Sprintf("%s cannot be changed: %v", strings.TrimSuffix(f.Path, "/"+markName), err),
+			m.tell(report.Error, report.RuleReadOnly, fmt.Sprintf("%s cannot be changed: %v", strings.TrimSuffix(f.Path, "/"+markName), err),
 				"Make it writable, and keep it so until the move is finished.")
 		}
 	}
@@ -353,7 +343,7 @@ func (p *planner) checkSpace(ctx context.Context) error {
 	}
 	err := p.CheckSpace(target, total)
 	if errors.Is(err, host.ErrNoSpace) {
-		p.refuse("space", err.Error(), "Free some space there, choose a larger disk, or drain the node so that there is less to copy.")
+		p.refuse(report.RuleSpace, err.Error(), "Free some space there, choose a larger disk, or drain the node so that there is less to copy.")
 		return nil
 	}
 	return err
@@ -366,7 +356,7 @@ func (p *planner) checkSockets(ctx context.Context) error {
 	for _, now := range slices.Concat(registered, own, []string{old + "/pod-resources/kubelet.sock"}) {
 		entry := strings.TrimPrefix(now, old)
 		if name := path.Join(p.j.To.Root, entry); len(name) > socket.MaxPath {
-			p.refuse("socket-length", fmt.Sprintf("%s would have %d bytes, and a socket's path may have %d", name, len(name), socket.MaxPath),
+			p.refuse(report.RuleSocketLength, fmt.Sprintf("%s would have %d bytes, and a socket's path may have %d", name, len(name), socket.MaxPath),
 				"Choose a shorter --root. --data may be of any length.")
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/reroot-project/reroot/internal/node/host"
+	"github.com/reroot-project/reroot/internal/report"
 )
 
 // planCopies decides what is copied where, and what is set aside.
@@ -16,7 +17,7 @@ func (p *planner) planCopies(ctx context.Context) error {
 	j := p.j
 	if j.To.Bound && p.to.Kind != host.Absent && p.to.Kind != host.Bind {
 		if j.Aside = j.To.Path + asideSuffix; exists(j.Aside) {
-			p.refuse(ruleTarget, j.Aside+" is in the way", "An earlier move left it, and may have kept files there. Delete it once nothing uses it or links to it.")
+			p.refuse(report.RuleTarget, j.Aside+" is in the way", "An earlier move left it, and may have kept files there. Delete it once nothing uses it or links to it.")
 		}
 	}
 	var taken []transfer
@@ -118,7 +119,7 @@ func (p *planner) makeRoom(ctx context.Context, main *transfer, names []string) 
 		return err
 	}
 	if main.To != p.standard.Real || p.j.To.Bound {
-		p.refuse(ruleTarget, fmt.Sprintf("%s is not empty: it holds %s", main.To, few(present)), "Choose a directory that is empty or does not exist yet.")
+		p.refuse(report.RuleTarget, fmt.Sprintf("%s is not empty: it holds %s", main.To, few(present)), "Choose a directory that is empty or does not exist yet.")
 		return nil
 	}
 	for _, name := range present {
@@ -149,7 +150,7 @@ func (p *planner) takeOver(ctx context.Context, dir string) ([]transfer, error) 
 		return nil, err
 	}
 	if p.j.To.Root != defaultRoot {
-		p.refuse(ruleTarget, fmt.Sprintf("%s is not empty: it holds %s", t.From, few(names)), "Choose a name that is empty or does not exist yet.")
+		p.refuse(report.RuleTarget, fmt.Sprintf("%s is not empty: it holds %s", t.From, few(names)), "Choose a name that is empty or does not exist yet.")
 		return nil, nil
 	}
 	var deeper []transfer
@@ -188,6 +189,6 @@ func (p *planner) takeOver(ctx context.Context, dir string) ([]transfer, error) 
 }
 
 func (p *planner) clash(stale, live string) {
-	p.refuse("clash", fmt.Sprintf("%s holds files, and %s would take its place", stale, live),
+	p.refuse(report.RuleClash, fmt.Sprintf("%s holds files, and %s would take its place", stale, live),
 		"Find out which of the two is in use. Move the other out of the way, without deleting across mounts.")
 }

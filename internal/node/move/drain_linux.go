@@ -38,13 +38,13 @@ func (m *mover) planDrain(ctx context.Context, j *journal, findings []report.Fin
 	m.j.Node, m.j.Uncordon = name, m.j.Uncordon || !plan.Cordoned
 
 	stuck, err := m.stuckVolumes(ctx, client, plan, j.From)
-	findings = append(slices.DeleteFunc(findings, func(f report.Finding) bool { return f.Rule == ruleVolume }), stuck...)
+	findings = append(slices.DeleteFunc(findings, func(f report.Finding) bool { return f.Rule == report.RuleLiveCSIVolume }), stuck...)
 	if len(plan.Evicted) > 0 {
 		var names []string
 		for _, pod := range plan.Evicted {
 			names = append(names, pod.Namespace+"/"+pod.Name)
 		}
-		findings = append(findings, finding(report.Note, "evicts", "the drain evicts these pods, and their emptyDirs go with them: "+few(names)))
+		findings = append(findings, finding(report.Note, report.RuleEvicts, "the drain evicts these pods, and their emptyDirs go with them: "+few(names)))
 	}
 	return findings, err
 }
@@ -138,7 +138,7 @@ func (m *mover) uncordon(ctx context.Context) error {
 	}
 	if m.j.Uncordon = err != nil; m.j.Uncordon {
 		cause, _, _ := strings.Cut(err.Error(), "\n")
-		m.tell(report.Warning, "cordoned", "the node is still cordoned: "+cause, "Run 'kubectl uncordon "+m.j.Node+"'.")
+		m.tell(report.Warning, report.RuleCordoned, "the node is still cordoned: "+cause, "Run 'kubectl uncordon "+m.j.Node+"'.")
 	}
 	return ctx.Err()
 }

@@ -92,7 +92,7 @@ func (m *mover) removeOldCopy(ctx context.Context) error {
 		return m.Remove(j.Aside)
 	}
 	for _, link := range j.Links {
-		m.tell(report.Note, ruleKept, fmt.Sprintf("%s is still in use, through the link %s", link.After, path.Join(j.To.Root, path.Base(link.Path))))
+		m.tell(report.Note, report.RuleKeptFiles, fmt.Sprintf("%s is still in use, through the link %s", link.After, path.Join(j.To.Root, path.Base(link.Path))))
 	}
 	aside, err := m.asideTree()
 	if err != nil {
@@ -127,7 +127,7 @@ func (m *mover) narrowToSuperseded(ctx context.Context, old *tree) error {
 		}
 	}
 	if len(keep) > 0 {
-		m.tell(report.Note, ruleKept, fmt.Sprintf("%s still holds %s, which may be used there", j.From.Data, strings.Join(keep, ", ")),
+		m.tell(report.Note, report.RuleKeptFiles, fmt.Sprintf("%s still holds %s, which may be used there", j.From.Data, strings.Join(keep, ", ")),
 			"Delete them by hand if nothing names them by their old path.")
 	}
 	old.names = without(old.names, keep)

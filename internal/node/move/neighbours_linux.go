@@ -35,7 +35,7 @@ func (p *planner) planNeighbours(ctx context.Context) ([]string, error) {
 
 func (p *planner) noteStaying(dir string, names []string) {
 	if len(names) > 0 {
-		p.tell(report.Note, ruleNeighbours, fmt.Sprintf("%s holds what is not the kubelet's, which stays there and is not copied: %s", dir, strings.Join(names, ", ")))
+		p.tell(report.Note, report.RuleNeighbours, fmt.Sprintf("%s holds what is not the kubelet's, which stays there and is not copied: %s", dir, strings.Join(names, ", ")))
 	}
 }
 
@@ -53,11 +53,11 @@ func (p *planner) planCarried(ctx context.Context, root, dir string, names []str
 	for _, name := range linked {
 		link := file{Path: path.Join(j.To.Data, name), Link: true, After: []byte(path.Join(dir, name))}
 		j.Links = append(j.Links, link)
-		p.tell(report.Warning, ruleNeighbours, fmt.Sprintf("%s is not the kubelet's, and %s; it stays on its disk, as %s, and gets a link in its place",
+		p.tell(report.Warning, report.RuleNeighbours, fmt.Sprintf("%s is not the kubelet's, and %s; it stays on its disk, as %s, and gets a link in its place",
 			path.Join(root, name), users[name], link.After), "To have it copied along, stop that program first.")
 	}
 	if copied := without(names, linked); len(copied) > 0 {
-		p.tell(report.Warning, ruleNeighbours, fmt.Sprintf("%s holds what is not the kubelet's, which is copied along and keeps its path: %s", root, strings.Join(copied, ", ")),
+		p.tell(report.Warning, report.RuleNeighbours, fmt.Sprintf("%s holds what is not the kubelet's, which is copied along and keeps its path: %s", root, strings.Join(copied, ", ")),
 			"Keep its owners stopped during the move, and have any that start at boot wait for the mount at "+root+".")
 	}
 	return linked, err
@@ -75,7 +75,7 @@ func busyNeighbours(ctx context.Context, v *host.View, back *journal) (findings 
 	names = slices.DeleteFunc(names, func(name string) bool { return !(transfer{}).covers(name) })
 	users, err := usedOnHost(ctx, v, back, back.From.Data, back.neighbours(names))
 	for _, name := range slices.Sorted(maps.Keys(users)) {
-		findings = append(findings, finding(report.Error, ruleNeighbours, path.Join(back.From.Root, name)+" is not the kubelet's and would be copied back, but "+users[name],
+		findings = append(findings, finding(report.Error, report.RuleNeighbours, path.Join(back.From.Root, name)+" is not the kubelet's and would be copied back, but "+users[name],
 			"Stop that program, and start it again after the rollback."))
 	}
 	return findings, err

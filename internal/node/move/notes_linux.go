@@ -12,34 +12,34 @@ func (p *planner) notes() {
 	j := p.j
 	p.noteStops()
 	if len(j.Probes) == 0 {
-		p.tell(report.Note, "not-running", "no kubelet is up, so no start will prove the new layout", "Put off --finish until one has run on it.")
+		p.tell(report.Note, report.RuleNotRunning, "no kubelet is up, so no start will prove the new layout", "Put off --finish until one has run on it.")
 	}
 	if j.renames() && j.To.Root != defaultRoot {
-		p.tell(report.Note, "add-ons", "add-ons assume "+defaultRoot+", and will need mending for "+j.To.Root, "Deploy them "+deployFor(j.To.Root)+".")
+		p.tell(report.Note, report.RuleAddOns, "add-ons assume "+defaultRoot+", and will need mending for "+j.To.Root, "Deploy them "+deployFor(j.To.Root)+".")
 	} else if j.renames() || j.From.Data != j.From.Path && j.Drops == nil {
-		p.tell(report.Note, "add-ons", "CSI drivers must use "+j.To.Root+" from now on, and not "+j.From.Data, "Deploy them "+deployFor(j.To.Root)+".")
+		p.tell(report.Note, report.RuleAddOns, "CSI drivers must use "+j.To.Root+" from now on, and not "+j.From.Data, "Deploy them "+deployFor(j.To.Root)+".")
 	}
 	if j.keepsOldBind() {
-		p.tell(report.Note, "old-bind", j.From.Data+" stays bound onto "+defaultRoot+" for what does not follow the root, and the kubelet will not start without it",
+		p.tell(report.Note, report.RuleOldBind, j.From.Data+" stays bound onto "+defaultRoot+" for what does not follow the root, and the kubelet will not start without it",
 			"Once this move is finished, 'reroot move --unbind --apply' takes that bind away.")
 	}
 	afterwards := "If the setting is lost, run '" + binds.Restore(j.To.Root) + "'."
 	switch {
 	case j.Installer == distro.Kubeadm && j.To.Root != defaultRoot:
-		p.tell(report.Warning, "reset", "'kubeadm reset' leaves volumes mounted under "+j.To.Root+", and deleting that directory then destroys their data",
+		p.tell(report.Warning, report.RuleReset, "'kubeadm reset' leaves volumes mounted under "+j.To.Root+", and deleting that directory then destroys their data",
 			"To change only the disk, keep "+defaultRoot+" as --root and give --data.")
 	case j.Installer == distro.K0s && j.renames():
-		p.tell(report.Note, "reinstall", "'k0s install' and k0sctl write the service afresh", "Give them the same flag, and give it to 'k0s reset' too. "+afterwards)
+		p.tell(report.Note, report.RuleReinstall, "'k0s install' and k0sctl write the service afresh", "Give them the same flag, and give it to 'k0s reset' too. "+afterwards)
 	case j.Installer == distro.MicroK8s && j.To.Root != p.in.OwnRoot:
-		p.tell(report.Warning, "reinstall", "'microk8s join' and 'microk8s leave' replace the file that sets the root, and a node that joins this one gets this one's",
+		p.tell(report.Warning, report.RuleReinstall, "'microk8s join' and 'microk8s leave' replace the file that sets the root, and a node that joins this one gets this one's",
 			"Join first, and move afterwards. "+afterwards)
 	}
 	if j.Installer == distro.K0s && j.To.Bound && !host.Within(j.To.Data, p.in.DataDir) {
-		p.tell(report.Note, "reset", "'k0s reset' leaves the kubelet's files and keys in "+j.To.Data+"; the next cluster will not get them, or that disk",
+		p.tell(report.Note, report.RuleReset, "'k0s reset' leaves the kubelet's files and keys in "+j.To.Data+"; the next cluster will not get them, or that disk",
 			"After a reset, run 'reroot move --unbind --apply', and move again.")
 	}
 	if j.copies() && exists("/sys/fs/selinux/enforce") {
-		p.tell(report.Note, "selinux", "labels are copied, but a relabelling of "+j.To.Data+" would undo them",
+		p.tell(report.Note, report.RuleSelinux, "labels are copied, but a relabelling of "+j.To.Data+" would undo them",
 			"Run 'semanage fcontext -a -e "+host.ShellWord(j.From.Root)+" "+host.ShellWord(j.To.Data)+"'.")
 	}
 }
@@ -48,12 +48,12 @@ func (p *planner) notes() {
 func (p *planner) noteStops() {
 	j := p.j
 	if p.in.ControlPlane {
-		p.tell(report.Warning, ruleStops, "stopping "+j.Service+" also stops this node's control plane", "On a cluster with one such node, the API is away until the move ends.")
+		p.tell(report.Warning, report.RuleStops, "stopping "+j.Service+" also stops this node's control plane", "On a cluster with one such node, the API is away until the move ends.")
 	} else if j.Quiet && exists("/etc/kubernetes/manifests/kube-apiserver.yaml") {
-		p.tell(report.Warning, ruleStops, "stopping the containers also stops this node's control plane", "On a cluster with one such node, the API is away until the move ends.")
+		p.tell(report.Warning, report.RuleStops, "stopping the containers also stops this node's control plane", "On a cluster with one such node, the API is away until the move ends.")
 	}
 	if p.in.Runtime {
-		p.tell(report.Note, ruleStops, "stopping "+j.Service+" also stops the container runtime, though not the containers")
+		p.tell(report.Note, report.RuleStops, "stopping "+j.Service+" also stops the container runtime, though not the containers")
 	}
 }
 

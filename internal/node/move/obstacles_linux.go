@@ -13,14 +13,6 @@ import (
 	"github.com/reroot-project/reroot/internal/report"
 )
 
-// The rules that other code asks about.
-const (
-	ruleStranded = "stranded-data"
-	ruleVolume   = "live-csi-volume"
-	rulePlugin   = "csi-plugin"
-	rulePods     = "running-pods"
-)
-
 // obstacles runs the checks whose answers change while the kubelet runs.
 func (r realMachine) obstacles(ctx context.Context, j *journal) ([]report.Finding, error) {
 	v, err := r.View()
@@ -54,7 +46,7 @@ func (r realMachine) obstacles(ctx context.Context, j *journal) ([]report.Findin
 		findings = append(findings, runningPods(j, len(pods), podList(v, slices.Collect(maps.Keys(pods)))))
 	}
 	if j.Quiet && startedByOneOf(running) {
-		findings = append(findings, finding(report.Error, "in-pod", "reroot was started from a pod that the move would stop", "Run it over SSH, or with systemd-run."))
+		findings = append(findings, finding(report.Error, report.RuleInPod, "reroot was started from a pod that the move would stop", "Run it over SSH, or with systemd-run."))
 	}
 	return append(findings, blindPlugins(j, drivers)...), nil
 }
@@ -101,13 +93,13 @@ func (j *journal) keepsVolume(v *host.View, vol host.Volume, drivers []plugin) b
 }
 
 func volumeFinding(vol host.Volume, problem, mend string) report.Finding {
-	f := finding(report.Error, ruleVolume, describeVolume(vol)+" "+problem, mend)
+	f := finding(report.Error, report.RuleLiveCSIVolume, describeVolume(vol)+" "+problem, mend)
 	f.Subject = cmp.Or(vol.Pod, vol.PodUID)
 	return f
 }
 
 func runningPods(j *journal, count int, names string) report.Finding {
-	f := finding(report.Error, rulePods,
+	f := finding(report.Error, report.RuleRunningPods,
 		fmt.Sprintf("the node runs %s, whose files must be still: %s", report.Count(count, "pod"), names),
 		"Add --drain to evict pods first, or --stop-pods to restart them here.",
 		"--stop-pods ends their containers as a reboot would: files on disk are kept, and emptyDirs in memory are not.")
@@ -122,11 +114,11 @@ func stranded(ctx context.Context, v *host.View, root string) ([]report.Finding,
 	scan, err := v.Stranded(ctx, root)
 	var findings []report.Finding
 	if scan.Blind != nil {
-		findings = append(findings, finding(report.Error, ruleStranded, "data may be hidden under a mounted volume, where a drain would destroy it: "+scan.Blind.Error(),
+		findings = append(findings, finding(report.Error, report.RuleStrandedData, "data may be hidden under a mounted volume, where a drain would destroy it: "+scan.Blind.Error(),
 			"Check with 'reroot doctor', and drain the node yourself."))
 	}
 	for _, s := range scan.Found {
-		f := finding(report.Error, ruleStranded,
+		f := finding(report.Error, report.RuleStrandedData,
 			fmt.Sprintf("%s has %s on the node's own disk at %s, which a kubelet restart could bury", describeVolume(s.Volume), report.Count(int(s.Files), "file"), s.Path),
 			"Save them with 'reroot rescue --to DIR', and then follow 'reroot doctor'.")
 		if f.Subject = cmp.Or(s.Pod, s.PodUID); s.Doubtful {

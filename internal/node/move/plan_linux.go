@@ -84,7 +84,7 @@ func (p *planner) planMove(ctx context.Context) (bool, error) {
 	j := p.j
 	now, err := p.findKubelet(ctx)
 	if controller, ok := errors.AsType[*distro.ControllerError](err); ok {
-		p.tell(report.Note, "no-kubelet", controller.Error()+", so there is nothing to move")
+		p.tell(report.Note, report.RuleNoKubelet, controller.Error()+", so there is nothing to move")
 		return false, nil
 	} else if err != nil {
 		return false, err

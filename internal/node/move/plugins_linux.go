@@ -89,7 +89,7 @@ func blindPlugins(j *journal, all []plugin) []report.Finding {
 		if !p.blind || j.Failed || !j.renames() && (j.Quiet || j.To.Cover == "" || !p.watched) {
 			continue
 		}
-		f := finding(report.Error, rulePlugin, "this CSI node plugin does not have "+j.To.Root+"/pods mounted under that name, so it would strand what pods write",
+		f := finding(report.Error, report.RuleCSIPlugin, "this CSI node plugin does not have "+j.To.Root+"/pods mounted under that name, so it would strand what pods write",
 			"1. While it still runs, move its volumes' users away: kubectl drain "+host.ShellWord(nodeName())+" --ignore-daemonsets --delete-emptydir-data",
 			"2. Wait until this command reports no mounted volume. Only then take the plugin off this node.",
 			"3. Run this command again.",
@@ -114,7 +114,7 @@ func silentPlugins(v *host.View, j *journal) ([]report.Finding, error) {
 		driver, registers := strings.CutSuffix(name, "-reg.sock")
 		socket, home := registration(j.From.Root, driver), path.Join(j.From.Root, "plugins", driver)
 		if registers && !v.Listening(socket) && exists(home) && !exists(home+"/dra.sock") {
-			findings = append(findings, finding(report.Error, rulePlugin, "the plugin "+driver+" is not running, so it cannot be checked that it would see "+j.To.Root,
+			findings = append(findings, finding(report.Error, report.RuleCSIPlugin, "the plugin "+driver+" is not running, so it cannot be checked that it would see "+j.To.Root,
 				"Wait until its pod runs. If the plugin is gone for good, delete "+socket+"."))
 		}
 	}
@@ -130,7 +130,7 @@ func (p *planner) planRegistry(ctx context.Context) error {
 	if place, err := p.v.Describe(registry(j.From.Data)); err != nil {
 		return err
 	} else if place.Kind == host.Link && !j.copies() {
-		p.refuse(ruleMounts, registry(j.From.Data)+" is a link to "+place.Real+", so the root's two names could not have a registry each",
+		p.refuse(report.RuleMounts, registry(j.From.Data)+" is a link to "+place.Real+", so the root's two names could not have a registry each",
 			"Put a directory in its place, and restart the kubelet and the plugins' pods.")
 	}
 	// A reset cannot delete a root that has a mount in it under a name that it does not unmount.
@@ -157,15 +157,15 @@ func (p *planner) planRegistry(ctx context.Context) error {
 		var f report.Finding
 		switch old, known := p.usesOldName(ctx, pl); {
 		case !known:
-			f = finding(report.Warning, ruleNotChecked, "the cluster could not be asked by which name this plugin has the registry; unless that is "+j.To.Root+", it will not register after its next restart",
+			f = finding(report.Warning, report.RuleNotChecked, "the cluster could not be asked by which name this plugin has the registry; unless that is "+j.To.Root+", it will not register after its next restart",
 				"Restart its pod after the move, and run 'reroot doctor'.")
 		case !old:
 			continue
 		case parted:
-			f = finding(report.Warning, rulePlugin, "this plugin registers through "+j.From.Root+", and will no longer be heard", redeploy+".")
+			f = finding(report.Warning, report.RuleCSIPlugin, "this plugin registers through "+j.From.Root+", and will no longer be heard", redeploy+".")
 		default:
 			j.To.Cover = ""
-			f = finding(report.Warning, binds.RuleAlias, "this plugin registers through the old name, so the two names keep one registry, where a CSI driver written for "+j.To.Data+" alone would register and strand data",
+			f = finding(report.Warning, report.RuleUnsafeAlias, "this plugin registers through the old name, so the two names keep one registry, where a CSI driver written for "+j.To.Data+" alone would register and strand data",
 				redeploy+". Then close that gap with '"+binds.Restore(j.To.Root)+"'.")
 		}
 		f.Subject = pl.name

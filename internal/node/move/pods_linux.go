@@ -94,19 +94,19 @@ func (r realMachine) interruptions(ctx context.Context, v *host.View, j *journal
 	}
 	const counted = "one whose program exits with 0 on SIGTERM is counted as complete"
 	var findings []report.Finding
-	warn := func(needed bool, rule, message, mend string) {
+	warn := func(needed bool, rule report.Rule, message, mend string) {
 		if needed {
 			findings = append(findings, finding(report.Warning, rule, message, mend))
 		}
 	}
 	slices.Sort(jobs)
-	warn(len(jobs) > 0, ruleInterrupts, "this interrupts these Jobs, and "+counted+": "+strings.Join(slices.Compact(jobs), ", "), "Let them end first, or check their work afterwards.")
-	warn(len(once) > 0, ruleInterrupts, "this interrupts these pods, whose restartPolicy may not start them again: "+podList(v, once), "Let them end first, or make them again afterwards.")
+	warn(len(jobs) > 0, report.RuleInterrupts, "this interrupts these Jobs, and "+counted+": "+strings.Join(slices.Compact(jobs), ", "), "Let them end first, or check their work afterwards.")
+	warn(len(once) > 0, report.RuleInterrupts, "this interrupts these pods, whose restartPolicy may not start them again: "+podList(v, once), "Let them end first, or make them again afterwards.")
 	// A pod that the cluster does not list has ended there, unless it knows none of them.
 	cause, _, _ := strings.Cut(cmp.Or(err, errors.New("it does not list them")).Error(), "\n")
-	warn(len(unknown) == len(running), ruleInterrupts, "any of this node's pods may be a Job's, and "+counted+"; the cluster could not say which: "+cause,
+	warn(len(unknown) == len(running), report.RuleInterrupts, "any of this node's pods may be a Job's, and "+counted+"; the cluster could not say which: "+cause,
 		"Give --kubeconfig and --node to have them named.")
-	warn(len(unended) > 0, ruleNotChecked, "the sandboxes of these pods were not found and will stay, so their init containers will not run again: "+podList(v, unended),
+	warn(len(unended) > 0, report.RuleNotChecked, "the sandboxes of these pods were not found and will stay, so their init containers will not run again: "+podList(v, unended),
 		"Delete these pods after the move, or add --drain.")
 	return findings
 }

@@ -17,8 +17,6 @@ import (
 
 // This file holds invariant 7: all deleting of data goes through retire.
 
-const ruleKept = "kept-files"
-
 // stamps are the sums of a copy's parts, by the paths that they had.
 type stamps map[string]string
 
@@ -178,7 +176,7 @@ func (m *mover) judge(by stamps) (judge, error) {
 	}
 	users, err := m.machine.users()
 	if err == nil && users.Hidden > 0 {
-		m.tell(report.Warning, ruleNotChecked, fmt.Sprintf("root may not look into %s, so files that are only open there were not spared", report.Count(users.Hidden, "running program")))
+		m.tell(report.Warning, report.RuleNotChecked, fmt.Sprintf("root may not look into %s, so files that are only open there were not spared", report.Count(users.Hidden, "running program")))
 	}
 	return judge{m, v, users, by}, err
 }
@@ -275,7 +273,7 @@ func (m *mover) removeIfFree(dir string) ([]spared, error) {
 
 func (m *mover) tellKept(kept []spared) {
 	for _, k := range kept {
-		m.tell(report.Warning, ruleKept, k.Path+" was kept, because "+k.Why,
+		m.tell(report.Warning, report.RuleKeptFiles, k.Path+" was kept, because "+k.Why,
 			"The kubelet does not use it. Restart whatever does, take what you need, and delete it by hand once nothing is mounted in it.")
 	}
 }

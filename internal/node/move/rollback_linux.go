@@ -36,7 +36,7 @@ func (m *mover) rollBack(ctx context.Context, automatic bool) error {
 		return err
 	}
 	if j.Kept != "" {
-		m.tell(report.Warning, "kept-copy", fmt.Sprintf("the kubelet is back on its files as they were before the move, because %s", j.Kept),
+		m.tell(report.Warning, report.RuleKeptCopy, fmt.Sprintf("the kubelet is back on its files as they were before the move, because %s", j.Kept),
 			fmt.Sprintf("What was written since is in %s. Take what you need, and delete it by hand.", j.To.Data))
 	}
 	m.tellKept(j.Left)

@@ -71,7 +71,7 @@ func Run(ctx context.Context, opts Options) (*Result, error) {
 
 // warnOfSharedRegistries ends every run that leaves invariant 9 unmet.
 func (m *mover) warnOfSharedRegistries() {
-	isAlias := func(f report.Finding) bool { return f.Rule == binds.RuleAlias }
+	isAlias := func(f report.Finding) bool { return f.Rule == report.RuleUnsafeAlias }
 	if slices.ContainsFunc(m.result.Findings, isAlias) {
 		return
 	}
@@ -81,7 +81,7 @@ func (m *mover) warnOfSharedRegistries() {
 		found, err = binds.List(v)
 	}
 	if err != nil {
-		m.tell(report.Warning, ruleNotChecked, "the binds of earlier moves were not checked: "+err.Error())
+		m.tell(report.Warning, report.RuleNotChecked, "the binds of earlier moves were not checked: "+err.Error())
 	}
 	root, _ := m.machine.nextRoot() // of an unknown root nothing is said
 	for _, b := range found {
@@ -281,7 +281,7 @@ func (m *mover) doChores(ctx context.Context) error {
 // warnFirst logs what it would be too late to read afterwards.
 func (m *mover) warnFirst() {
 	for _, f := range m.result.Findings {
-		if f.Rule == ruleStops || f.Rule == ruleInterrupts {
+		if f.Rule == report.RuleStops || f.Rule == report.RuleInterrupts {
 			m.sayf("%s", f.Message)
 		}
 	}
@@ -313,13 +313,13 @@ func (m *mover) sayf(format string, args ...any) {
 	_, _ = fmt.Fprintln(m.opts.Log, report.Printable(fmt.Sprintf(format, args...)))
 }
 
-func (m *mover) tell(severity report.Severity, rule, message string, mend ...string) {
+func (m *mover) tell(severity report.Severity, rule report.Rule, message string, mend ...string) {
 	if f := finding(severity, rule, message, mend...); !slices.Contains(m.result.Findings, f) {
 		m.result.Findings = append(m.result.Findings, f)
 	}
 }
 
-func finding(severity report.Severity, rule, message string, mend ...string) report.Finding {
+func finding(severity report.Severity, rule report.Rule, message string, mend ...string) report.Finding {
 	return report.Finding{Rule: rule, Severity: severity, Message: message, Mend: strings.Join(mend, "\n")}
 }
 

@@ -41,7 +41,7 @@ func TestUnhealthyKubeletRollsBack(t *testing.T) {
 }
 
 // obstacleWhenStopped has a finding come up just as the kubelet stops.
-func (n *fakeNode) obstacleWhenStopped(rule string) {
+func (n *fakeNode) obstacleWhenStopped(rule report.Rule) {
 	n.findings = func() []report.Finding {
 		if n.running != "" {
 			return nil
@@ -53,13 +53,13 @@ func (n *fakeNode) obstacleWhenStopped(rule string) {
 func TestLateVolumeTurnsBack(t *testing.T) {
 	n := otherDisk(t)
 	before := n.tree()
-	n.obstacleWhenStopped(ruleVolume)
+	n.obstacleWhenStopped(report.RuleLiveCSIVolume)
 	n.wantError(Apply, "was rolled back")
 	n.wantAsBefore(before)
 
 	n.findings = nil
 	n.must(Apply)
-	n.obstacleWhenStopped(ruleVolume)
+	n.obstacleWhenStopped(report.RuleLiveCSIVolume)
 	n.wantError(Rollback, "stays on the new layout")
 	if !n.moved() {
 		t.Errorf("the kubelet runs on %q", n.running)
@@ -68,7 +68,7 @@ func TestLateVolumeTurnsBack(t *testing.T) {
 
 func TestLateStrandedDataKeepsTheKubeletStopped(t *testing.T) {
 	n := otherDisk(t)
-	n.obstacleWhenStopped(ruleStranded)
+	n.obstacleWhenStopped(report.RuleStrandedData)
 	n.wantError(Apply, "a check failed")
 	if n.reboot(); n.running != "" {
 		t.Error("the kubelet was restarted")

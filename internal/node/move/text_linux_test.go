@@ -29,7 +29,9 @@ func TestSummarySaysWhatThisRunDid(t *testing.T) {
 	n.stopAfter(stepCopy)
 	n.wantText(Resume, "The root is "+n.plan.To.String()+".\n'reroot move --finish'")
 	n.wantText(Resume, "Nothing was changed.\n'reroot move --finish'")
-	n.findings = func() []report.Finding { return []report.Finding{finding(report.Error, rulePods, "busy")} }
+	n.findings = func() []report.Finding {
+		return []report.Finding{finding(report.Error, report.RuleRunningPods, "busy")}
+	}
 	n.wantText(Rollback, "The rollback of this move was refused.")
 }
 
@@ -66,7 +68,7 @@ func TestPlanSaysWhatBecomesOfBinds(t *testing.T) {
 	} {
 		p := &planner{mover: &mover{j: jb.journal()}, in: &distro.Install{}}
 		p.notes()
-		noted := slices.ContainsFunc(p.result.Findings, func(f report.Finding) bool { return f.Rule == "old-bind" })
+		noted := slices.ContainsFunc(p.result.Findings, func(f report.Finding) bool { return f.Rule == report.RuleOldBind })
 		if got := describeMount(p.j); got != title || noted != strings.HasPrefix(title, "Leave") {
 			t.Errorf("got %q and %v, want %q", got, p.result.Findings, title)
 		}

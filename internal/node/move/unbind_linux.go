@@ -21,7 +21,7 @@ func (p *planner) planUnbind(ctx context.Context) (bool, error) {
 		return !b.Bound() || slices.ContainsFunc(dead, func(d binds.Found) bool { return d.Path == b.Path })
 	})
 	if len(live) > 1 || len(live) > 0 && len(dead) > 0 {
-		p.tell(report.Note, "old-bind", "this node has another bind of reroot's", "Run this command again for it.")
+		p.tell(report.Note, report.RuleOldBind, "this node has another bind of reroot's", "Run this command again for it.")
 	}
 	switch {
 	case len(dead) > 0:
@@ -59,7 +59,7 @@ func (p *planner) planDrop(ctx context.Context, b binds.Found, now kubelet.Layou
 		j.To = side{Place: Place{j.From.Root, b.Path}, Path: b.Path, Disk: p.diskOf(path.Dir(b.Path)), CertDir: j.From.CertDir}
 	}
 	if !b.Shown {
-		p.refuse(ruleMounts, b.Path+" should be mounted, and is not", "Run 'systemctl start "+path.Base(j.mountUnit(dropped))+"'.")
+		p.refuse(report.RuleMounts, b.Path+" should be mounted, and is not", "Run 'systemctl start "+path.Base(j.mountUnit(dropped))+"'.")
 		return nil
 	}
 	if err := p.runChecks(ctx, p.serviceCheck(), check{j.Quiet, "no other mount is in the way", p.checkMounts}); err != nil {
@@ -123,7 +123,7 @@ func (m *mover) tidyDropped(ctx context.Context) error {
 func (m *mover) tellOldFiles(dir string) {
 	// What cannot be listed cannot be spoken of.
 	if names, _ := m.covered(transfer{}, dir); len(names) > 0 {
-		m.tell(report.Warning, "old-files", dir+" still holds a kubelet's files, any keys and pods' data among them, and no kubelet will use them",
+		m.tell(report.Warning, report.RuleOldFiles, dir+" still holds a kubelet's files, any keys and pods' data among them, and no kubelet will use them",
 			"Delete them by hand, once 'reroot doctor' finds no mount left there.")
 	}
 }
@@ -139,7 +139,7 @@ func (p *planner) planRemoval(ctx context.Context, dead []binds.Found) error {
 			return err
 		}
 		if b.Leftover == "" {
-			p.tell(report.Warning, ruleMounts, fmt.Sprintf("nothing is mounted at %s, which holds %s; without these units the kubelet starts with no files", b.Disk, b.Data),
+			p.tell(report.Warning, report.RuleMounts, fmt.Sprintf("nothing is mounted at %s, which holds %s; without these units the kubelet starts with no files", b.Disk, b.Data),
 				"If that disk can be mounted, do so and run this again.")
 		} else if p.in == nil || !p.v.Same(p.in.Root.Value, b.Data) || b.Shown && b.Bound() {
 			p.tellOldFiles(b.Data)

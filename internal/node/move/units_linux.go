@@ -9,6 +9,7 @@ import (
 	"github.com/reroot-project/reroot/internal/node/binds"
 	"github.com/reroot-project/reroot/internal/node/distro"
 	"github.com/reroot-project/reroot/internal/node/host"
+	"github.com/reroot-project/reroot/internal/report"
 )
 
 func holdPath(unitDir, service string) string {
@@ -108,7 +109,7 @@ func (p *planner) planFilesOf(b binds.Bind) error {
 			foreign = exists(f.Path) && !binds.Written(f.Before)
 		}
 		if foreign && f.After != nil && !f.Link {
-			p.refuse(ruleTarget, f.Path+" exists, and reroot did not write it", "Remove it if it is no longer needed.")
+			p.refuse(report.RuleTarget, f.Path+" exists, and reroot did not write it", "Remove it if it is no longer needed.")
 		}
 		if !foreign && f.pending() {
 			p.j.Units = append(p.j.Units, f)
