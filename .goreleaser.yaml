@@ -71,7 +71,7 @@ krews:
     ids: [reroot]
     short_description: *summary
     description: |
-      Finds and mends the manifests, charts and pods that assume the kubelet
+      Finds and fixes the manifests, charts and pods that assume the kubelet
       keeps its files in /var/lib/kubelet, for clusters where it does not.
     caveats: |
       Commands that read or change a node must be run on that node, which must be Linux.

@@ -54,12 +54,12 @@ func newFix(s streams) *cobra.Command {
 	c := &fixCommand{streams: s, emit: choice{"manifests", []string{"manifests", "kustomize"}}}
 	cmd := &cobra.Command{
 		Use:   "fix (--root DIR | --distro NAME | --cluster) [PATH...]",
-		Short: "Mend manifests for a kubelet root",
-		Long: `Fix prints manifests mended for a kubelet root. Bytes that need no change stay
+		Short: "Fix manifests for a kubelet root",
+		Long: `Fix prints manifests fixed for a kubelet root. Bytes that need no change stay
 as they are. A PATH is a file, a folder, or - for standard input, which is the
-default. Guesses, and what could not be mended, go to standard error.
+default. Guesses, and what could not be fixed, go to standard error.
 
-The exit status is 0 if all is mended, 1 if something could not be, and 2 if
+The exit status is 0 if all is fixed, 1 if something could not be, and 2 if
 some input could not be read.`,
 		Example: `  reroot fix --distro k0s csi-driver.yaml | kubectl apply -f -
   reroot fix --distro k0s --diff csi-driver.yaml
@@ -121,14 +121,14 @@ func (c *fixCommand) run(ctx context.Context, paths []string) error {
 	return verdict(in, c.report.Findings)
 }
 
-// fix mends one text. Nothing of it is printed or written unless all of it can be.
+// fix fixes one text. Nothing of it is printed or written unless all of it can be.
 func (c *fixCommand) fix(job *pipeline.Job, text input) error {
 	if c.write && text.stream {
 		return errors.New("-w edits files, and this is a pipe or a device")
 	}
-	var mended pipeline.Spool
-	defer mended.Close()
-	out := &pipeline.Output{Text: &mended, UTF8: !c.write && (c.joiner != nil || c.json())}
+	var fixed pipeline.Spool
+	defer fixed.Close()
+	out := &pipeline.Output{Text: &fixed, UTF8: !c.write && (c.joiner != nil || c.json())}
 	var changes []kustomize.Change
 	if c.patches() {
 		out.Edited = func(doc *object.Node, edits []object.Op) {
@@ -140,7 +140,7 @@ func (c *fixCommand) fix(job *pipeline.Job, text input) error {
 		return err
 	}
 	file := fixedFile{File: text.Name, Changed: outcome.Changed}
-	if err := c.deliver(text, &mended, &file); err != nil {
+	if err := c.deliver(text, &fixed, &file); err != nil {
 		return err
 	}
 	c.manifests, c.changes, c.csiNodes = c.manifests+outcome.Manifests, append(c.changes, changes...), append(c.csiNodes, outcome.CSINodes...)
@@ -149,8 +149,8 @@ func (c *fixCommand) fix(job *pipeline.Job, text input) error {
 	return nil
 }
 
-// deliver prints or writes one mended text, as the flags ask.
-func (c *fixCommand) deliver(text input, mended *pipeline.Spool, file *fixedFile) (err error) {
+// deliver prints or writes one fixed text, as the flags ask.
+func (c *fixCommand) deliver(text input, fixed *pipeline.Spool, file *fixedFile) (err error) {
 	out := c.out
 	var kept strings.Builder
 	if c.json() {
@@ -158,17 +158,17 @@ func (c *fixCommand) deliver(text input, mended *pipeline.Spool, file *fixedFile
 	}
 	switch {
 	case c.diff && file.Changed:
-		err = writeDiff(out, text.Source, mended.Source(text.Name))
+		err = writeDiff(out, text.Source, fixed.Source(text.Name))
 		file.Diff = kept.String()
 	case c.diff || c.write || c.patches():
 	case c.joiner != nil && !c.json():
-		err = c.joiner.Add(mended.Reader())
+		err = c.joiner.Add(fixed.Reader())
 	default:
-		_, err = io.Copy(out, mended.Reader())
+		_, err = io.Copy(out, fixed.Reader())
 		file.Output = kept.String()
 	}
 	if err == nil && c.write && file.Changed {
-		err = manifest.ReplaceFile(text.Name, mended.Reader())
+		err = manifest.ReplaceFile(text.Name, fixed.Reader())
 	}
 	return err
 }
@@ -195,15 +195,15 @@ func (c *fixCommand) conclude() error {
 		err = kustomize.Patches(c.out, c.changes)
 	}
 	if !c.json() {
-		left := slices.DeleteFunc(slices.Clone(c.report.Findings), func(f report.Finding) bool { return f.Mended })
+		left := slices.DeleteFunc(slices.Clone(c.report.Findings), func(f report.Finding) bool { return f.Fixed })
 		err = errors.Join(err, report.Text(c.err, left))
 		for _, file := range c.report.Files {
 			if c.write && file.Changed {
-				c.sayf("mended %s", report.Printable(file.File))
+				c.sayf("fixed %s", report.Printable(file.File))
 			}
 		}
 		if c.write && !c.report.Changed && len(left) == 0 {
-			c.sayf("nothing to mend in %s", report.Count(c.manifests, "manifest"))
+			c.sayf("nothing to fix in %s", report.Count(c.manifests, "manifest"))
 		}
 	}
 	if len(c.csiNodes) > 0 {
@@ -211,7 +211,7 @@ func (c *fixCommand) conclude() error {
 		if len(c.csiNodes) > 1 {
 			what = fmt.Sprintf("%d CSI node plugins change", len(c.csiNodes))
 		}
-		c.sayf("warning: %s: a cluster that already ran the unmended one may hold stranded data; run 'reroot doctor' on its nodes before you apply this", report.Printable(what))
+		c.sayf("warning: %s: a cluster that already ran the unfixed one may hold stranded data; run 'reroot doctor' on its nodes before you apply this", report.Printable(what))
 	}
 	return err
 }

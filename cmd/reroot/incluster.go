@@ -67,7 +67,7 @@ func newWebhook(s streams) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "webhook --namespace NAME --pod NAME",
 		Hidden:  true,
-		Short:   "Mend pods for their node's kubelet root as they are created",
+		Short:   "Fix pods for their node's kubelet root as they are created",
 		Long:    "One replica of the admission webhook of 'reroot install'.",
 		Example: "  reroot webhook --namespace reroot-system --pod reroot-webhook-0",
 		Args:    cobra.NoArgs,

@@ -17,13 +17,13 @@ func newInstall(s streams) *cobra.Command {
 	o := install.Options{Say: s.sayf}
 	cmd := &cobra.Command{
 		Use:   "install --image REF",
-		Short: "Have the cluster mend each new pod for its own node's root",
+		Short: "Have the cluster fix each new pod for its own node's root",
 		Long: `Install a webhook and a node agent, after which stock manifests, charts and
 operators work unchanged, even where nodes have different kubelet roots.
 
 It first looks for stranded data on every node, and changes nothing if there is
 any (exit status 1). It then applies the objects of reroot's Helm chart, waits
-until pods are being mended, and lists those that were there before and need
+until pods are being fixed, and lists those that were there before and need
 replacing. It restarts none of them.
 
 A rerun upgrades. Give it the same --values and --catalog: none is remembered.

@@ -46,10 +46,10 @@ func newRoot(s streams, program string) *cobra.Command {
 k0s, MicroK8s and nodes with a second disk give the kubelet a root other than
 /var/lib/kubelet, and CSI drivers, DRA drivers and KubeVirt assume that one.
 
-Exit status: 0 nothing is wrong, 1 something is broken or could not be mended,
+Exit status: 0 nothing is wrong, 1 something is broken or could not be fixed,
 2 the command could not do its job.`,
 		Example: `  reroot detect --cluster                  # which root do my nodes have?
-  reroot fix --distro k0s csi-driver.yaml  # mend a manifest for it
+  reroot fix --distro k0s csi-driver.yaml  # fix a manifest for it
   sudo reroot doctor                       # on a node: is any data stranded?`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -60,7 +60,7 @@ Exit status: 0 nothing is wrong, 1 something is broken or could not be mended,
 	}{
 		{"Manifests and charts:", []*cobra.Command{newCheck(s), newFix(s), newValues(s)}},
 		{"What is broken now:", []*cobra.Command{newDetect(s), newDoctor(s), newRescue(s)}},
-		{"Mending pods in a cluster:", []*cobra.Command{newInstall(s), newUninstall(s)}},
+		{"Fixing pods in a cluster:", []*cobra.Command{newInstall(s), newUninstall(s)}},
 		{"Changing a node:", []*cobra.Command{newMove(s), newLink(s), newConfig(s)}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

@@ -109,7 +109,7 @@ func (t *targetFlags) one(ctx context.Context, s streams) (rules.Target, error) 
 			}
 		}
 		return rules.Target{}, report.WithHint(fmt.Errorf("one file cannot serve this cluster: a hostPath is the same on every node, and the nodes have different roots:%s", &b),
-			"'reroot install' mends each pod for its own node; or give --root, and keep the workload to those nodes with a nodeSelector")
+			"'reroot install' fixes each pod for its own node; or give --root, and keep the workload to those nodes with a nodeSelector")
 	}
 	return targets[0], nil
 }

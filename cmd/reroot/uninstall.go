@@ -18,7 +18,7 @@ func newUninstall(s streams) *cobra.Command {
 		Long: `Remove what 'reroot install' applied, the webhook's registration first, and then
 reroot's labels, annotations and scheduling gates from all nodes and pods.
 
-Mended pods run on, but their replacements will not be mended: put the add-ons
+Fixed pods run on, but their replacements will not be fixed: put the add-ons
 right with 'reroot fix' or 'reroot values' beforehand.
 
 After 'helm uninstall', this removes the marks that are left.`,

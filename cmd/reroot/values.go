@@ -65,7 +65,7 @@ func (c *valuesCommand) run(cmd *cobra.Command, args []string) error {
 	header := fmt.Sprintf("# For the kubelet root %s.\n", quoted[1:len(quoted)-1])
 	if broken {
 		// The file outlives the exit status, and a driver that is half moved can lose data.
-		header += "# NOT ENOUGH ALONE: the chart has paths that these values do not mend.\n"
+		header += "# NOT ENOUGH ALONE: the chart has paths that these values do not fix.\n"
 	}
 	if _, err := fmt.Fprintf(c.out, "%s%s", header, fit.Values); err != nil {
 		return err
@@ -83,12 +83,12 @@ func (c *valuesCommand) run(cmd *cobra.Command, args []string) error {
 func (c *valuesCommand) adviseOnPatches(fit chart.Fit) {
 	switch {
 	case !fit.Patchable:
-		c.sayf("\nNeither values nor patches can mend this.")
+		c.sayf("\nNeither values nor patches can fix this.")
 		return
 	case fit.Overruled:
 		c.sayf("\nChange that flag and run 'reroot values' again, or patch what the chart renders:")
 	case len(fit.Keys) == 0:
-		c.sayf("\nNo value of the chart mends this. Patch what it renders:")
+		c.sayf("\nNo value of the chart fixes this. Patch what it renders:")
 	default:
 		c.sayf("\nThe chart's values (%s) go only part of the way. Patch the rest:", report.Printable(strings.Join(fit.Keys, ", ")))
 	}

@@ -31,14 +31,14 @@ type Finding struct {
 	Message string `json:"message"`
 	// Effect says what the user would see happen.
 	Effect string `json:"effect,omitempty"`
-	// Mend says what to do, one step a line.
-	Mend string `json:"mend,omitempty"`
+	// Remedy says what to do, one step a line.
+	Remedy string `json:"mend,omitempty"`
 	// Subject is what findings are grouped by: a workload, a pod or a node.
 	Subject string `json:"subject,omitempty"`
 	// Root is the kubelet root that the finding holds for.
 	Root string `json:"root,omitempty"`
-	// Mended is set when the command has put it right.
-	Mended bool `json:"mended,omitempty"`
+	// Fixed is set when the command has put it right.
+	Fixed bool `json:"mended,omitempty"`
 
 	File      string `json:"file,omitempty"`
 	Line      int    `json:"line,omitempty"`
@@ -47,9 +47,9 @@ type Finding struct {
 	EndColumn int    `json:"endColumn,omitempty"` // one past the last character
 }
 
-// Broken reports whether any error is left unmended.
+// Broken reports whether any error is left unfixed.
 func Broken(findings []Finding) bool {
-	return slices.ContainsFunc(findings, func(f Finding) bool { return f.Severity == Error && !f.Mended })
+	return slices.ContainsFunc(findings, func(f Finding) bool { return f.Severity == Error && !f.Fixed })
 }
 
 // JSON writes a command's report: a struct with a "version" of [Version].

@@ -28,7 +28,7 @@ func SARIF(w io.Writer, findings []Finding, toolVersion string) error {
 // sarifText puts the message alone on the first line, which is all that some viewers show.
 func sarifText(f Finding) string {
 	text := f.Message
-	for _, part := range [][2]string{{"In", f.Subject}, {"Kubelet root", f.Root}, {"Effect", f.Effect}, {"Mend", f.Mend}} {
+	for _, part := range [][2]string{{"In", f.Subject}, {"Kubelet root", f.Root}, {"Effect", f.Effect}, {"Fix", f.Remedy}} {
 		if part[1] != "" {
 			text += "\n" + part[0] + ": " + part[1]
 		}

@@ -44,13 +44,13 @@ func TestSARIFWithNoFindings(t *testing.T) {
 func TestSARIFResults(t *testing.T) {
 	run := sarifRun(t,
 		report.Finding{Rule: report.RuleRegistry, Severity: report.Error, Message: "wrong", Subject: "DaemonSet csi", Effect: "never registers",
-			Mend: "move it", File: "a.yaml", Line: 3, Column: 9, EndLine: 4, EndColumn: 2},
+			Remedy: "move it", File: "a.yaml", Line: 3, Column: 9, EndLine: 4, EndColumn: 2},
 		report.Finding{Rule: report.RuleEndpoint, Severity: report.Warning, Message: "no position", File: "chart.tgz"},
 		report.Finding{Rule: report.RuleRegistry, Severity: report.Note, Message: "no file"})
 	wantJSON(t, run.Get("tool", "driver", "rules"), `[{"id": "registry"}, {"id": "endpoint"}]`)
 	wantJSON(t, run.Get("results"), `[
 		{"ruleId": "registry", "ruleIndex": 0, "level": "error",
-		 "message": {"text": "wrong\nIn: DaemonSet csi\nEffect: never registers\nMend: move it"},
+		 "message": {"text": "wrong\nIn: DaemonSet csi\nEffect: never registers\nFix: move it"},
 		 "locations": [{"physicalLocation": {"artifactLocation": {"uri": "a.yaml"},
 		                "region": {"startLine": 3, "startColumn": 9, "endLine": 4, "endColumn": 2}}}]},
 		{"ruleId": "endpoint", "ruleIndex": 1, "level": "warning", "message": {"text": "no position"},

@@ -52,8 +52,8 @@ func Text(w io.Writer, findings []Finding) error {
 
 func writeFinding(b *strings.Builder, paint painter, indent string, f Finding) {
 	label := paint(severityColours[f.Severity], string(f.Severity))
-	if f.Mended {
-		label = paint(green, "mended")
+	if f.Fixed {
+		label = paint(green, "fixed")
 	}
 	place := ""
 	if f.Line > 0 {
@@ -62,7 +62,7 @@ func writeFinding(b *strings.Builder, paint painter, indent string, f Finding) {
 		place = f.File + ": "
 	}
 	fmt.Fprintf(b, "%s%s%s: %s %s\n", indent, Printable(place), label, Printable(f.Message), paint(faint, "["+f.Rule.name+"]"))
-	for _, part := range [][2]string{{"effect: ", f.Effect}, {"mend:   ", f.Mend}} {
+	for _, part := range [][2]string{{"effect: ", f.Effect}, {"fix:    ", f.Remedy}} {
 		lead := part[0]
 		for line := range strings.Lines(part[1]) {
 			fmt.Fprintf(b, "%s    %s%s\n", indent, paint(faint, lead), Printable(strings.TrimSuffix(line, "\n")))

@@ -21,11 +21,11 @@ import (
 // document with no kind is a pod spec, and
 //
 //	@D and @R   are the default root and the target's
-//	@DR and @RD are the one before mending and the other after
+//	@DR and @RD are the one before fixing and the other after
 //	«a→b»       is a before and b after
 //
 // Comment lines at its top give the findings other than notes, as "# want:
-// error registry, warning endpoint", with "unmended" for an error that has no
+// error registry, warning endpoint", with "unfixed" for an error that has no
 // edits. "# distro:", "# root:", "# from:" and "# admission: yes" give the
 // target, which is k0s unless they say otherwise.
 func TestCases(t *testing.T) {
@@ -63,7 +63,7 @@ func runCase(t *testing.T, text string) {
 	before := parse(t, strings.NewReplacer("@DR", d, "@RD", r, "@D", d, "@R", r).Replace(change.ReplaceAllString(text, "$1")))
 	want := parse(t, strings.NewReplacer("@DR", r, "@RD", d, "@D", d, "@R", r).Replace(change.ReplaceAllString(text, "$2")))
 
-	got, findings := mendAll(t, before, target)
+	got, findings := fixAll(t, before, target)
 	target.Facts = Learn(before, target)
 	for _, doc := range before.Values {
 		if Review(doc, target).Findings != nil && !NewSieve(target).MayConcern(doc.Str("kind"), doc.AppendJSON(nil)) {
@@ -77,17 +77,17 @@ func runCase(t *testing.T, text string) {
 		t.Errorf("findings: %s\nwant:     %s\n%+v", summary, header("want"), findings)
 	}
 	for _, f := range findings {
-		if f.Message == "" || f.Mend == "" || f.Effect == "" && f.Severity != report.Note {
-			t.Errorf("a finding lacks its message, effect or mend: %+v", f)
+		if f.Message == "" || f.Remedy == "" || f.Effect == "" && f.Severity != report.Note {
+			t.Errorf("a finding lacks its message, effect or fix: %+v", f)
 		}
 	}
 
-	again, left := mendAll(t, got, target)
+	again, left := fixAll(t, got, target)
 	if !object.Equal(again, got) {
-		t.Errorf("mending again changes %v", object.Diff(got, again))
+		t.Errorf("fixing again changes %v", object.Diff(got, again))
 	}
-	if broken := strings.Contains(summarize(left), "unmended"); broken != strings.Contains(header("want"), "unmended") {
-		t.Errorf("after mending: %s", summarize(left))
+	if broken := strings.Contains(summarize(left), "unfixed"); broken != strings.Contains(header("want"), "unfixed") {
+		t.Errorf("after fixing: %s", summarize(left))
 	}
 }
 
@@ -104,14 +104,14 @@ func parse(t *testing.T, text string) *object.Node {
 	return object.NewList(docs...)
 }
 
-func mendAll(t *testing.T, docs *object.Node, target Target) (*object.Node, []Finding) {
+func fixAll(t *testing.T, docs *object.Node, target Target) (*object.Node, []Finding) {
 	target.Facts = Learn(docs, target)
 	result := Review(docs, target)
-	mended, err := object.Apply(docs, result.Edits())
+	fixed, err := object.Apply(docs, result.Edits())
 	if err != nil {
 		t.Fatal(err)
 	}
-	return mended, result.Findings
+	return fixed, result.Findings
 }
 
 func summarize(findings []Finding) string {
@@ -119,7 +119,7 @@ func summarize(findings []Finding) string {
 	for _, f := range findings {
 		switch {
 		case f.Severity == report.Error && f.Edits == nil:
-			all = append(all, "unmended "+f.Rule.String())
+			all = append(all, "unfixed "+f.Rule.String())
 		case f.Severity != report.Note:
 			all = append(all, string(f.Severity)+" "+f.Rule.String())
 		}

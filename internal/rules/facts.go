@@ -17,7 +17,7 @@ type Facts struct {
 	socketDirs map[string]bool
 	// roots are those that pods are plainly written for.
 	roots []string
-	// moves are the kubelet paths that pods mount, before and after mending.
+	// moves are the kubelet paths that pods mount, before and after fixing.
 	moves []move
 	// releases are the versions that operators' images show, by add-on.
 	releases map[string]catalog.Release

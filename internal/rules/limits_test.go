@@ -41,8 +41,8 @@ func TestCrowdedPodsAreRefused(t *testing.T) {
 		want      string
 	}{
 		{83, 900, "error host-path, error registry"},
-		{84, 0, "unmended limit"},
-		{1, 1000, "unmended limit"},
+		{84, 0, "unfixed limit"},
+		{1, 1000, "unfixed limit"},
 	} {
 		if got := summarize(Review(crowdedPod(t, c.n, c.others, false), Target{Layout: layout}).Findings); got != c.want {
 			t.Errorf("%d kubelet volumes and %d others: got %s, want %s", c.n, c.others, got, c.want)

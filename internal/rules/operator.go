@@ -47,7 +47,7 @@ func (e *engine) operatorResource(obj *object.Node, r catalog.Resource) []Findin
 	default:
 		f = findingf(report.Error, report.RuleOperatorSetting, at, "%s is not set, so the operator assumes %s", name, kubelet.DefaultRoot)
 	}
-	f.Mend = fmt.Sprintf("set %s to %s", name, root)
+	f.Remedy = fmt.Sprintf("set %s to %s", name, root)
 	f.Edits = object.Diff(obj, object.Put(obj, at, value))
 	return []Finding{f.causes(effectOperator)}
 }
@@ -98,9 +98,9 @@ func (e *engine) operatorPatches(obj *object.Node, r catalog.Resource) []Finding
 	}
 	name := strings.Join(r.Field, ".")
 	f := findingf(report.Error, report.RuleOperatorSetting, at, "%s has no setting for the root, and %s does not patch its pods for %s", r.Addon.Name, name, e.Layout.Root)
-	f.Mend = "add reroot's patches to " + name
+	f.Remedy = "add reroot's patches to " + name
 	if stale {
-		f.Message, f.Mend = name+" holds reroot's patches for another root or version", "replace reroot's patches in "+name
+		f.Message, f.Remedy = name+" holds reroot's patches for another root or version", "replace reroot's patches in "+name
 	}
 	f.Edits = object.Diff(obj, object.Put(obj, at, list))
 	return append([]Finding{f.causes(effectOperator)}, found...)

@@ -9,9 +9,9 @@ import (
 	"github.com/reroot-project/reroot/internal/object"
 )
 
-// mended returns the pod as the rules would have it. Each step reads the pod
+// fixed returns the pod as the rules would have it. Each step reads the pod
 // that the one before left.
-func (p *pod) mended() *pod {
+func (p *pod) fixed() *pod {
 	for _, step := range []func(*draft){(*draft).move, (*draft).reconnect, (*draft).propagate, (*draft).readvertise} {
 		d := &draft{pod: p, edited: p.spec}
 		step(d)

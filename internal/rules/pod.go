@@ -20,7 +20,7 @@ type pod struct {
 	containers []*container
 	// csi is set for a CSI node plugin.
 	csi bool
-	// movedSocket is set while mending, once a CSI driver's socket has moved.
+	// movedSocket is set while fixing, once a CSI driver's socket has moved.
 	movedSocket bool
 	// paths counts the kubelet paths. If excess names a limit, the pod is read only in part.
 	paths  int

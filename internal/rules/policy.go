@@ -7,7 +7,7 @@ import (
 	"github.com/reroot-project/reroot/internal/report"
 )
 
-// allowedHostPaths makes a PodSecurityPolicy allow the paths that mended pods
+// allowedHostPaths makes a PodSecurityPolicy allow the paths that fixed pods
 // use. A prefix moves, unless some pod of the input still needs it.
 func (e *engine) allowedHostPaths(policy *object.Node) []Finding {
 	list := object.Path{"spec", "allowedHostPaths"}
@@ -36,13 +36,13 @@ func (e *engine) allowedHostPaths(policy *object.Node) []Finding {
 				continue
 			}
 			at := list.Item(i).Key("pathPrefix")
-			f := findingf(report.Error, report.RuleHostPath, at, "the policy allows %s, but not %s", prefix, goal).causes("the mended pod is refused")
+			f := findingf(report.Error, report.RuleHostPath, at, "the policy allows %s, but not %s", prefix, goal).causes("the fixed pod is refused")
 			if needed {
 				item := policy.Get(list.Item(i)...).With("pathPrefix", object.NewString(goal))
-				f.Mend, f.Edits = "allow "+goal+" too", []object.Op{object.Set(policy, list.Key(object.End), item)}
+				f.Remedy, f.Edits = "allow "+goal+" too", []object.Op{object.Set(policy, list.Key(object.End), item)}
 				prefixes = append(prefixes, goal)
 			} else {
-				f.Mend, f.Edits = "set pathPrefix to "+goal, []object.Op{object.Set(policy, at, object.NewString(respell(policy.Str(at...), goal)))}
+				f.Remedy, f.Edits = "set pathPrefix to "+goal, []object.Op{object.Set(policy, at, object.NewString(respell(policy.Str(at...), goal)))}
 				prefixes[i], needed = goal, true
 			}
 			found = append(found, f)

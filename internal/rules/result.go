@@ -1,5 +1,5 @@
 // Package rules is the engine: it turns an object and a kubelet layout into
-// findings, each with the edits that mend it. It does no I/O.
+// findings, each with the edits that fix it. It does no I/O.
 //
 // Call [Review], then apply [Result.Edits].
 package rules
@@ -18,10 +18,10 @@ type Finding struct {
 	report.Finding
 	// Path is the place in the object that the finding is about.
 	Path object.Path
-	// Edits mend it. An error with none cannot be mended.
+	// Edits fix it. An error with none cannot be fixed.
 	Edits []object.Op
 
-	// manual marks an error that no edit could mend.
+	// manual marks an error that no edit could fix.
 	manual bool
 }
 
@@ -36,7 +36,7 @@ func (f Finding) causes(effect string) Finding {
 
 // byHand gives advice for what reroot will not edit.
 func (f Finding) byHand(format string, args ...any) Finding {
-	f.Mend, f.manual = fmt.Sprintf(format, args...), true
+	f.Remedy, f.manual = fmt.Sprintf(format, args...), true
 	return f
 }
 

@@ -9,12 +9,12 @@ import (
 	"github.com/reroot-project/reroot/internal/report"
 )
 
-// review judges the pod. If a contract is broken it mends the pod, judges that
+// review judges the pod. If a contract is broken it fixes the pod, judges that
 // too, and gives each fault that has gone the edits that made it go.
 func (p *pod) review() []Finding {
 	if p.excess != "" {
 		return []Finding{findingf(report.Error, report.RuleLimit, nil, "the pod has more than %s, which is the limit", p.excess).
-			causes("it is neither judged nor mended").byHand("edit it by hand, and exempt it with the annotation %s", IgnoreAnnotation)}
+			causes("it is neither judged nor fixed").byHand("edit it by hand, and exempt it with the annotation %s", IgnoreAnnotation)}
 	}
 	faults := p.faults()
 	advice := fmt.Sprintf("edit it by hand, so that it leads to the path under %s", p.Layout.Root)
@@ -24,7 +24,7 @@ func (p *pod) review() []Finding {
 	}
 	if i := slices.IndexFunc(left, func(f Finding) bool { return f.Rule == report.RuleNestedMount && !holds(faults, f) }); i >= 0 {
 		// The edits would do more harm than the faults.
-		after, left, advice = p, faults, "no safe edit exists: "+left[i].Mend
+		after, left, advice = p, faults, "no safe edit exists: "+left[i].Remedy
 	}
 	guessed := after.guesses()
 	for i, c := range p.containers {
@@ -35,10 +35,10 @@ func (p *pod) review() []Finding {
 		}
 	}
 	gone := slices.DeleteFunc(slices.Clone(faults), func(f Finding) bool { return holds(left, f) })
-	return slices.Concat(p.shareOut(gone, object.Diff(p.spec, after.spec)), unmended(left, advice), guessed)
+	return slices.Concat(p.shareOut(gone, object.Diff(p.spec, after.spec)), unfixed(left, advice), guessed)
 }
 
-// settled mends the pod until mending would change nothing more, and returns it
+// settled fixes the pod until fixing would change nothing more, and returns it
 // with the faults that are left. An added mount can change what another is for,
 // so one round may not do. It returns nil if the rules do not come to rest.
 func (p *pod) settled(faults []Finding) (*pod, []Finding) {
@@ -46,7 +46,7 @@ func (p *pod) settled(faults []Finding) (*pod, []Finding) {
 		if !slices.ContainsFunc(faults, func(f Finding) bool { return !f.manual }) {
 			return p, faults
 		}
-		next := p.mended()
+		next := p.fixed()
 		if next.excess != "" {
 			break
 		} else if object.Equal(next.spec, p.spec) {
@@ -61,7 +61,7 @@ func holds(findings []Finding, f Finding) bool {
 	return slices.ContainsFunc(findings, func(have Finding) bool { return have.Rule == f.Rule && slices.Equal(have.Path, f.Path) })
 }
 
-func unmended(faults []Finding, advice string) []Finding {
+func unfixed(faults []Finding, advice string) []Finding {
 	for i, f := range faults {
 		if !f.manual {
 			faults[i] = f.byHand("%s", advice)
@@ -108,7 +108,7 @@ func (p *pod) shareOut(faults []Finding, edits []object.Op) []Finding {
 		for _, op := range f.Edits {
 			steps = append(steps, p.describeEdit(op))
 		}
-		faults[i].Mend = strings.Join(steps, "\n")
+		faults[i].Remedy = strings.Join(steps, "\n")
 	}
 	return faults
 }

@@ -11,7 +11,7 @@ rules:
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch, patch]
-  # Finding unmended pods; releasing or replacing those that it gated.
+  # Finding unfixed pods; releasing or replacing those that it gated.
   - apiGroups: [""]
     resources: [pods]
     verbs: [get, list, watch, patch, delete]

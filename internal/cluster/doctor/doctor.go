@@ -103,7 +103,7 @@ func Cluster(ctx context.Context, client *kube.Client, req Request) (Report, err
 	return r, errors.Join(undone...)
 }
 
-// rank puts stranded data first, since mending a driver buries it.
+// rank puts stranded data first, since fixing a driver buries it.
 func (f Finding) rank() int {
 	switch f.Rule {
 	case report.RuleStrandedData:
@@ -136,8 +136,8 @@ func (r *Report) checkNodes(ctx context.Context, client *kube.Client, o Options)
 			r.Findings = append(r.Findings, Finding{Nodes: []string{n.Name}, Finding: report.Finding{
 				Rule: report.RuleWrongAnnotation, Severity: report.Error, Subject: "node " + n.Name,
 				Message: fmt.Sprintf("the annotation %s says %s, but the kubelet's root is %s", key, n.Layout.Root, shown.Root),
-				Effect:  "pods are mended for the wrong root",
-				Mend:    fmt.Sprintf("kubectl annotate node %s %s-", n.Name, key),
+				Effect:  "pods are fixed for the wrong root",
+				Remedy:  fmt.Sprintf("kubectl annotate node %s %s-", n.Name, key),
 			}})
 		}
 		n.Layout, n.Source, n.Unknown = shown, layouts.FromNode, ""

@@ -108,7 +108,7 @@ func one(t *testing.T, r Report, rule report.Rule, parts ...string) Finding {
 	}
 	f := found[0]
 	for _, part := range parts {
-		if text := strings.Join([]string{string(f.Severity), f.Subject, f.Message, f.Mend}, "\n"); !strings.Contains(text, part) {
+		if text := strings.Join([]string{string(f.Severity), f.Subject, f.Message, f.Remedy}, "\n"); !strings.Contains(text, part) {
 			t.Errorf("%q is missing from:\n%s", part, text)
 		}
 	}
@@ -189,10 +189,10 @@ func TestAPodWrittenForAnotherNodesRoot(t *testing.T) {
     volumes: [{name: v, hostPath: {path: /mnt/b/pods}}]`}.check(t), report.RuleHostPath, moved+"/pods")
 }
 
-func TestWhyTheWebhookDidNotMend(t *testing.T) {
+func TestWhyTheWebhookDidNotRemedy(t *testing.T) {
 	owner := ownedBy("apps/v1", "DaemonSet", "ds")
 	earlier, _ := kubelet.ForRoot("/earlier")
-	annotation, _ := json.Marshal(layouts.Mended{Layout: earlier}.Encode())
+	annotation, _ := json.Marshal(layouts.Fixed{Layout: earlier}.Encode())
 	since := func(year string) string { return `metadata: {creationTimestamp: "` + year + `-01-01T00:00:00Z"}` }
 	const restart = "kubectl delete pod -n ns p q"
 	two := stockPod("p", owner) + stockPod("q", owner)

@@ -124,6 +124,6 @@ func (p *pod) unregistered() (report.Finding, bool) {
 		return f, true
 	}
 	f.Severity, f.Message = report.Warning, f.Message+", though no path of its pod was found wrong"
-	f.Mend = "read the logs of the pod's registrar and of the kubelet"
+	f.Remedy = "read the logs of the pod's registrar and of the kubelet"
 	return f, time.Since(p.Metadata.CreationTimestamp.Time) > registrationTime
 }

@@ -180,11 +180,11 @@ func (b *byReason) add(reason, node string) {
 	b.nodes[reason] = append(b.nodes[reason], node)
 }
 
-func (b *byReason) warnings(rule report.Rule, message, mend string) []Finding {
+func (b *byReason) warnings(rule report.Rule, message, fix string) []Finding {
 	var findings []Finding
 	for _, reason := range b.order {
 		findings = append(findings, Finding{Nodes: b.nodes[reason], Finding: report.Finding{
-			Rule: rule, Severity: report.Warning, Subject: onNodes(b.nodes[reason]), Message: message + ": " + reason, Mend: mend,
+			Rule: rule, Severity: report.Warning, Subject: onNodes(b.nodes[reason]), Message: message + ": " + reason, Remedy: fix,
 		}})
 	}
 	return findings

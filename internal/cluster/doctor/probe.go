@@ -256,7 +256,7 @@ func probeFindings(results []ProbeResult) []Finding {
 		}
 		if strings.Contains(r.Failure, errNotAVolume.Error()) {
 			f.Effect = "writes to this class's volumes go to the node's disk, and are lost with the pod"
-			f.Mend = "rescue any stranded data first, then mend the driver's node plugin"
+			f.Remedy = "rescue any stranded data first, then fix the driver's node plugin"
 		}
 		findings = append(findings, f)
 	}

@@ -51,8 +51,8 @@ type pod struct {
 	node     *node // nil before it is scheduled
 	workload Workload
 	faults   []fault
-	// webhookMends is set if the webhook would mend something. It makes no guess.
-	webhookMends bool
+	// webhookFixes is set if the webhook would fix something. It makes no guess.
+	webhookFixes bool
 	csi          bool
 	// drivers are those that a CSI node plugin's spec names.
 	drivers []string
@@ -62,8 +62,8 @@ type pod struct {
 type fault struct {
 	report.Finding
 	// value is the text at fault, such as a hostPath.
-	value    string
-	mendable bool
+	value   string
+	fixable bool
 }
 
 // livePod is the part of a Pod that is read of every one.
@@ -161,8 +161,8 @@ func (s *survey) judge(p *pod, text []byte) error {
 	obj = obj.With("apiVersion", object.NewString("v1")).With("kind", object.NewString("Pod"))
 	target := s.target
 	target.Layout = p.node.Layout
-	if mended, _ := layouts.MendedOf(p.Metadata.Annotations); mended != nil { // a faulty one explains nothing
-		target.From = append(slices.Clip(target.From), mended.Layout.Root)
+	if fixed, _ := layouts.FixedOf(p.Metadata.Annotations); fixed != nil { // a faulty one explains nothing
+		target.From = append(slices.Clip(target.From), fixed.Layout.Root)
 	}
 	if p.csi = rules.IsCSINodePod(obj, target.Catalog); p.csi {
 		p.drivers = namedIn(obj.Get("spec"), s.drivers)
@@ -173,7 +173,7 @@ func (s *survey) judge(p *pod, text []byte) error {
 		}
 	}
 	target.Admission = true
-	p.webhookMends = p.faults != nil && rules.Review(obj, target).Edits() != nil
+	p.webhookFixes = p.faults != nil && rules.Review(obj, target).Edits() != nil
 	return nil
 }
 
@@ -192,5 +192,5 @@ func (s *survey) findings(ctx context.Context) []Finding {
 			unknown.add(n.Unknown, n.Name)
 		}
 	}
-	return slices.Concat(found, s.gaps, unknown.warnings(report.RuleUnknownRoot, "pods were not checked, as the root is unknown", layouts.UnknownRootMend))
+	return slices.Concat(found, s.gaps, unknown.warnings(report.RuleUnknownRoot, "pods were not checked, as the root is unknown", layouts.UnknownRootRemedy))
 }

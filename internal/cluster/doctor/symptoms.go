@@ -181,7 +181,7 @@ func (sym symptom) explain(message, culprit string) report.Finding {
 	}
 	quoted := strconv.Quote(string(seen))
 	if culprit != "" {
-		return report.Finding{Rule: report.RuleEvent, Severity: report.Error, Message: quoted + ": " + sym.Cause, Mend: "see what was found for " + culprit}
+		return report.Finding{Rule: report.RuleEvent, Severity: report.Error, Message: quoted + ": " + sym.Cause, Remedy: "see what was found for " + culprit}
 	}
 	f := report.Finding{Rule: report.RuleUnconfirmedEvent, Severity: report.Note, Message: quoted + " can come from a moved kubelet root, but that is not confirmed: " + sym.Otherwise}
 	if sym.Urgent {

@@ -28,8 +28,8 @@ func (p *pod) allowForAlias(f fault) fault {
 // asLived returns a fault as it holds for a running pod, and not for a manifest.
 func (p *pod) asLived(f fault) report.Finding {
 	f.Subject = "" // the pod's name, which would keep its fellows apart
-	if f.mendable && f.Severity != report.Warning {
-		f.Mend = "" // a live pod's paths cannot be edited; its remedy follows
+	if f.fixable && f.Severity != report.Warning {
+		f.Remedy = "" // a live pod's paths cannot be edited; its remedy follows
 	}
 	if f.Rule == report.RuleRegistry && p.registered() {
 		f.Effect = "it has registered all the same, so a link or bind on the node is hiding the fault"
@@ -70,7 +70,7 @@ func (s *survey) workloads(ctx context.Context) []Finding {
 			t.add(p, report.Finding{
 				Rule: report.RuleGatedPod, Severity: report.Error,
 				Message: "held back until the root of its node is known", Effect: "it does not start",
-				Mend: "see why reroot's agent on the node has not published it, or\n" + layouts.UnknownRootMend,
+				Remedy: "see why reroot's agent on the node has not published it, or\n" + layouts.UnknownRootRemedy,
 			})
 		}
 		for _, f := range p.faults {
@@ -79,7 +79,7 @@ func (s *survey) workloads(ctx context.Context) []Finding {
 		if f, ok := p.unregistered(); ok {
 			t.add(p, f)
 		}
-		if slices.ContainsFunc(p.faults, func(f fault) bool { return f.Severity == report.Error && f.mendable }) {
+		if slices.ContainsFunc(p.faults, func(f fault) bool { return f.Severity == report.Error && f.fixable }) {
 			t.add(p, s.remedy(p, hook))
 		}
 	}
@@ -91,12 +91,12 @@ func (s *survey) workloads(ctx context.Context) []Finding {
 		if f.Nodes != nil {
 			f.Subject += ", on " + onNodes(f.Nodes)
 		}
-		f.Mend = strings.Replace(f.Mend, podNames, strings.Join(f.Pods, " "), 1)
+		f.Remedy = strings.Replace(f.Remedy, podNames, strings.Join(f.Pods, " "), 1)
 	}
 	return t.findings
 }
 
-// podNames stands in a mend for the pods that turn out to share it.
+// podNames stands in a fix for the pods that turn out to share it.
 const podNames = "\x00"
 
 // A webhook is what is known of 'reroot install'.
@@ -122,50 +122,50 @@ func (s *survey) readWebhook(ctx context.Context) *webhook {
 	return hook
 }
 
-// remedy says how to put right a pod whose faults reroot can mend.
+// remedy says how to put right a pod whose faults reroot can fix.
 func (s *survey) remedy(p *pod, hook *webhook) report.Finding {
-	f := report.Finding{Rule: report.RuleToMend, Severity: report.Note, Root: p.node.Layout.Root, Message: "reroot can mend this"}
-	const useInstall = "use 'reroot install', which mends each new pod for its own node"
+	f := report.Finding{Rule: report.RuleToMend, Severity: report.Note, Root: p.node.Layout.Root, Message: "reroot can fix this"}
+	const useInstall = "use 'reroot install', which fixes each new pod for its own node"
 	var steps []string
 	if p.csi {
-		steps = append(steps, "rescue any stranded data first ('reroot doctor' on the node), since a mended driver hides it")
+		steps = append(steps, "rescue any stranded data first ('reroot doctor' on the node), since a fixed driver hides it")
 	}
 	switch root := host.ShellWord(f.Root); {
 	case p.workload.Static:
 		steps = append(steps, "on the node, run its manifest through: reroot fix --root "+root)
-	case !p.webhookMends:
+	case !p.webhookFixes:
 		f.Message += ", but only by an edit that somebody should review, which the webhook does not make"
-		steps = append(steps, mendAtSource(p.workload, root))
+		steps = append(steps, fixAtSource(p.workload, root))
 	case hook == nil && s.mixed:
 		steps = append(steps, "the nodes' roots differ, so no one manifest fits them all: "+useInstall)
 	case hook == nil:
-		steps = append(steps, mendAtSource(p.workload, root), "or "+useInstall)
+		steps = append(steps, fixAtSource(p.workload, root), "or "+useInstall)
 	case slices.Contains(hook.exempt, p.Metadata.Namespace):
 		f.Message += ", but the label " + layouts.IgnoreLabel + " keeps the webhook out of its namespace"
-		steps = append(steps, mendAtSource(p.workload, root))
+		steps = append(steps, fixAtSource(p.workload, root))
 	default:
-		f.Rule, f.Severity, f.Message = report.RuleUnmendedPod, report.Error, whyUnmended(p, hook)
+		f.Rule, f.Severity, f.Message = report.RuleUnmendedPod, report.Error, whyUnfixed(p, hook)
 		restart := "kubectl delete pod -n " + p.Metadata.Namespace + " " + podNames
 		if p.workload.Kind == "Pod" {
 			restart += "\nand create it again from its manifest, as no controller will"
 		}
 		steps = append(steps, restart)
 	}
-	f.Mend = strings.Join(steps, "\n")
+	f.Remedy = strings.Join(steps, "\n")
 	return f
 }
 
-func whyUnmended(p *pod, hook *webhook) string {
-	switch mended, _ := layouts.MendedOf(p.Metadata.Annotations); { // a faulty one explains nothing
-	case mended != nil && mended.Layout.Root != p.node.Layout.Root:
-		return "mended for an earlier root, " + mended.Layout.Root
+func whyUnfixed(p *pod, hook *webhook) string {
+	switch fixed, _ := layouts.FixedOf(p.Metadata.Annotations); { // a faulty one explains nothing
+	case fixed != nil && fixed.Layout.Root != p.node.Layout.Root:
+		return "fixed for an earlier root, " + fixed.Layout.Root
 	case !hook.since.Before(&p.Metadata.CreationTimestamp):
-		return "not mended, because it predates the install of reroot"
+		return "not fixed, because it predates the install of reroot"
 	}
-	return "not mended: it slipped past the webhook, which may have been down"
+	return "not fixed: it slipped past the webhook, which may have been down"
 }
 
-func mendAtSource(w Workload, root string) string {
+func fixAtSource(w Workload, root string) string {
 	switch {
 	case w.ManagedBy != "":
 		return "run " + w.ManagedBy + ", or its operator's manifest, through: reroot fix --root " + root

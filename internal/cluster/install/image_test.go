@@ -70,7 +70,7 @@ func TestUnknownRootPointsAtTheAgent(t *testing.T) {
 		"c": "no word; see 'kubectl -n mine describe daemonset reroot-agent'",
 	} {
 		found := in.unknownRoots(t.Context(), []layouts.NodeLayout{{Name: node, Unknown: "no word"}})
-		if len(found) != 1 || !strings.Contains(found[0].Message+"; "+found[0].Mend, want) {
+		if len(found) != 1 || !strings.Contains(found[0].Message+"; "+found[0].Remedy, want) {
 			t.Errorf("node %s: got %+v, want %s", node, found, want)
 		}
 	}

@@ -109,7 +109,7 @@ func (in installation) leftToDo(ctx context.Context, nodes []layouts.NodeLayout)
 	checked, err := doctor.Cluster(ctx, in.client, request)
 	if err != nil {
 		findings = append(findings, report.Finding{
-			Rule: report.RuleNotChecked, Severity: report.Warning, Message: "the pods that are already there were not checked: " + err.Error(), Mend: "reroot doctor --cluster",
+			Rule: report.RuleNotChecked, Severity: report.Warning, Message: "the pods that are already there were not checked: " + err.Error(), Remedy: "reroot doctor --cluster",
 		})
 	}
 	return append(findings, slices.DeleteFunc(doctor.Plain(checked.Findings), func(f report.Finding) bool { return f.Rule != report.RuleUnmendedPod })...)
@@ -138,7 +138,7 @@ func (in installation) unknownRoots(ctx context.Context, nodes []layouts.NodeLay
 		findings = append(findings, report.Finding{
 			Rule: report.RuleUnknownRoot, Severity: report.Warning, Subject: "node " + n.Name, Message: "its root is unknown: " + why,
 			Effect: "pods that depend on the root wait",
-			Mend: fmt.Sprintf("see 'kubectl -n %s %s', or name the root yourself:\nkubectl annotate --overwrite node %s %s=ROOT",
+			Remedy: fmt.Sprintf("see 'kubectl -n %s %s', or name the root yourself:\nkubectl annotate --overwrite node %s %s=ROOT",
 				in.Namespace, look, n.Name, layouts.OverrideAnnotation),
 		})
 	}
@@ -152,7 +152,7 @@ func checkVersion(ctx context.Context, client *kube.Client) error {
 	}
 	if v, err := version.ParseGeneric(server.GitVersion); err == nil && v.LessThan(version.MajorMinor(1, 30)) {
 		return report.WithHint(fmt.Errorf("the cluster runs Kubernetes %s, and install needs 1.30 or later", server.GitVersion),
-			"'reroot fix' mends manifests for any version")
+			"'reroot fix' fixes manifests for any version")
 	}
 	return nil
 }
@@ -189,7 +189,7 @@ func (in installation) strandedData(ctx context.Context) ([]report.Finding, erro
 		const hint = "each node must be able to pull the image that 'make image' builds, or have it imported. If that is not the cause, " + skip
 		return nil, report.WithHint(fmt.Errorf("no node could be checked for stranded data; on %s: %s", checks[0].Node, checks[0].Unchecked), hint)
 	}
-	// The node checks' other faults are what an install is there to mend.
+	// The node checks' other faults are what an install is there to fix.
 	return slices.DeleteFunc(doctor.Plain(doctor.NodeFindings(checks)), func(f report.Finding) bool {
 		return f.Rule != report.RuleStrandedData && f.Rule != report.RuleNotChecked
 	}), nil

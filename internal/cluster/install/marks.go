@@ -25,8 +25,8 @@ type Removal struct {
 	Objects, Nodes int
 	// Overrides are the administrator's annotations that were removed, as node=value.
 	Overrides []string
-	// Mended pods run on, and Released ones were gated. Pinned ones select a label that is gone.
-	Mended, Released, Pinned []string
+	// Fixed pods run on, and Released ones were gated. Pinned ones select a label that is gone.
+	Fixed, Released, Pinned []string
 }
 
 // RemoveMarks takes reroot's labels, annotations and gates off nodes and pods.
@@ -92,21 +92,21 @@ func (s *sweep) node(ctx context.Context, n *corev1.Node) {
 
 func (s *sweep) pod(ctx context.Context, pod *corev1.Pod) {
 	name := pod.Namespace + "/" + pod.Name
-	_, mended := pod.Annotations[layouts.MendedAnnotation]
+	_, fixed := pod.Annotations[layouts.FixedAnnotation]
 	_, pinned := pod.Spec.NodeSelector[layouts.HashLabel]
 	gated := typed.Gated(pod)
-	if pinned && mended && pod.Spec.NodeName == "" && metav1.GetControllerOf(pod) != nil {
+	if pinned && fixed && pod.Spec.NodeName == "" && metav1.GetControllerOf(pod) != nil {
 		// It has never run and now never could.
 		s.write("pod "+name, func() error { return s.afresh(ctx, pod, s.client.DeletePod) })
 		return
 	}
-	if pinned && mended {
+	if pinned && fixed {
 		s.Pinned = append(s.Pinned, name)
 	}
-	if mended {
-		s.Mended = append(s.Mended, name)
+	if fixed {
+		s.Fixed = append(s.Fixed, name)
 		s.write("pod "+name, func() error {
-			return s.client.Mark(ctx, "pods", pod.Namespace, pod.Name, typed.Marks{Annotations: removals(pod.Annotations, layouts.MendedAnnotation)})
+			return s.client.Mark(ctx, "pods", pod.Namespace, pod.Name, typed.Marks{Annotations: removals(pod.Annotations, layouts.FixedAnnotation)})
 		})
 	}
 	if gated {

@@ -27,9 +27,9 @@ func Print(w io.Writer, o Options) error {
 // Text writes the result for people.
 func (r Result) Text(w io.Writer) error {
 	var head strings.Builder
-	tail := "\nNothing was installed: a mended driver would hide that data. Rescue it, then run 'reroot install' again.\n"
+	tail := "\nNothing was installed: a fixed driver would hide that data. Rescue it, then run 'reroot install' again.\n"
 	if r.Installed {
-		fmt.Fprintf(&head, "reroot runs in the namespace %s, and mends each new pod for its node.\n", r.Namespace)
+		fmt.Fprintf(&head, "reroot runs in the namespace %s, and fixes each new pod for its node.\n", r.Namespace)
 		for _, g := range layouts.Groups(r.Nodes) {
 			fmt.Fprintf(&head, "  %s on %s\n", g.Layout.Root, report.Some(g.Nodes))
 		}
@@ -52,7 +52,7 @@ func (r Result) Text(w io.Writer) error {
 // Text writes the removal for people.
 func (r Removal) Text(w io.Writer) error {
 	var b strings.Builder
-	if pods := len(r.Mended) + len(r.Released); r.Objects+r.Nodes+pods == 0 {
+	if pods := len(r.Fixed) + len(r.Released); r.Objects+r.Nodes+pods == 0 {
 		b.WriteString("reroot is not installed, and has left no mark.\n")
 	} else {
 		fmt.Fprintf(&b, "Removed %s, and reroot's marks from %s and %s.\n", report.Count(r.Objects, "object"), report.Count(r.Nodes, "node"), report.Count(pods, "pod"))
@@ -63,7 +63,7 @@ func (r Removal) Text(w io.Writer) error {
 	}{
 		{"These overrides were removed too:", r.Overrides},
 		{"These pods were gated, and now run as written:", r.Released},
-		{"These pods run on as mended, but their replacements will not be. Use 'reroot fix' on their manifests:", r.Mended},
+		{"These pods run on as fixed, but their replacements will not be. Use 'reroot fix' on their manifests:", r.Fixed},
 		{"These are pinned to a label that is gone. Replace them before their kubelet restarts and rejects them:", r.Pinned},
 	} {
 		if len(part.names) > 0 {

@@ -177,7 +177,7 @@ func (in installation) awaitAdmission(ctx context.Context) error {
 				return "", nil
 			case err != nil:
 				return err.Error(), ctx.Err()
-			case pod.Annotations[layouts.MendedAnnotation] == "" && !typed.Gated(&pod):
+			case pod.Annotations[layouts.FixedAnnotation] == "" && !typed.Gated(&pod):
 				return "a trial pod comes back unchanged; has the namespace " + in.Namespace + " opted out?", nil
 			}
 		}

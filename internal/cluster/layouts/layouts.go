@@ -37,8 +37,8 @@ type NodeLayout struct {
 // Known reports whether n has a Layout.
 func (n NodeLayout) Known() bool { return n.Layout.Root != "" }
 
-// UnknownRootMend says what to do about a node whose root is unknown.
-const UnknownRootMend = "run 'reroot detect' on the node, and record its answer:\n" +
+// UnknownRootRemedy says what to do about a node whose root is unknown.
+const UnknownRootRemedy = "run 'reroot detect' on the node, and record its answer:\n" +
 	"kubectl annotate node NODE " + OverrideAnnotation + "=ROOT"
 
 // A Source is a place that tells a node's layout.

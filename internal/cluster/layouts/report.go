@@ -36,7 +36,7 @@ func Summarize(nodes []NodeLayout) (detect.Report, error) {
 			Rule: report.RuleMixedRoots, Severity: report.Warning,
 			Message: "the nodes have mixed roots: " + strings.Join(parts, "; "),
 			Effect:  "a DaemonSet or Helm value that fits some nodes breaks on the others",
-			Mend:    "'reroot install' mends each pod for its own node; 'reroot move' gives a node another root",
+			Remedy:  "'reroot install' fixes each pod for its own node; 'reroot move' gives a node another root",
 		})
 	}
 	var unknown []string
@@ -48,7 +48,7 @@ func Summarize(nodes []NodeLayout) (detect.Report, error) {
 	if unknown != nil {
 		r.Findings = append(r.Findings, report.Finding{
 			Rule: report.RuleUnknownRoot, Severity: report.Warning,
-			Message: "the root is unknown on " + report.Some(unknown), Mend: UnknownRootMend,
+			Message: "the root is unknown on " + report.Some(unknown), Remedy: UnknownRootRemedy,
 		})
 	}
 	switch {

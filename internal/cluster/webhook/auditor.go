@@ -15,10 +15,10 @@ import (
 	"github.com/reroot-project/reroot/internal/cluster/typed"
 )
 
-// An auditor reports pods that the webhook would mend if they were made now.
-// It never restarts one: a mended driver mounts volumes over stranded files.
+// An auditor reports pods that the webhook would fix if they were made now.
+// It never restarts one: a fixed driver mounts volumes over stranded files.
 type auditor struct {
-	mender  *mender
+	fixer   *fixer
 	ignored *namespaceSet
 	cases   *caseload
 }
@@ -26,7 +26,7 @@ type auditor struct {
 func (a *auditor) tend(_ context.Context, pod *corev1.Pod) (trouble, error) {
 	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	ended := pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-	n := a.mender.nodes.cached(pod.Spec.NodeName)
+	n := a.fixer.nodes.cached(pod.Spec.NodeName)
 	if mirror || ended || n == nil || n.unknown != nil || a.ignored.has(pod.Namespace) || !seesHost(&pod.Spec) {
 		return trouble{}, nil
 	}
@@ -35,17 +35,17 @@ func (a *auditor) tend(_ context.Context, pod *corev1.Pod) (trouble, error) {
 		return trouble{}, err
 	}
 	layout := n.layout.Value()
-	t := trouble{cause: neverMended, reason: "NotMended", message: "The pod was not mended"}
+	t := trouble{cause: neverFixed, reason: "NotMended", message: "The pod was not fixed"}
 	var from []string
-	if earlier, _ := layouts.MendedOf(pod.Annotations); earlier != nil && earlier.Layout != layout {
+	if earlier, _ := layouts.FixedOf(pod.Annotations); earlier != nil && earlier.Layout != layout {
 		from = []string{earlier.Layout.Root}
-		t = trouble{cause: earlierRoot, reason: "MendedForEarlierRoot", message: "The pod was mended for " + earlier.Layout.Root}
+		t = trouble{cause: earlierRoot, reason: "MendedForEarlierRoot", message: "The pod was fixed for " + earlier.Layout.Root}
 	}
-	if len(a.mender.review(tree, layout, from...).Edits()) == 0 {
+	if len(a.fixer.review(tree, layout, from...).Edits()) == 0 {
 		return trouble{}, nil
 	}
 	t.message += fmt.Sprintf(", and is wrong for node %s, whose kubelet root is %s. ", n.name, layout.Root)
-	if a.mender.isCSI(tree) {
+	if a.fixer.isCSI(tree) {
 		t.message += "First run 'reroot doctor' on that node: replacing a CSI node plugin can bury stranded data. "
 	}
 	if metav1.GetControllerOf(pod) == nil {

@@ -25,7 +25,7 @@ type cause string
 
 const (
 	waiting     cause = "waiting"
-	neverMended cause = "never-mended"
+	neverFixed  cause = "never-mended"
 	earlierRoot cause = "earlier-root"
 )
 

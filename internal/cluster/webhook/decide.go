@@ -1,4 +1,4 @@
-// Package webhook is the webhook that mends each new pod for the kubelet
+// Package webhook is the webhook that fixes each new pod for the kubelet
 // root of its node, and the loops that tend the pods that it could not.
 //
 // Call [Serve]. Every edit comes from [rules.Review]: this package decides only
@@ -26,8 +26,8 @@ type outcome string
 
 const (
 	unchanged outcome = "unchanged"
-	// mended includes a pod that only needed pinning.
-	mended outcome = "mended"
+	// fixed includes a pod that only needed pinning.
+	fixed  outcome = "mended"
 	gated  outcome = "gated"
 	denied outcome = "denied"
 	// unchecked is a pod that is let in as written, since it cannot wait.
@@ -42,28 +42,28 @@ type decision struct {
 	// node is empty if the scheduler has yet to choose.
 	node, root string
 	edits      []object.Op
-	// why explains any outcome but unchanged and mended.
+	// why explains any outcome but unchanged and fixed.
 	why      string
 	warnings []string
 }
 
-// A mender applies the engine to pods.
-type mender struct {
+// A fixer applies the engine to pods.
+type fixer struct {
 	// target lacks only its Layout.
 	target rules.Target
 	nodes  *nodeCache
 }
 
-func (m *mender) review(pod *object.Node, layout kubelet.Layout, from ...string) rules.Result {
+func (m *fixer) review(pod *object.Node, layout kubelet.Layout, from ...string) rules.Result {
 	t := m.target
 	t.Layout, t.Admission, t.From = layout, true, slices.Concat(t.From, from)
 	return rules.Review(pod, t)
 }
 
-func (m *mender) isCSI(pod *object.Node) bool { return rules.IsCSINodePod(pod, m.target.Catalog) }
+func (m *fixer) isCSI(pod *object.Node) bool { return rules.IsCSINodePod(pod, m.target.Catalog) }
 
 // dependsOnRoot reports whether a root that no manifest is written for would break the pod.
-func (m *mender) dependsOnRoot(pod *object.Node) bool {
+func (m *fixer) dependsOnRoot(pod *object.Node) bool {
 	elsewhere, _ := kubelet.ForRoot("/reroot/any") // it is a valid root
 	elsewhere.CertDir = elsewhere.Root + "/pki"
 	return slices.ContainsFunc(m.review(pod, elsewhere).Findings, func(f rules.Finding) bool { return f.Severity == report.Error })
@@ -71,7 +71,7 @@ func (m *mender) dependsOnRoot(pod *object.Node) bool {
 
 // decide has no side effect, so a dry run is safe. It reads no mark of its own
 // from the pod, so a second call finds nothing to do and a forged mark gains nothing.
-func (m *mender) decide(ctx context.Context, pod *object.Node) (decision, error) {
+func (m *fixer) decide(ctx context.Context, pod *object.Node) (decision, error) {
 	p, err := readPlacement(pod)
 	if err != nil {
 		return decision{}, err
@@ -111,7 +111,7 @@ func (m *mender) decide(ctx context.Context, pod *object.Node) (decision, error)
 		if f.Severity != report.Error || len(f.Edits) > 0 {
 			continue
 		}
-		why := fmt.Sprintf("cannot be mended for %s: %s", d.root, f.Message)
+		why := fmt.Sprintf("cannot be fixed for %s: %s", d.root, f.Message)
 		if mayStrand(pod, f) && m.isCSI(pod) {
 			return m.hold(pod, p, d, "the driver "+why), nil
 		}
@@ -124,7 +124,7 @@ func (m *mender) decide(ctx context.Context, pod *object.Node) (decision, error)
 	if len(d.edits) == 0 {
 		return d, nil
 	}
-	d.outcome, d.edits = mended, append(d.edits, recordOf(pod, s.layout, d.edits))
+	d.outcome, d.edits = fixed, append(d.edits, recordOf(pod, s.layout, d.edits))
 	return d, nil
 }
 
@@ -136,7 +136,7 @@ func mayStrand(pod *object.Node, f rules.Finding) bool {
 }
 
 // hold keeps a pod from running as written, as far as that is possible and safe.
-func (m *mender) hold(pod *object.Node, p placement, d decision, why string) decision {
+func (m *fixer) hold(pod *object.Node, p placement, d decision, why string) decision {
 	d.why, d.edits, d.warnings = why, nil, nil
 	// The API server refuses a gate on a pod that has a nodeName.
 	switch csi := m.isCSI(pod); {
@@ -158,10 +158,10 @@ func (m *mender) hold(pod *object.Node, p placement, d decision, why string) dec
 func recordOf(pod *object.Node, layout kubelet.Layout, edits []object.Op) object.Op {
 	// All of a pod's annotations must fit in 256 KiB.
 	const mostChanges, longestValue = 64, 200
-	path := object.Path{"metadata", "annotations", layouts.MendedAnnotation}
-	record := layouts.Mended{Layout: layout}
+	path := object.Path{"metadata", "annotations", layouts.FixedAnnotation}
+	record := layouts.Fixed{Layout: layout}
 	// A second call, after another webhook added a container, extends the first one's list.
-	if earlier, _ := layouts.MendedOf(map[string]string{layouts.MendedAnnotation: pod.Str(path...)}); earlier != nil && earlier.Layout == layout {
+	if earlier, _ := layouts.FixedOf(map[string]string{layouts.FixedAnnotation: pod.Str(path...)}); earlier != nil && earlier.Layout == layout {
 		record.Changes = earlier.Changes
 	}
 	text := func(n *object.Node) string {

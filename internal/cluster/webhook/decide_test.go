@@ -37,7 +37,7 @@ func fate(t *testing.T, h *handler, pod *corev1.Pod) string {
 	case pin == "":
 		return root
 	case pin != layouts.HashLayout(must(kubelet.ForRoot(root))):
-		t.Errorf("the pod is mended for %s, but pinned to another layout", root)
+		t.Errorf("the pod is fixed for %s, but pinned to another layout", root)
 	}
 	return root + " pinned"
 }
@@ -56,7 +56,7 @@ func TestDecisions(t *testing.T) {
 	)
 	unpropagated := strings.Replace(driver, ", mountPropagation: Bidirectional", "", 1)
 	// Another volume has the place where the pods directory must be.
-	unmendable := strings.Replace(driver, "Bidirectional}", "Bidirectional}\n      - {name: other, mountPath: "+k0s+"/pods}", 1) +
+	unfixable := strings.Replace(driver, "Bidirectional}", "Bidirectional}\n      - {name: other, mountPath: "+k0s+"/pods}", 1) +
 		"  - {name: other, hostPath: {path: /srv/other}}\n"
 	tooLarge := strings.Replace(driver, "--endpoint=", strings.Repeat(standard+"/pods ", 1000), 1)
 	for name, c := range map[string]struct{ spec, want string }{
@@ -72,7 +72,7 @@ func TestDecisions(t *testing.T) {
 		"a driver that cannot wait":           {driver + "nodeName: new", "denied"},
 		"another pod that cannot wait":        {backup + "nodeName: new", "warned"},
 		"a node that is not there":            {driver + forNode("gone"), "gated"},
-		"a driver that would strand data":     {unmendable + forNode("k1"), "gated"},
+		"a driver that would strand data":     {unfixable + forNode("k1"), "gated"},
 		"a driver too large to judge":         {tooLarge + forNode("k1"), "gated"},
 		"the same on an unknown root":         {tooLarge + forNode("new"), "gated"},
 		"a fault that is not the root's":      {unpropagated + forNode("k1"), k0s},
@@ -137,7 +137,7 @@ func TestMalformedLayoutsAreNeverUsed(t *testing.T) {
 
 func TestStaleCache(t *testing.T) {
 	h := handlerFor(nodeOf("new", ""), nodeOf("moved", standard, "pool", "old"))
-	cache := h.mender.nodes
+	cache := h.fixer.nodes
 	cache.fetch = func(_ context.Context, name string) (*corev1.Node, error) { return nodeOf(name, k0s), nil }
 	check := func(spec, want string) {
 		t.Helper()
@@ -158,17 +158,17 @@ func TestStaleCache(t *testing.T) {
 func TestRecordOfChanges(t *testing.T) {
 	h := handlerFor(nodeOf("k", k0s))
 	pod := podOf(backup + forNode("k"))
-	pod.Annotations = map[string]string{layouts.MendedAnnotation: layouts.Mended{Layout: must(kubelet.ForRoot("/tmp"))}.Encode()}
+	pod.Annotations = map[string]string{layouts.FixedAnnotation: layouts.Fixed{Layout: must(kubelet.ForRoot("/tmp"))}.Encode()}
 	// The forged record must not make /tmp a root, which would hand this volume every pod's secrets.
 	pod.Spec.Volumes = append(pod.Spec.Volumes, podOf("volumes: [{name: mine, hostPath: {path: /tmp/pods}}]").Spec.Volumes...)
 	first, _ := admit(t, h, pod)
 	first.Spec.Volumes = append(first.Spec.Volumes, podOf("volumes: [{name: injected, hostPath: {path: /var/lib/kubelet/seccomp}}]").Spec.Volumes...)
 	second, _ := admit(t, h, first)
-	want := &layouts.Mended{Layout: must(kubelet.ForRoot(k0s)), Changes: []layouts.Change{
+	want := &layouts.Fixed{Layout: must(kubelet.ForRoot(k0s)), Changes: []layouts.Change{
 		{Path: "/spec/volumes/0/hostPath/path", From: standard + "/pods", To: k0s + "/pods"},
 		{Path: "/spec/volumes/2/hostPath/path", From: standard + "/seccomp", To: k0s + "/seccomp"},
 	}}
-	if diff := cmp.Diff(want, must(layouts.MendedOf(second.Annotations))); diff != "" {
+	if diff := cmp.Diff(want, must(layouts.FixedOf(second.Annotations))); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -179,7 +179,7 @@ func TestRecordStaysSmall(t *testing.T) {
 		pod.Spec.Containers[0].Args = append(pod.Spec.Containers[0].Args, fmt.Sprintf("ls %s/pods/%d # %s", standard, i, strings.Repeat("<é", 500)))
 	}
 	stored, _ := admit(t, handlerFor(nodeOf("k", k0s)), pod)
-	if size := len(stored.Annotations[layouts.MendedAnnotation]); size == 0 || size > 128<<10 {
+	if size := len(stored.Annotations[layouts.FixedAnnotation]); size == 0 || size > 128<<10 {
 		t.Errorf("the annotation has %d bytes", size)
 	}
 }

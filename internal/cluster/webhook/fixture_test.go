@@ -105,7 +105,7 @@ func handlerFor(nodes ...*corev1.Node) *handler {
 		cache.put(n)
 	}
 	cache.live.Store(true)
-	return newHandler(&mender{nodes: cache}, slog.New(slog.DiscardHandler), newMetrics())
+	return newHandler(&fixer{nodes: cache}, slog.New(slog.DiscardHandler), newMetrics())
 }
 
 func reviewOf(pod *corev1.Pod) []byte {

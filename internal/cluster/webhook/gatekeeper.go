@@ -19,7 +19,7 @@ import (
 type gatekeeper struct {
 	client  *typed.Client
 	log     *slog.Logger
-	mender  *mender
+	fixer   *fixer
 	ignored *namespaceSet
 	// timeout ends the wait of a pod that is no CSI node plugin. It could be
 	// the network plugin that the agent needs to reach the API server.
@@ -35,7 +35,7 @@ func (g *gatekeeper) tend(ctx context.Context, pod *corev1.Pod) (trouble, error)
 	if err != nil {
 		return trouble{}, err
 	}
-	d, err := g.mender.decide(ctx, tree)
+	d, err := g.fixer.decide(ctx, tree)
 	if err != nil {
 		return trouble{}, err
 	}
@@ -43,17 +43,17 @@ func (g *gatekeeper) tend(ctx context.Context, pod *corev1.Pod) (trouble, error)
 	switch {
 	case d.outcome == unchanged || g.ignored.has(pod.Namespace):
 		return trouble{}, g.release(ctx, pod, "it needs no edit")
-	case d.outcome == mended && metav1.GetControllerOf(pod) != nil:
+	case d.outcome == fixed && metav1.GetControllerOf(pod) != nil:
 		g.log.Info("replacing a gated pod", "namespace", pod.Namespace, "pod", pod.Name, "root", d.root)
 		return trouble{}, g.client.DeletePod(ctx, pod)
-	case d.outcome == mended:
+	case d.outcome == fixed:
 		t.reason = "CreateAgain"
 		t.message = fmt.Sprintf("The kubelet root is now known to be %s, but no controller owns this pod. Create it again after: %s", d.root, deleteCommand(pod))
 	default:
 		t.reason = "WaitingForKubeletRoot"
 		t.message = fmt.Sprintf("The pod waits behind the scheduling gate %s, since %s", layouts.SchedulingGate, d.why)
 	}
-	if !g.mender.isCSI(tree) {
+	if !g.fixer.isCSI(tree) {
 		if t.recheck = time.Until(pod.CreationTimestamp.Add(g.timeout)); t.recheck <= 0 {
 			return trouble{}, g.release(ctx, pod, "it has waited for "+g.timeout.String())
 		}

@@ -35,13 +35,13 @@ const (
 // A handler answers AdmissionReviews. What it cannot judge it refuses with an
 // HTTP error, not a denial, so that the webhook's failure policy decides.
 type handler struct {
-	mender  *mender
+	fixer   *fixer
 	log     *slog.Logger
 	metrics *metrics
 	large   chan struct{}
 }
 
-func newHandler(m *mender, log *slog.Logger, metrics *metrics) *handler {
+func newHandler(m *fixer, log *slog.Logger, metrics *metrics) *handler {
 	return &handler{m, log, metrics, make(chan struct{}, 1)}
 }
 
@@ -143,7 +143,7 @@ func (h *handler) answer(ctx context.Context, text []byte) (*admissionv1.Admissi
 		return nil, "", errors.New("request.object is no pod with a spec")
 	}
 
-	d, err := h.mender.decide(ctx, pod)
+	d, err := h.fixer.decide(ctx, pod)
 	if err != nil {
 		return nil, "", err
 	}

@@ -22,7 +22,7 @@ func newMetrics() *metrics {
 			Buckets: []float64{0.00025, 0.0005, 0.001, 0.002, 0.005, 0.02, 0.1, 0.5, 2},
 		}),
 	}
-	for _, o := range []outcome{unchanged, mended, gated, denied, unchecked, invalid} {
+	for _, o := range []outcome{unchanged, fixed, gated, denied, unchecked, invalid} {
 		m.reviews.WithLabelValues(string(o))
 	}
 	m.registry.MustRegister(m.reviews, m.duration, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
@@ -51,7 +51,7 @@ func (r *replica) expose() {
 			return count
 		})
 	}
-	for _, c := range []cause{neverMended, earlierRoot} {
+	for _, c := range []cause{neverFixed, earlierRoot} {
 		r.metrics.gauge("reroot_unmended_pods", "Pods that are wrong for their node's kubelet root and need replacing.", prometheus.Labels{"cause": string(c)},
 			func() int64 { return r.auditor.cases.count(c) })
 	}

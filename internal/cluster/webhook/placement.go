@@ -88,7 +88,7 @@ func (p placement) tolerates(n *node) bool {
 	})
 }
 
-// A site is the layout to mend a pod for.
+// A site is the layout to fix a pod for.
 type site struct {
 	// layout is valid if unknown is nil.
 	layout  kubelet.Layout

@@ -40,7 +40,7 @@ type replica struct {
 	metrics    *metrics
 	nodes      *nodeCache
 	ignored    *namespaceSet
-	mender     *mender
+	fixer      *fixer
 	keeper     *certs.Keeper
 	gatekeeper *gatekeeper
 	auditor    *auditor
@@ -59,10 +59,10 @@ func newReplica(log *slog.Logger, client *typed.Client, o Options) (*replica, er
 		r.gatekeeper.cases.reopen(name)
 		r.sweeps.Add("spec.nodeName=" + name)
 	}}
-	r.mender = &mender{o.Target, r.nodes}
-	r.gatekeeper = &gatekeeper{client: client, log: log, mender: r.mender, ignored: r.ignored, timeout: o.GateTimeout}
+	r.fixer = &fixer{o.Target, r.nodes}
+	r.gatekeeper = &gatekeeper{client: client, log: log, fixer: r.fixer, ignored: r.ignored, timeout: o.GateTimeout}
 	r.gatekeeper.cases = newCaseload(client, log, r.gatekeeper.tend)
-	r.auditor = &auditor{mender: r.mender, ignored: r.ignored}
+	r.auditor = &auditor{fixer: r.fixer, ignored: r.ignored}
 	r.auditor.cases = newCaseload(client, log, r.auditor.tend)
 	var err error
 	r.keeper, err = certs.New(certs.Options{
@@ -87,7 +87,7 @@ func Serve(ctx context.Context, log *slog.Logger, client *typed.Client, o Option
 	if err != nil {
 		return err
 	}
-	h := newHandler(r.mender, log, r.metrics)
+	h := newHandler(r.fixer, log, r.metrics)
 	reviews := newServer(log, o.Listen, http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		if ctx.Err() != nil {
 			// A connection that is kept would stay with this replica until it is cut.

@@ -44,7 +44,7 @@ func (r *replica) wake(ctx context.Context) error {
 		if set.Status.CurrentNumberScheduled >= set.Status.DesiredNumberScheduled {
 			return
 		}
-		if pod, err := treeOf(set.Spec.Template.ObjectMeta, &set.Spec.Template.Spec); err == nil && r.mender.isCSI(pod) {
+		if pod, err := treeOf(set.Spec.Template.ObjectMeta, &set.Spec.Template.Spec); err == nil && r.fixer.isCSI(pod) {
 			short = append(short, set.DeepCopy())
 		}
 	})

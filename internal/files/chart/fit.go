@@ -25,7 +25,7 @@ type Fit struct {
 	// Findings are what is left in the chart when it is rendered with Values,
 	// and advice on values that are not set, or are set without proof.
 	Findings []report.Finding
-	// Patchable is set if "fix" would mend some of what is left.
+	// Patchable is set if "fix" would fix some of what is left.
 	Patchable bool
 	// Overruled is set if a flag such as --set holds a value at another root.
 	Overruled bool

@@ -36,12 +36,12 @@ func judge(objects []*object.Node, t rules.Target) (trial, error) {
 	t.Facts = rules.Learn(object.NewList(objects...), t)
 	for _, obj := range objects {
 		result := rules.Review(obj, t)
-		mended, err := object.Apply(obj, result.Edits())
+		fixed, err := object.Apply(obj, result.Edits())
 		if err != nil {
 			return trial{}, err
 		}
 		tried.have.addObject(obj)
-		tried.want.addObject(mended)
+		tried.want.addObject(fixed)
 		for _, f := range result.Findings {
 			tried.faults += len(f.Edits)
 			if f.Severity == report.Error {

@@ -104,7 +104,7 @@ func targetOf(obj *object.Node) (target, error) {
 	t := target{Kind: regexp.QuoteMeta(obj.Str("kind")), Name: regexp.QuoteMeta(obj.Str("metadata", "name"))}
 	if t.Kind == "" || t.Name == "" {
 		return t, report.WithHint(fmt.Errorf("the object at line %d lacks a kind or a metadata.name, so no patch can address it", obj.Line),
-			"name it, or mend the file itself with -w")
+			"name it, or fix the file itself with -w")
 	}
 	// kustomize says nothing when a target matches no object, so the target must
 	// outlive a new API version. The core group has only its version to go by.

@@ -150,7 +150,7 @@ func TestCorpusPromises(t *testing.T) {
 			for _, target := range []string{"k0s", "microk8s", "k3s-pre-1.17.3"} {
 				got, findings := fix(t, stock, distro(target))
 				if report.Broken(findings) && target == "k0s" {
-					t.Errorf("%s: not all is mended: %+v", target, findings)
+					t.Errorf("%s: not all is fixed: %+v", target, findings)
 				}
 				if again, _ := fix(t, got, distro(target)); !bytes.Equal(again, got) {
 					t.Errorf("%s: a second fix changes it:\n%s", target, diff(got, again))
@@ -167,7 +167,7 @@ func TestCorpusPromises(t *testing.T) {
 				if crlf, _ := fix(t, toCRLF(stock), distro(target)); !bytes.Equal(crlf, toCRLF(got)) {
 					t.Errorf("with CRLF:\n%s", diff(toCRLF(got), crlf))
 				}
-				// Written for one root, it is mended for another.
+				// Written for one root, it is fixed for another.
 				if moved, _ := fix(t, got, root("/data/kubelet")); report.Broken(check(t, moved, root("/data/kubelet"))) {
 					t.Errorf("from k0s to another root:\n%s", diff(got, moved))
 				}

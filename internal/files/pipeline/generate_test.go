@@ -17,7 +17,7 @@ func drawTarget(t *rapid.T) rules.Target {
 	}).Draw(t, "target")
 }
 
-// drawWorkload writes a DaemonSet such as vendors publish and users half mend:
+// drawWorkload writes a DaemonSet such as vendors publish and users half fix:
 // kubelet paths under mixed roots, in volumes, mounts and strings of every style.
 // Its comments all hold the word "keep".
 func drawWorkload(t *rapid.T, target rules.Target) string {

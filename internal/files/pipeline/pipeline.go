@@ -62,16 +62,16 @@ type Outcome struct {
 	// Manifests counts the documents that are Kubernetes objects or Lists.
 	Manifests int
 	Findings  []report.Finding
-	// Changed is set if the mended text differs from the source's.
+	// Changed is set if the fixed text differs from the source's.
 	Changed bool
 	// CSINodes names the CSI node plugins that the edits change.
 	CSINodes []string
 }
 
-// An Output takes what mending a source gives. After an error it holds only a
+// An Output takes what fixing a source gives. After an error it holds only a
 // part of that, and must be thrown away.
 type Output struct {
-	// Text takes the mended text: in the source's encoding or, if UTF8 is set, in
+	// Text takes the fixed text: in the source's encoding or, if UTF8 is set, in
 	// UTF-8 with no byte order mark.
 	Text io.Writer
 	UTF8 bool
@@ -79,7 +79,7 @@ type Output struct {
 	Edited func(doc *object.Node, edits []object.Op)
 }
 
-// Run judges a source and, if out is not nil, mends it. A fault in the text is
+// Run judges a source and, if out is not nil, fixes it. A fault in the text is
 // an [*object.SyntaxError].
 func (j *Job) Run(src Source, out *Output) (Outcome, error) {
 	var all Outcome
@@ -118,7 +118,7 @@ type partOutcome struct {
 	edits   [][]object.Op
 }
 
-func (j *Job) part(file string, part manifest.Part, mend bool) (partOutcome, error) {
+func (j *Job) part(file string, part manifest.Part, fix bool) (partOutcome, error) {
 	o := partOutcome{text: part.Text}
 	if kind := part.Skim(); kind != "" && !j.sieve.MayConcern(kind, part.Text) {
 		o.Manifests = 1
@@ -136,8 +136,8 @@ func (j *Job) part(file string, part manifest.Part, mend bool) (partOutcome, err
 		o.Manifests++
 		for _, t := range j.targets {
 			result := rules.Review(obj, t)
-			o.Findings = append(o.Findings, placed(file, parsed, i, result.Findings, mend)...)
-			if mend && edits[i] == nil {
+			o.Findings = append(o.Findings, placed(file, parsed, i, result.Findings, fix)...)
+			if fix && edits[i] == nil {
 				edits[i], o.CSINodes = result.Edits(), append(o.CSINodes, result.CSINodes...)
 			}
 		}
@@ -150,7 +150,7 @@ func (j *Job) part(file string, part manifest.Part, mend bool) (partOutcome, err
 }
 
 // placed gives findings their places in the file, and puts them in its order.
-func placed(file string, parsed *manifest.Parsed, doc int, findings []rules.Finding, mend bool) []report.Finding {
+func placed(file string, parsed *manifest.Parsed, doc int, findings []rules.Finding, fix bool) []report.Finding {
 	if findings == nil {
 		return nil
 	}
@@ -162,7 +162,7 @@ func placed(file string, parsed *manifest.Parsed, doc int, findings []rules.Find
 	for i, r := range parsed.Regions(doc, paths) {
 		f := findings[i].Finding
 		f.File, f.Line, f.Column, f.EndLine, f.EndColumn = file, r.Line, r.Column, r.EndLine, r.EndColumn
-		f.Mended = mend && findings[i].Edits != nil
+		f.Fixed = fix && findings[i].Edits != nil
 		out[i] = f
 	}
 	slices.SortStableFunc(out, func(a, b report.Finding) int { return cmp.Or(a.Line-b.Line, a.Column-b.Column) })

@@ -54,10 +54,10 @@ func keepsPromises(t failer, text []byte, target rules.Target) {
 	}
 }
 
-func TestMendedPodsAreValid(t *testing.T) {
+func TestFixedPodsAreValid(t *testing.T) {
 	forAllWorkloads(t, func(t *rapid.T, text []byte, target rules.Target) {
-		mended, _ := fix(t, text, target)
-		pod := objects(t, mended)[0].Get("spec", "template", "spec")
+		fixed, _ := fix(t, text, target)
+		pod := objects(t, fixed)[0].Get("spec", "template", "spec")
 		volumes := map[string]bool{}
 		for _, v := range pod.Items("volumes") {
 			volumes[v.Str("name")] = true
@@ -67,7 +67,7 @@ func TestMendedPodsAreValid(t *testing.T) {
 			for _, m := range c.Items("volumeMounts") {
 				at := path.Clean(m.Str("mountPath"))
 				if taken[at] || !volumes[m.Str("name")] || len(volumes) != len(pod.Items("volumes")) {
-					t.Fatalf("the mount at %s is not valid:\n%s", at, mended)
+					t.Fatalf("the mount at %s is not valid:\n%s", at, fixed)
 				}
 				taken[at] = true
 			}
@@ -78,21 +78,21 @@ func TestMendedPodsAreValid(t *testing.T) {
 func TestOnlyEditedLinesChange(t *testing.T) {
 	forAllWorkloads(t, func(t *rapid.T, text []byte, target rules.Target) {
 		replaced := 0
-		var mended bytes.Buffer
-		_, err := run(text, target, &Output{Text: &mended, Edited: func(_ *object.Node, edits []object.Op) {
+		var fixed bytes.Buffer
+		_, err := run(text, target, &Output{Text: &fixed, Edited: func(_ *object.Node, edits []object.Op) {
 			replaced += len(slices.DeleteFunc(edits, func(op object.Op) bool { return op.Verb != object.Replace }))
 		}})
 		if err != nil {
 			t.Fatalf("%v", err)
 		}
 		lines := strings.Split(string(text), "\n")
-		for line := range strings.SplitSeq(mended.String(), "\n") {
+		for line := range strings.SplitSeq(fixed.String(), "\n") {
 			if i := slices.Index(lines, line); i >= 0 {
 				lines = slices.Delete(lines, i, i+1)
 			}
 		}
-		if len(lines) > replaced || bytes.Count(mended.Bytes(), []byte(" # keep")) != bytes.Count(text, []byte(" # keep")) {
-			t.Fatalf("%d values were replaced:\n%s", replaced, diff(text, mended.Bytes()))
+		if len(lines) > replaced || bytes.Count(fixed.Bytes(), []byte(" # keep")) != bytes.Count(text, []byte(" # keep")) {
+			t.Fatalf("%d values were replaced:\n%s", replaced, diff(text, fixed.Bytes()))
 		}
 	})
 }
@@ -115,8 +115,8 @@ func TestEveryRouteGivesTheSameObject(t *testing.T) {
 			}
 			return must(patch.Apply(stock))
 		}
-		mended, _ := fix(t, text, target)
-		byFile := must(yaml.YAMLToJSON(mended))
+		fixed, _ := fix(t, text, target)
+		byFile := must(yaml.YAMLToJSON(fixed))
 
 		obj, err := object.ParseJSON(stock)
 		if err != nil {

@@ -21,7 +21,7 @@ func (f Found) Findings(v *host.View, root string) []report.Finding {
 			Rule: report.RuleLeftoverBind, Severity: report.Error,
 			Message: fmt.Sprintf("a move's units for %s are left, though %s", f.Path, f.Leftover),
 			Effect:  "the kubelet cannot start, or starts with the files and keys of an earlier cluster",
-			Mend:    unbind,
+			Remedy:  unbind,
 		}
 		if f.Reset && f.Anchor != "" {
 			left.Severity, left.Effect = report.Warning, "they do nothing now, and the kubelet gets a fresh root on the disk that its name is on"
@@ -36,14 +36,14 @@ func (f Found) Findings(v *host.View, root string) []report.Finding {
 			Rule: report.RuleUnsafeAlias, Severity: report.Warning,
 			Message: fmt.Sprintf("%s is a bind of %s, and the two names share a plugin registry", f.Path, f.Data),
 			Effect:  "a CSI driver written for the name that the kubelet does not use registers and looks healthy; its mounts then fail, or strand data on the node's disk",
-			Mend:    "deploy every plugin for " + root + ", and then run: " + Restore(root),
+			Remedy:  "deploy every plugin for " + root + ", and then run: " + Restore(root),
 		}}
 	case real != f.Path && v.Same(root, f.Data):
 		return []report.Finding{{
 			Rule: report.RuleLostSetting, Severity: report.Warning,
 			Message: fmt.Sprintf("a move gave the kubelet the root %s, and it uses %s again; a reinstall may have dropped the flag", f.Path, root),
 			Effect:  "CSI drivers deployed for " + f.Path + " do not work",
-			Mend: fmt.Sprintf("reroot move --root %s --data %s --apply\nor, to stay with %s: %s",
+			Remedy: fmt.Sprintf("reroot move --root %s --data %s --apply\nor, to stay with %s: %s",
 				f.Path, host.ShellWord(f.Data), root, unbind),
 		}}
 	}

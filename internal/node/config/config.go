@@ -125,8 +125,8 @@ func (e *editor) set(src []byte) (format, []byte, error) {
 	return format{}, nil, report.WithHint(errors.New("this is no configuration that sets a kubelet's root"), "%s", hint)
 }
 
-func (e *editor) say(severity report.Severity, rule report.Rule, message, mend string) {
-	f := report.Finding{Rule: rule, Severity: severity, Message: message, Mend: mend, File: e.file}
+func (e *editor) say(severity report.Severity, rule report.Rule, message, fix string) {
+	f := report.Finding{Rule: rule, Severity: severity, Message: message, Remedy: fix, File: e.file}
 	if !slices.Contains(e.findings, f) {
 		e.findings = append(e.findings, f)
 	}

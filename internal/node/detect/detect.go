@@ -190,9 +190,9 @@ func (r Result) Findings() []report.Finding {
 	}
 	what, now, next := "root", r.Layout.Root, r.Next.Layout.Root
 	effect := "after a restart or reboot it no longer knows the volumes mounted under the old root, and add-ons set up for that root break"
-	mend := "undo that setting: " + binds.Restore(now) + "\nto change the root safely, use 'reroot move'"
+	fix := "undo that setting: " + binds.Restore(now) + "\nto change the root safely, use 'reroot move'"
 	if now == next {
-		mend = "undo that setting"
+		fix = "undo that setting"
 		what, now, next = "certificate directory", r.Layout.CertDir, r.Next.Layout.CertDir
 		effect = "after a restart or reboot it does not find the certificates it has now"
 	}
@@ -200,7 +200,7 @@ func (r Result) Findings() []report.Finding {
 		Rule: report.RuleNextStart, Severity: report.Warning,
 		Message: fmt.Sprintf("the kubelet's %s is %s now, and will be %s at its next start: %s", what, now, next, r.Next.Evidence),
 		Effect:  effect,
-		Mend:    mend,
+		Remedy:  fix,
 	}}
 }
 

@@ -16,7 +16,7 @@ func (n *node) movedRoot() []report.Finding {
 				Rule: report.RuleLostSetting, Severity: report.Error,
 				Message: fmt.Sprintf("the kubelet's files have moved to %s, and its setting is lost: %s", to, n.detected.Next.Evidence),
 				Effect:  "the kubelet does not start, so that it cannot run on old files",
-				Mend:    binds.Restore(to),
+				Remedy:  binds.Restore(to),
 			})
 		}
 	}

@@ -43,7 +43,7 @@ func (n *node) bootMounts() []report.Finding {
 				Rule: report.RuleBootOrder, Severity: report.Warning,
 				Message: fmt.Sprintf("the kubelet's files need the mount at %s (%s), and %s does not wait for it", m.Point, m.File, service),
 				Effect:  "if that mount is late or fails at a boot, the kubelet starts on the empty directory beneath it",
-				Mend: fmt.Sprintf("printf '[Unit]\\nRequiresMountsFor=%%s\\n' %s | install -Dm644 /dev/stdin %s && systemctl daemon-reload",
+				Remedy: fmt.Sprintf("printf '[Unit]\\nRequiresMountsFor=%%s\\n' %s | install -Dm644 /dev/stdin %s && systemctl daemon-reload",
 					host.ShellWord(host.UnitQuote(m.Point)), host.ShellWord(path.Join(host.UnitDir, service+".d", "needs-"+host.MountUnitName(m.Point)+".conf"))),
 			})
 		}
@@ -60,11 +60,11 @@ func (n *node) missingMount(m distro.BootMount) report.Finding {
 		Rule: report.RuleMissingMount, Severity: report.Error,
 		Message: fmt.Sprintf("%s asks for a mount at %s, which the kubelet's files need, and nothing is mounted there", m.File, m.Point),
 		Effect:  "the kubelet's real files are out of sight, and were not searched for stranded data",
-		Mend:    "before the kubelet starts: " + mount,
+		Remedy:  "before the kubelet starts: " + mount,
 	}
 	if n.detected.Running {
 		f.Effect = "the kubelet runs on the directory beneath, without the state and settings that are on that disk"
-		f.Mend = "1. do not mount it yet: that would hide the running pods' files\n" +
+		f.Remedy = "1. do not mount it yet: that would hide the running pods' files\n" +
 			"2. drain the node and stop the kubelet\n" +
 			"3. " + mount + "\n" +
 			"4. start the kubelet, and run 'reroot doctor' again"
@@ -86,12 +86,12 @@ func (n *node) lostSockets() []report.Finding {
 	case !n.Listening(name):
 		f.Severity = report.Error
 		f.Effect = "the kubelet and its pods no longer see the same files; stranded data from before the change was not searched for"
-		f.Mend = "1. copy out of the running pods what must be kept from their emptyDir volumes\n" +
+		f.Remedy = "1. copy out of the running pods what must be kept from their emptyDir volumes\n" +
 			"2. drain and reboot the node; a restart of the kubelet alone leaves its old mounts behind"
 	// It listens for device plugins only once the container runtime is up.
 	case strings.Contains(n.unixSockets, " "+devices+"\n") && !n.Listening(devices) && !slices.ContainsFunc(n.names, elsewhere):
 		name, f.Severity, f.Effect = devices, report.Warning, "device plugins cannot register"
-		f.Mend = "rescue any stranded data; then restart the kubelet, and the device plugins' pods"
+		f.Remedy = "rescue any stranded data; then restart the kubelet, and the device plugins' pods"
 	default:
 		return nil
 	}

@@ -50,14 +50,14 @@ func (n *node) strayMounts() []report.Finding {
 	for _, root := range slices.Sorted(maps.Keys(n.mounted)) {
 		f := report.Finding{Rule: report.RuleStrayMounts, Severity: report.Warning}
 		// Unmounting below a shared copy would take the kubelet's own mounts along.
-		f.Mend = fmt.Sprintf("1. delete nothing under %s: it holds the kubelet's files and live volumes\n", root) +
+		f.Remedy = fmt.Sprintf("1. delete nothing under %s: it holds the kubelet's files and live volumes\n", root) +
 			"2. drain and reboot the node\n" +
 			"3. if the second name is needed, make it with 'mount --rbind' and leave it shared, or make it a slave"
 		switch mounts := n.stillMounted(left[root]); {
 		case len(mounts) > 0 && n.Covered(mounts[0]):
 			f.Message = fmt.Sprintf("%s of pods hidden beneath the later mount at %s, such as %s",
 				report.Count(len(mounts), "mount"), n.Holding(mounts[0].Point).Point, mounts[0].Point)
-			f.Effect, f.Mend = "nothing will unmount them, and their volumes stay in use on this node", "drain and reboot the node"
+			f.Effect, f.Remedy = "nothing will unmount them, and their volumes stay in use on this node", "drain and reboot the node"
 		case len(mounts) > 0:
 			f.Severity = report.Error
 			f.Message = fmt.Sprintf("%s is another name of the kubelet's root, and has %s that the kubelet does not, such as %s",
@@ -70,7 +70,7 @@ func (n *node) strayMounts() []report.Finding {
 			continue
 		}
 		if place, err := n.Resolve(root + "/pods"); err == nil && n.isPrivateCopy(place) {
-			f.Mend = "unmount the copies, which leaves the kubelet's own: mount --make-rprivate " + host.ShellWord(n.Holding(place).Point) +
+			f.Remedy = "unmount the copies, which leaves the kubelet's own: mount --make-rprivate " + host.ShellWord(n.Holding(place).Point) +
 				" && " + unmountAll(root) + "\nif the second name is needed, make it with 'mount --rbind' and leave it shared"
 		}
 		findings = append(findings, f)
@@ -126,7 +126,7 @@ func (n *node) absentDrivers(volumes []host.Volume, plugins []string) []report.F
 			Rule: report.RuleAbsentDriver, Severity: report.Warning, Subject: "driver " + driver,
 			Message: fmt.Sprintf("it has no socket in the kubelet's registry, but has %s, such as %s", report.Count(len(byDriver[driver]), "mount"), byDriver[driver][0]),
 			Effect:  `the kubelet cannot unmount them, and logs "UnmountVolume.TearDown failed" once their pods are deleted`,
-			Mend:    "1. " + keepPodDirs + "\n2. start or reinstall the driver on this node, or drain and reboot it",
+			Remedy:  "1. " + keepPodDirs + "\n2. start or reinstall the driver on this node, or drain and reboot it",
 		})
 	}
 	return findings
@@ -160,7 +160,7 @@ func (n *node) orphanedPods() []report.Finding {
 			Rule: report.RuleOrphanedPod, Severity: report.Warning, Subject: podTitle("", uid),
 			Message: fmt.Sprintf("it has no containers or logs any more, but %s is still mounted", m.Point),
 			Effect:  "the volume stays in use on this node, and the kubelet cannot remove the pod's directory",
-			Mend: "1. " + keepPodDirs + "\n" +
+			Remedy: "1. " + keepPodDirs + "\n" +
 				"2. if the cluster has no pod with this UID, unmount it: umount " + host.ShellWord(m.Point) + "\n" +
 				"3. run 'reroot doctor' again, for any other mount of this pod",
 		})

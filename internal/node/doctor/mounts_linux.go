@@ -35,7 +35,7 @@ func (n *node) unsharedRoot() []report.Finding {
 		Rule: report.RuleUnsharedRoot, Severity: report.Error,
 		Message: fmt.Sprintf("%s lies on the mount at %s, which is not shared", n.detected.Layout.PodsDir(), point),
 		Effect:  `CSI drivers cannot start ("is not a shared mount"), and the mounts of those that run do not reach pods`,
-		Mend:    "mount --make-rshared " + host.ShellWord(point) + "\nthen restart the CSI drivers' pods, and add the option \"shared\" to that mount's unit or fstab line",
+		Remedy:  "mount --make-rshared " + host.ShellWord(point) + "\nthen restart the CSI drivers' pods, and add the option \"shared\" to that mount's unit or fstab line",
 	}}
 }
 
@@ -59,7 +59,7 @@ func (n *node) multiplyingMounts() []report.Finding {
 		Rule: report.RuleMultiplyingMounts, Severity: report.Warning,
 		Message: fmt.Sprintf("%s is mounted %d times over", worst.point, copies[worst]),
 		Effect:  `the count can double with each start of a pod, until the node slows and containers fail with "no space left on device"`,
-		Mend: "1. find the pod that mounts this path inside a Bidirectional mount, and drop the inner mount; restarting it adds more\n" +
+		Remedy: "1. find the pod that mounts this path inside a Bidirectional mount, and drop the inner mount; restarting it adds more\n" +
 			"2. drain and reboot the node, which clears the copies",
 	}
 	// The copies of a leak are spread over its source and its targets.
@@ -108,7 +108,7 @@ func (n *node) leftMounts() []report.Finding {
 			Rule: report.RuleLeftMounts, Severity: report.Warning,
 			Message: fmt.Sprintf("%s left under %s, %s", report.Count(len(mounts), "mount"), root, why),
 			Effect:  "nothing will unmount them; they are in memory, and may hold secrets",
-			Mend: fmt.Sprintf("1. do not delete %s yet\n", root) +
+			Remedy: fmt.Sprintf("1. do not delete %s yet\n", root) +
 				"2. stop any container that still uses them, and unmount them (or reboot): " + unmountAll(root) + "\n" +
 				"3. run 'reroot doctor' again before deleting anything",
 		}
@@ -134,7 +134,7 @@ func (n *node) deadMounts() []report.Finding {
 				Rule: report.RuleHungMount, Severity: report.Warning,
 				Message: fmt.Sprintf("the %s mount of %s at %s did not answer in %v", m.Type, m.Source, m.Point, host.Patience),
 				Effect:  "any program that touches it waits for ever, as do df and find",
-				Mend:    "bring its server back; failing that, stop what uses it and run: umount -f -l " + host.ShellWord(m.Point),
+				Remedy:  "bring its server back; failing that, stop what uses it and run: umount -f -l " + host.ShellWord(m.Point),
 			}
 			if !errors.Is(m.Err, host.ErrHung) {
 				f.Message = fmt.Sprintf("the %s mount of %s at %s is dead: %v", m.Type, m.Source, m.Point, m.Err)

@@ -72,7 +72,7 @@ func Examine(ctx context.Context, o Options) (Report, error) {
 		if !r.Broken() {
 			for _, f := range moved {
 				if f.Rule == report.RuleLeftoverBind {
-					n.unknown = report.WithHint(n.unknown, "%s: run '%s'", f.Message, f.Mend)
+					n.unknown = report.WithHint(n.unknown, "%s: run '%s'", f.Message, f.Remedy)
 				}
 			}
 			return Report{}, n.unknown

@@ -21,7 +21,7 @@ func tooLong(name, subject string) []report.Finding {
 		Rule: report.RuleSocketLength, Severity: report.Error, Subject: subject,
 		Message: fmt.Sprintf("the socket path %s has %d bytes, and at most %d fit", name, len(name), socket.MaxPath),
 		Effect:  `the kubelet cannot use it, and logs "invalid argument"`,
-		Mend:    "give the socket a shorter name, or the kubelet a shorter root: reroot move --root " + kubelet.DefaultRoot,
+		Remedy:  "give the socket a shorter name, or the kubelet a shorter root: reroot move --root " + kubelet.DefaultRoot,
 	}}
 }
 
@@ -62,12 +62,12 @@ func (n *node) unwatched(socket, dir, watched string) report.Finding {
 		Rule: report.RuleUnwatchedSocket, Severity: report.Error,
 		Message: fmt.Sprintf("a plugin listens on %s, but the kubelet watches %s", socket, watched),
 		Effect:  "the plugin looks healthy and never registers",
-		Mend:    mendDriver + "\ndo not link the two directories: a CSI driver then registers and can strand data",
+		Remedy:  fixDriver + "\ndo not link the two directories: a CSI driver then registers and can strand data",
 	}
 	if path.Base(dir) == "device-plugins" {
-		f.Mend = "give the plugin the hostPath " + watched + ", with 'reroot fix' or 'reroot install'"
+		f.Remedy = "give the plugin the hostPath " + watched + ", with 'reroot fix' or 'reroot install'"
 		if dir == kubelet.DefaultRoot+"/device-plugins" {
-			f.Mend += "; or run 'reroot link'"
+			f.Remedy += "; or run 'reroot link'"
 		}
 	}
 	// Several pods may mount the directory, and then it is not known whose socket this is.
@@ -96,7 +96,7 @@ func (n *node) endpoints() []report.Finding {
 				Rule: report.RuleEndpoint, Severity: report.Error, Subject: p.title(),
 				Message: fmt.Sprintf("the registrar advertises %s, but the driver listens on %s", p.endpoint, path.Join(n.names[i], "plugins", tail)),
 				Effect:  "the kubelet dials an empty place, and the driver never registers",
-				Mend:    mendDriver,
+				Remedy:  fixDriver,
 			})
 		}
 	}
@@ -121,7 +121,7 @@ func (n *node) driverViews() []report.Finding {
 			f := report.Finding{
 				Rule: report.RuleSamePath, Severity: report.Error, Subject: p.title(),
 				Effect: "its volumes fail to mount, or seem to mount while their data lands on the node's disk",
-				Mend:   "rescue any stranded data first; then " + mendDriver,
+				Remedy: "rescue any stranded data first; then " + fixDriver,
 			}
 			i := slices.IndexFunc(n.names, func(root string) bool { return host.Within(c.mounts.Holding(root+"/pods").Point, root) })
 			switch {
@@ -160,7 +160,7 @@ func (n *node) aliases() []report.Finding {
 		Rule: report.RuleUnsafeAlias, Severity: report.Warning,
 		Message: fmt.Sprintf("%s and %s are one directory, and the kubelet uses the second name", alias, target),
 		Effect:  "a CSI driver made for the first name registers and looks healthy; its mounts then fail, or strand data on the node's disk",
-		Mend: "mend every CSI driver, with 'reroot fix' or 'reroot install'\n" +
+		Remedy: "fix every CSI driver, with 'reroot fix' or 'reroot install'\n" +
 			fmt.Sprintf("or have the kubelet use the first name: reroot move --root %s --data %s", kubelet.DefaultRoot, host.ShellWord(n.root())),
 	}}
 }

@@ -58,10 +58,10 @@ func Rescue(ctx context.Context, o Options, to string, log io.Writer) (Rescued, 
 			continue
 		}
 		f := report.Finding{Rule: report.RuleRescueFailed, Severity: report.Error, Subject: subject(data.Volume), Message: err.Error()}
-		f.Effect, f.Mend = c.To+" is not whole", "keep the original, and rescue again to another disk"
+		f.Effect, f.Remedy = c.To+" is not whole", "keep the original, and rescue again to another disk"
 		if _, differs := errors.AsType[*host.MismatchError](err); differs {
 			f.Rule, f.Effect = report.RuleRescueUnverified, "the pod has probably written since; "+c.To+" holds each file as it was read"
-			f.Mend = "keep this copy, stop or pause what writes to the volume, and rescue again"
+			f.Remedy = "keep this copy, stop or pause what writes to the volume, and rescue again"
 		}
 		r.Findings = append(r.Findings, f)
 	}
@@ -96,7 +96,7 @@ func (n *node) checkTarget(to string, found []host.Stranded) ([]report.Finding, 
 	if kind := n.Holding(place.Real).Type; kind == "tmpfs" || kind == "ramfs" {
 		return []report.Finding{{
 			Rule: report.RuleRescueInMemory, Severity: report.Warning,
-			Message: to + " is held in memory, and a reboot empties it", Mend: "copy it to a disk before removing any original",
+			Message: to + " is held in memory, and a reboot empties it", Remedy: "copy it to a disk before removing any original",
 		}}, nil
 	}
 	return nil, nil

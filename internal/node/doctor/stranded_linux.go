@@ -22,13 +22,13 @@ type search struct {
 	gaps []report.Finding
 }
 
-func notChecked(message, mend string) report.Finding {
-	return report.Finding{Rule: report.RuleNotChecked, Severity: report.Warning, Message: message, Mend: mend}
+func notChecked(message, fix string) report.Finding {
+	return report.Finding{Rule: report.RuleNotChecked, Severity: report.Warning, Message: message, Remedy: fix}
 }
 
 func (n *node) search(ctx context.Context) (search, error) {
 	var s search
-	gap := func(message, mend string) { s.gaps = append(s.gaps, notChecked(message, mend)) }
+	gap := func(message, fix string) { s.gaps = append(s.gaps, notChecked(message, fix)) }
 	for _, root := range n.each("pods") {
 		volumes, err := n.Volumes(root)
 		var scan host.StrandedScan
@@ -90,7 +90,7 @@ func (n *node) falselyMounted(vol host.Volume) *pod {
 	return nil
 }
 
-const mendDriver = "mend the driver, with 'reroot fix' on its manifest or with 'reroot install'"
+const fixDriver = "fix the driver, with 'reroot fix' on its manifest or with 'reroot install'"
 
 func (n *node) strandedData(s search) []Finding {
 	findings := []Finding{}
@@ -104,26 +104,26 @@ func (n *node) strandedData(s search) []Finding {
 		case data.Doubtful:
 			f.Severity = report.Note
 			f.Message = fmt.Sprintf("%s on the node's own disk at %s, which the driver may have put there on purpose", amount(data.Usage), data.Path)
-			f.Mend = "if they are a workload's files, copy them out: reroot rescue --to DIR"
+			f.Remedy = "if they are a workload's files, copy them out: reroot rescue --to DIR"
 		case data.Hidden:
 			f.Message = fmt.Sprintf("%s hidden on the node's own disk, beneath the mount at %s", amount(data.Usage), data.Path)
 			f.Effect = "they are not in the volume, and deleting the pod can destroy them"
-			f.Mend = "1. do not delete or evict the pod, and do not drain or reboot the node\n" +
+			f.Remedy = "1. do not delete or evict the pod, and do not drain or reboot the node\n" +
 				"2. copy them out: reroot rescue --to DIR\n" +
 				"3. merge the copy into the volume, which may hold newer files\n" +
 				"4. replace the pod; if it stays Terminating, run 'reroot doctor' again"
 		default:
 			f.Message = fmt.Sprintf("%s on the node's own disk, not in the volume: %s is no mount point%s", amount(data.Usage), data.Path, proof)
-			f.Effect = "the volume lacks this data; a mended driver mounts over it, and deleting the pod can then destroy it"
+			f.Effect = "the volume lacks this data; a fixed driver mounts over it, and deleting the pod can then destroy it"
 			stop := "stop the workload; its pod stays Terminating. Rescue again, for what it wrote meanwhile"
 			if proof == "" {
 				stop = "have the application stop writing, rescue again, and only then stop the workload: a driver that works now may delete the files with the pod"
 			}
-			f.Mend = "1. do not mend the driver, restart the kubelet or delete the pod yet\n" +
+			f.Remedy = "1. do not fix the driver, restart the kubelet or delete the pod yet\n" +
 				"2. copy the files out: reroot rescue --to DIR\n" +
 				"3. " + stop + "\n" +
 				fmt.Sprintf("4. once that copy is verified, remove the originals: mountpoint -q %s || rm -r --one-file-system %[1]s\n", host.ShellWord(data.Path)) +
-				"5. " + mendDriver + "\n" +
+				"5. " + fixDriver + "\n" +
 				"6. put the copy into the volume, then start the workload"
 		}
 		findings = append(findings, Finding{f, &data})
@@ -140,7 +140,7 @@ func (n *node) strandedData(s search) []Finding {
 			Rule: report.RuleFalseMount, Severity: report.Error, Subject: subject(vol),
 			Message: fmt.Sprintf("%s is mounted only inside %s, and is an empty directory on the node", vol.Path, driver.title()),
 			Effect:  "the pod sees none of the volume's data, and what it writes will be stranded on the node's disk",
-			Mend:    "1. stop the workload\n2. " + mendDriver + "\n3. start the workload",
+			Remedy:  "1. stop the workload\n2. " + fixDriver + "\n3. start the workload",
 		}, &host.Stranded{Volume: vol}})
 	}
 	return findings

@@ -95,8 +95,8 @@ func (p *planner) findLayout(ctx context.Context, o Options, given bool) error {
 // served reports whether the kubelet listens in dir.
 func (p *planner) served(dir string) bool { return p.Listening(dir + "/kubelet.sock") }
 
-func (p *planner) say(severity report.Severity, rule report.Rule, message, mend string) {
-	p.findings = append(p.findings, report.Finding{Rule: rule, Severity: severity, Message: message, Mend: mend})
+func (p *planner) say(severity report.Severity, rule report.Rule, message, fix string) {
+	p.findings = append(p.findings, report.Finding{Rule: rule, Severity: severity, Message: message, Remedy: fix})
 }
 
 func (p *planner) creation(a Alias) (Alias, error) {

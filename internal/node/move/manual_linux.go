@@ -16,7 +16,7 @@ func (p *planner) refuseToEdit(why error) {
 	for i, step := range manualSteps(p.j, p.to.Kind) {
 		lines = append(lines, fmt.Sprintf("%d. %s", i+1, step))
 	}
-	p.refuse(report.RuleInstaller, "reroot cannot change how this kubelet is started: "+why.Error(), append([]string{"Mend any other error here, and then move by hand:"}, lines...)...)
+	p.refuse(report.RuleInstaller, "reroot cannot change how this kubelet is started: "+why.Error(), append([]string{"Fix any other error here, and then move by hand:"}, lines...)...)
 }
 
 // manualSteps follows the order of the real ones. at is what stands at the new name.

@@ -15,7 +15,7 @@ func (p *planner) notes() {
 		p.tell(report.Note, report.RuleNotRunning, "no kubelet is up, so no start will prove the new layout", "Put off --finish until one has run on it.")
 	}
 	if j.renames() && j.To.Root != defaultRoot {
-		p.tell(report.Note, report.RuleAddOns, "add-ons assume "+defaultRoot+", and will need mending for "+j.To.Root, "Deploy them "+deployFor(j.To.Root)+".")
+		p.tell(report.Note, report.RuleAddOns, "add-ons assume "+defaultRoot+", and will need fixing for "+j.To.Root, "Deploy them "+deployFor(j.To.Root)+".")
 	} else if j.renames() || j.From.Data != j.From.Path && j.Drops == nil {
 		p.tell(report.Note, report.RuleAddOns, "CSI drivers must use "+j.To.Root+" from now on, and not "+j.From.Data, "Deploy them "+deployFor(j.To.Root)+".")
 	}

@@ -92,8 +92,8 @@ func (j *journal) keepsVolume(v *host.View, vol host.Volume, drivers []plugin) b
 		(!v.Same(registry(j.From.Root), registry(j.To.Root)) || !slices.ContainsFunc(drivers, func(p plugin) bool { return p.seesOld }))
 }
 
-func volumeFinding(vol host.Volume, problem, mend string) report.Finding {
-	f := finding(report.Error, report.RuleLiveCSIVolume, describeVolume(vol)+" "+problem, mend)
+func volumeFinding(vol host.Volume, problem, fix string) report.Finding {
+	f := finding(report.Error, report.RuleLiveCSIVolume, describeVolume(vol)+" "+problem, fix)
 	f.Subject = cmp.Or(vol.Pod, vol.PodUID)
 	return f
 }
@@ -105,7 +105,7 @@ func runningPods(j *journal, count int, names string) report.Finding {
 		"--stop-pods ends their containers as a reboot would: files on disk are kept, and emptyDirs in memory are not.")
 	// This is the standard name, asked for without --data.
 	if j.State != RollingBack && j.renames() && j.To.Root == defaultRoot && !j.To.Bound && j.From.Data == j.From.Path {
-		f.Mend += "\nOr add --data " + host.ShellWord(j.From.Data) + ", which leaves the data in place and the pods running."
+		f.Remedy += "\nOr add --data " + host.ShellWord(j.From.Data) + ", which leaves the data in place and the pods running."
 	}
 	return f
 }
@@ -122,7 +122,7 @@ func stranded(ctx context.Context, v *host.View, root string) ([]report.Finding,
 			fmt.Sprintf("%s has %s on the node's own disk at %s, which a kubelet restart could bury", describeVolume(s.Volume), report.Count(int(s.Files), "file"), s.Path),
 			"Save them with 'reroot rescue --to DIR', and then follow 'reroot doctor'.")
 		if f.Subject = cmp.Or(s.Pod, s.PodUID); s.Doubtful {
-			f.Severity, f.Mend = report.Warning, "Its driver may keep them there on purpose. If not, save them with 'reroot rescue --to DIR' first."
+			f.Severity, f.Remedy = report.Warning, "Its driver may keep them there on purpose. If not, save them with 'reroot rescue --to DIR' first."
 		}
 		findings = append(findings, f)
 	}

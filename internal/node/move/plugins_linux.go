@@ -95,7 +95,7 @@ func blindPlugins(j *journal, all []plugin) []report.Finding {
 			"3. Run this command again.",
 			"4. Deploy the plugin "+deployFor(j.To.Root)+", and then: kubectl uncordon "+host.ShellWord(nodeName()))
 		if !j.Quiet && !j.Adopts && j.renames() && j.State != RollingBack {
-			f.Mend += "\nOr first give its driver container a second Bidirectional mount of pods and of plugins, under " + j.To.Root + "."
+			f.Remedy += "\nOr first give its driver container a second Bidirectional mount of pods and of plugins, under " + j.To.Root + "."
 		}
 		f.Subject = p.name
 		findings = append(findings, f)

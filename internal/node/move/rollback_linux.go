@@ -117,7 +117,7 @@ func (m *mover) abandonRollback(ctx context.Context) error {
 	if err := m.arrive(ctx); err != nil {
 		return err
 	}
-	return report.WithHint(errors.New("the node stays on the new layout"), "mend the cause and run 'reroot move --rollback' again")
+	return report.WithHint(errors.New("the node stays on the new layout"), "fix the cause and run 'reroot move --rollback' again")
 }
 
 // backward returns the steps that undo all that the move may have begun.

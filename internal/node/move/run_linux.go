@@ -36,7 +36,7 @@ type step struct {
 // errRefused stands for error findings that are in the result.
 var errRefused = errors.New("a check failed")
 
-// A deadEnd is a failure that trying again would not mend, so the move turns back by itself.
+// A deadEnd is a failure that trying again would not fix, so the move turns back by itself.
 type deadEnd struct{ error }
 
 func (d deadEnd) Unwrap() error { return d.error }
@@ -149,9 +149,9 @@ func (m *mover) withHint(err error) error {
 		return err
 	}
 	if m.j.chores != nil {
-		return report.WithHint(err, "mend the cause and run the same command again")
+		return report.WithHint(err, "fix the cause and run the same command again")
 	}
-	hint := "mend the cause and run 'reroot move --resume'"
+	hint := "fix the cause and run 'reroot move --resume'"
 	if m.j.State == Applying {
 		hint += ", or go back with 'reroot move --rollback'"
 	}
@@ -313,14 +313,14 @@ func (m *mover) sayf(format string, args ...any) {
 	_, _ = fmt.Fprintln(m.opts.Log, report.Printable(fmt.Sprintf(format, args...)))
 }
 
-func (m *mover) tell(severity report.Severity, rule report.Rule, message string, mend ...string) {
-	if f := finding(severity, rule, message, mend...); !slices.Contains(m.result.Findings, f) {
+func (m *mover) tell(severity report.Severity, rule report.Rule, message string, fix ...string) {
+	if f := finding(severity, rule, message, fix...); !slices.Contains(m.result.Findings, f) {
 		m.result.Findings = append(m.result.Findings, f)
 	}
 }
 
-func finding(severity report.Severity, rule report.Rule, message string, mend ...string) report.Finding {
-	return report.Finding{Rule: rule, Severity: severity, Message: message, Mend: strings.Join(mend, "\n")}
+func finding(severity report.Severity, rule report.Rule, message string, fix ...string) report.Finding {
+	return report.Finding{Rule: rule, Severity: severity, Message: message, Remedy: strings.Join(fix, "\n")}
 }
 
 // exists reports whether name is there. What cannot be looked at may be.

@@ -161,7 +161,7 @@ func TestFinishLeavesOthersFilesUnderAnOldName(t *testing.T) {
 	}
 }
 
-func TestRollbackMendsARotatedCertificate(t *testing.T) {
+func TestRollbackFixesARotatedCertificate(t *testing.T) {
 	n := newFakeNode(t, jobs()["standard name"])
 	n.must(Apply)
 	link := n.plan.To.CertDir + "/current.pem"

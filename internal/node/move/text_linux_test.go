@@ -49,13 +49,13 @@ func TestRefusalOffersToLeaveTheDataInPlace(t *testing.T) {
 	all["no --data"] = job{Place{fakeK0s, fakeK0s}, Place{fakeDefault, fakeDefault}}
 	all["bound already"] = job{Place{fakeK0s, fakeDisk}, Place{fakeDefault, fakeDefault}}
 	for name, jb := range all {
-		mend := runningPods(jb.journal(), 1, "default/a").Mend
-		if strings.Contains(mend, "--data "+jb.from.Data) != (name == "no --data") {
-			t.Errorf("%s: the remedy is %q", name, mend)
+		fix := runningPods(jb.journal(), 1, "default/a").Remedy
+		if strings.Contains(fix, "--data "+jb.from.Data) != (name == "no --data") {
+			t.Errorf("%s: the remedy is %q", name, fix)
 		}
 	}
-	if mend := runningPods(jobs()["other root"].journal().reversed(), 1, "default/a").Mend; strings.Contains(mend, "--data") {
-		t.Errorf("a rollback's remedy is %q", mend)
+	if fix := runningPods(jobs()["other root"].journal().reversed(), 1, "default/a").Remedy; strings.Contains(fix, "--data") {
+		t.Errorf("a rollback's remedy is %q", fix)
 	}
 }
 

@@ -116,7 +116,7 @@ func TestCluster(t *testing.T) {
 	t.Run("stopped", c.stopped)
 }
 
-// oneRoot leaves behind a working driver, mended for the cluster that it ran on.
+// oneRoot leaves behind a working driver, fixed for the cluster that it ran on.
 func (c fixture) oneRoot(t *testing.T) {
 	c.Apply(t, `{"apiVersion": "v1", "kind": "Node", "metadata": {"name": "windows", "labels": {"kubernetes.io/os": "windows"}}}`)
 	defer c.Kubectl(t, "delete", "node", "windows")
@@ -125,9 +125,9 @@ func (c fixture) oneRoot(t *testing.T) {
 	}
 	stock := c.WriteFile(t, "stock.yaml", standin.CSI{Name: fixed, Node: "k0s", Provision: true}.Manifest())
 	contains(t, c.reroot(t, "check", "--cluster", stock).Exits(t, 1).Stdout, lab.K0s.Root+"/plugins_registry")
-	mended := c.reroot(t, "fix", "--cluster", stock).OK(t)
-	c.reroot(t, "check", "--cluster", c.WriteFile(t, "mended.yaml", mended)).Exits(t, 0)
-	c.Apply(t, mended)
+	manifest := c.reroot(t, "fix", "--cluster", stock).OK(t)
+	c.reroot(t, "check", "--cluster", c.WriteFile(t, "fixed.yaml", manifest)).Exits(t, 0)
+	c.Apply(t, manifest)
 }
 
 func (c fixture) mixedRoots(t *testing.T) {
@@ -209,7 +209,7 @@ func (c fixture) broken(t *testing.T) {
 	}
 	r.must(t, "probe", "only a folder on the node's disk")
 
-	// A mended driver would mount the real volume over the files, as here.
+	// A fixed driver would mount the real volume over the files, as here.
 	c.microK8s.Run(t, "mount", "--bind", lost.Dir(), lost.Target(lab.MicroK8s.Root, writer))
 	if first := c.doctor(t, 1, "--image", image).Findings[0]; first.Rule != "stranded-data" || !first.Hidden {
 		t.Errorf("the first finding is %+v", first)

@@ -57,7 +57,7 @@ func onLossyNode(t *testing.T, n *lab.Node) {
 		n.Run(t, "mv", "/proof", savedAt)
 	})
 
-	// One workload follows the advice, and the other stays while the driver is mended.
+	// One workload follows the advice, and the other stays while the driver is fixed.
 	furnish(t, n, savedAt)
 	furnish(t, n, buriedAt)
 	t.Run("rescue refuses", func(t *testing.T) { refusals(t, n, savedAt) })
@@ -73,9 +73,9 @@ func onLossyNode(t *testing.T, n *lab.Node) {
 	n.Sh(t, command(t, about(t, finds(t, n, both...), "saved"), "mountpoint"))
 	l.Kubectl(t, "wait", "--for=delete", "pod/saved", "--timeout=5m")
 
-	mended := lab.Try(t, lab.Stdin(driver.Manifest(), l.Command(l.Reroot(t), "fix", "--root", layout.Root))).OK(t)
+	fixed := lab.Try(t, lab.Stdin(driver.Manifest(), l.Command(l.Reroot(t), "fix", "--root", layout.Root))).OK(t)
 	l.Delete(t, driver.Manifest())
-	l.Apply(t, mended)
+	l.Apply(t, fixed)
 	driver.WaitStores(t, n)
 	l.Apply(t, fmt.Sprintf(restorePod, n.Name))
 	restore := saved.Target(layout.Root, n.WaitPod(t, "app=restore"))

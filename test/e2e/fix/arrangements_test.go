@@ -25,8 +25,8 @@ type arrangement struct {
 	// rule is the contract that check must report broken. A failing arrangement
 	// has none if no manifest could show the fault; check must still warn.
 	rule string
-	// unmendable is for a fault that no move of a path cures.
-	unmendable bool
+	// unfixable is for a fault that no move of a path cures.
+	unfixable bool
 	// nameLength, if set, is that of the add-on's name.
 	nameLength int
 }
@@ -171,7 +171,7 @@ func spellings() []arrangement {
 // unshared has every path right, and keeps the driver's mounts from reaching the host.
 func unshared(root string) []arrangement {
 	driver := csi(standin.CSI{}.Adapted(root)).edited("Bidirectional", "HostToContainer")
-	return []arrangement{{title: "CSI without Bidirectional", addon: driver, want: strands, rule: "same-path", unmendable: true}}
+	return []arrangement{{title: "CSI without Bidirectional", addon: driver, want: strands, rule: "same-path", unfixable: true}}
 }
 
 // throughHost has a driver make its mounts by way of the host's /, on another root.
@@ -200,7 +200,7 @@ func longEndpoints(root string) []arrangement {
 	}
 	return []arrangement{
 		{title: "CSI endpoint of 107 bytes", addon: sized(maxSocket), want: works},
-		{title: "CSI endpoint of 108 bytes", addon: sized(maxSocket + 1), want: tooLong, rule: "socket-length", unmendable: true},
+		{title: "CSI endpoint of 108 bytes", addon: sized(maxSocket + 1), want: tooLong, rule: "socket-length", unfixable: true},
 	}
 }
 
@@ -210,6 +210,6 @@ func longNames(root string) []arrangement {
 	fits := maxSocket - len(root+"/plugins_registry/-reg.sock")
 	return []arrangement{
 		{title: "CSI registration socket of 107 bytes", addon: driver, nameLength: fits, want: works},
-		{title: "CSI registration socket of 108 bytes", addon: driver, nameLength: fits + 1, want: tooLong, rule: "socket-length", unmendable: true},
+		{title: "CSI registration socket of 108 bytes", addon: driver, nameLength: fits + 1, want: tooLong, rule: "socket-length", unfixable: true},
 	}
 }

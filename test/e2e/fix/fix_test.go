@@ -22,9 +22,9 @@ type host struct {
 	// prepare runs on the node before its kubelet starts.
 	prepare      string
 	arrangements []arrangement
-	// mendOnly are stock add-ons that a link on the host lets work. check judges
+	// fixOnly are stock add-ons that a link on the host lets work. check judges
 	// by the layout alone and so calls them broken; fix must leave them working.
-	mendOnly []arrangement
+	fixOnly []arrangement
 	// last, if set, has the node to itself once the arrangements are done.
 	last func(*testing.T, *lab.Node)
 }
@@ -43,7 +43,7 @@ func hosts() []host {
 		{name: "microk8s", layout: lab.MicroK8sNoLink,
 			arrangements: slices.Concat(stockFails(), byHand(microK8s), longEndpoints(microK8s), longNames(microK8s))},
 		{name: "microk8s-linked", layout: lab.MicroK8s,
-			arrangements: aliased(), mendOnly: stockFails()[1:]},
+			arrangements: aliased(), fixOnly: stockFails()[1:]},
 	}
 }
 
@@ -71,15 +71,15 @@ func (h host) run(t *testing.T, l *lab.Lab) {
 			t.Run(title, test)
 		})
 	}
-	mended := new(sync.Map)
+	tried := new(sync.Map)
 	for _, a := range h.arrangements {
 		add(a.title, func(t *testing.T) { a.judge(t, n) })
-		if a.rule != "" && !a.unmendable {
-			add(a.title+" after fix", func(t *testing.T) { a.mend(t, n, mended) })
+		if a.rule != "" && !a.unfixable {
+			add(a.title+" after fix", func(t *testing.T) { a.fixAndRun(t, n, tried) })
 		}
 	}
-	for _, a := range h.mendOnly {
-		add(a.title+" after fix", func(t *testing.T) { a.mend(t, n, mended) })
+	for _, a := range h.fixOnly {
+		add(a.title+" after fix", func(t *testing.T) { a.fixAndRun(t, n, tried) })
 	}
 	lab.Together(t, runs...)
 	if h.last != nil {
@@ -115,7 +115,7 @@ func (a arrangement) judge(t *testing.T, n *lab.Node) {
 		}
 	case checked.Code != 1 || !slices.Contains(findings, finding{a.rule, "error"}):
 		t.Errorf("%s, and check does not report %s broken: %v", a.want, a.rule, checked)
-	case a.unmendable:
+	case a.unfixable:
 		reroot(t, n, manifest, "fix").Exits(t, 1)
 	}
 }
@@ -132,9 +132,9 @@ func check(t *testing.T, n *lab.Node, manifest string) (lab.Result, []finding) {
 	return checked, report.Findings
 }
 
-// mend gives the kubelet what fix makes of the arrangement. Many are mended to
+// fixAndRun gives the kubelet what fix makes of the arrangement. Many are fixed to
 // the same text but for the name; tried holds those that this node has been given.
-func (a arrangement) mend(t *testing.T, n *lab.Node, tried *sync.Map) {
+func (a arrangement) fixAndRun(t *testing.T, n *lab.Node, tried *sync.Map) {
 	name := a.name()
 	manifest, observe := a.addon(name, n)
 	fixed := reroot(t, n, manifest, "fix").Exits(t, 0).Stdout

@@ -53,7 +53,7 @@ func BenchmarkPodCreation(b *testing.B) {
 				timeCalls(b, func() {
 					stored, err := c.dryRun(pod)
 					check(b, err)
-					check(b, same(isMended(stored), state == "with" && kind[0] == "driver"))
+					check(b, same(isFixed(stored), state == "with" && kind[0] == "driver"))
 				})
 			})
 		}

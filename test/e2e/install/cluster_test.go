@@ -144,13 +144,13 @@ func (c *cluster) create(pod *corev1.Pod, query string) (*corev1.Pod, error) {
 
 func (c *cluster) dryRun(pod *corev1.Pod) (*corev1.Pod, error) { return c.create(pod, "dryRun=All") }
 
-func isMended(pod *corev1.Pod) bool { return pod.Annotations["reroot/mended"] != "" }
+func isFixed(pod *corev1.Pod) bool { return pod.Annotations["reroot/mended"] != "" }
 
-// mends is nil if the API server would have this pod mended.
-func (c *cluster) mends(pod *corev1.Pod) error {
+// fixes is nil if the API server would have this pod fixed.
+func (c *cluster) fixes(pod *corev1.Pod) error {
 	stored, err := c.dryRun(pod)
-	if err == nil && !isMended(stored) {
-		err = fmt.Errorf("the pod %s is not mended", pod.Name)
+	if err == nil && !isFixed(stored) {
+		err = fmt.Errorf("the pod %s is not fixed", pod.Name)
 	}
 	return err
 }

@@ -18,7 +18,7 @@ import (
 )
 
 var (
-	// A driver that makes parents strands data in silence unless it is mended.
+	// A driver that makes parents strands data in silence unless it is fixed.
 	csi    = standin.CSI{Name: "disk.lab.test", MakeParents: true}
 	dra    = standin.DRA{Name: "dra.lab.test", CompiledIn: true}
 	device = standin.DevicePlugin{Name: "widget", Watcher: true}
@@ -51,7 +51,7 @@ func TestInstall(t *testing.T) {
 		{"stock add-ons work on every node", c.stockAddOns},
 		{"the right pods reach the webhook", c.matching},
 		{"pods and namespaces can opt out", c.optingOut},
-		{"policies judge the mended pod", c.policiesApply},
+		{"policies judge the fixed pod", c.policiesApply},
 		{"its accounts can write nothing else", c.accounts},
 		{"bad reviews are refused", c.badReviews},
 		{"a pod with no node yet is pinned", c.pinning},
@@ -99,7 +99,7 @@ func (c *cluster) firstInstall(t *testing.T) {
 	out := c.reroot(t, "install", "--image", image).OK(t)
 	t.Log(out)
 	// It returns only once admission works.
-	check(t, c.mends(podOf(t, "at-once", driverSpec+"nodeName: k0s")))
+	check(t, c.fixes(podOf(t, "at-once", driverSpec+"nodeName: k0s")))
 	check(t, has(out, lab.K0s.Root+" on k0s", lab.MicroK8s.Root+" on microk8s", lab.DefaultRoot+" on kubeadm"))
 	doctor := c.reroot(t, "doctor", "--cluster").Exits(t, 1).Stdout
 	c.waitMetric(t, `reroot_unmended_pods{cause="never-mended"}`, 2)
@@ -122,7 +122,7 @@ func (c *cluster) stockAddOns(t *testing.T) {
 		device.WaitAllocatable(t, n)
 		pod := n.WaitPod(t, drivers)
 		if n.Layout.Root == lab.DefaultRoot {
-			check(t, same(isMended(&pod), false))
+			check(t, same(isFixed(&pod), false))
 		} else {
 			check(t, has(pod.Annotations["reroot/mended"], `"root":"`+n.Layout.Root+`"`, `"to":"`+n.Layout.Root+`/pods"`))
 		}
@@ -223,7 +223,7 @@ func (c *cluster) lateNode(t *testing.T) {
 	agent := c.replace(t, n, agents)
 	csi.WaitStores(t, n)
 	t.Logf("data was stored %.0f s after the agent started", time.Since(agent.Status.ContainerStatuses[0].State.Running.StartedAt.Time).Seconds())
-	c.waitEvent(t, "impatient", "The pod was not mended")
+	c.waitEvent(t, "impatient", "The pod was not fixed")
 	c.waitEvent(t, "ownerless", "Create it again")
 	c.Kubectl(t, "delete", "pod", "ownerless")
 }
@@ -250,12 +250,12 @@ func (c *cluster) newRoot(t *testing.T) {
 
 	c.Kubectl(t, "delete", "pods", "-l", "writer", "--field-selector", "spec.nodeName="+n.Name, "--force")
 	move("/srv/first")
-	mended := c.replace(t, n, drivers)
-	check(t, same(isMended(&mended), true))
+	fixed := c.replace(t, n, drivers)
+	check(t, same(isFixed(&fixed), true))
 	move("/srv/second")
-	c.waitEvent(t, mended.Name, "The pod was mended for /srv/first")
+	c.waitEvent(t, fixed.Name, "The pod was fixed for /srv/first")
 	c.waitMetric(t, `reroot_unmended_pods{cause="earlier-root"}`, 1)
-	check(t, has(c.reroot(t, "doctor", "--cluster").Exits(t, 1).Stdout, "mended for an earlier root, /srv/first", mended.Name))
+	check(t, has(c.reroot(t, "doctor", "--cluster").Exits(t, 1).Stdout, "fixed for an earlier root, /srv/first", fixed.Name))
 	c.replace(t, n, drivers)
 	csi.WaitStores(t, n)
 }
@@ -322,7 +322,7 @@ func (c *cluster) helm(t *testing.T) {
 	release := func(verb string, args ...string) {
 		c.Run(t, slices.Concat([]string{"helm", verb, "mine", lab.Repo(t) + "/deploy/chart", "--namespace", "kube-system", "--wait",
 			"--set", "image=" + image, "--set", "uninstallHook=true"}, args)...)
-		lab.Until(t, "admission", func() error { return c.mends(podOf(t, "driver", driverSpec+"nodeName: k0s")) })
+		lab.Until(t, "admission", func() error { return c.fixes(podOf(t, "driver", driverSpec+"nodeName: k0s")) })
 	}
 	release("install")
 	release("upgrade", "--set", "agent.resources.requests.cpu=2m")

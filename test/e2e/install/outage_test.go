@@ -32,7 +32,7 @@ func (c *cluster) upgrade(t *testing.T) {
 	go func() {
 		var err error
 		for ; err == nil && ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
-			calls, err = calls+1, c.mends(driver)
+			calls, err = calls+1, c.fixes(driver)
 		}
 		failure <- err
 	}()
@@ -49,14 +49,14 @@ func (c *cluster) upgrade(t *testing.T) {
 	stop()
 	check(t, <-failure)
 	t.Logf("none of %d calls failed", calls)
-	check(t, c.mends(podOf(t, "from", strings.ReplaceAll(readerSpec, lab.DefaultRoot, "/srv/written-for")+"nodeName: k0s")))
+	check(t, c.fixes(podOf(t, "from", strings.ReplaceAll(readerSpec, lab.DefaultRoot, "/srv/written-for")+"nodeName: k0s")))
 
 	// A GitOps tool that replaces the configuration wipes its caBundle.
 	c.Kubectl(t, "patch", "mutatingwebhookconfiguration", "reroot", "--type", "json", "-p",
 		`[{"op": "remove", "path": "/webhooks/0/clientConfig/caBundle"}, {"op": "remove", "path": "/webhooks/1/clientConfig/caBundle"}]`)
 	lab.Until(t, "the caBundle to return", func() (err error) {
 		for range 10 {
-			err = errors.Join(err, c.mends(driver), c.mends(podOf(t, "reader", readerSpec+"nodeName: k0s")))
+			err = errors.Join(err, c.fixes(driver), c.fixes(podOf(t, "reader", readerSpec+"nodeName: k0s")))
 		}
 		return err
 	})
@@ -72,7 +72,7 @@ func (c *cluster) whileDown(t *testing.T, name string) {
 		if sample.Class == "csi" {
 			err = has(err, "csi.reroot.invalid")
 		} else if err == nil {
-			err = same(isMended(stored), false)
+			err = same(isFixed(stored), false)
 		}
 		if err != nil {
 			t.Errorf("%s: %v", sample.Pod.Name, err)
@@ -109,7 +109,7 @@ func (c *cluster) outage(t *testing.T) {
 
 	c.onEachNode(t, func(n *lab.Node) { c.importImage(t, n) })
 	csi.WaitStores(t, n)
-	c.waitEvent(t, "outage-network", "The pod was not mended")
+	c.waitEvent(t, "outage-network", "The pod was not fixed")
 	check(t, has(c.reroot(t, "doctor", "--cluster").Exits(t, 1).Stdout, "slipped past", "outage-network"))
 	c.Kubectl(t, "delete", "pods", "-l", "during")
 }

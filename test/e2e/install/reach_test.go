@@ -63,7 +63,7 @@ func (c *cluster) matching(t *testing.T) {
 		before := reviews()
 		stored, err := c.dryRun(sample.Pod)
 		if wanted := sample.Class != "none"; err == nil {
-			err = errors.Join(same(isMended(stored), wanted), same(reviews() > before, wanted))
+			err = errors.Join(same(isFixed(stored), wanted), same(reviews() > before, wanted))
 		}
 		if err != nil {
 			t.Errorf("%s: %v", sample.Pod.Name, err)
@@ -71,20 +71,20 @@ func (c *cluster) matching(t *testing.T) {
 	}
 
 	t.Run("corpus", func(t *testing.T) {
-		mended := 0
+		fixed := 0
 		for _, pod := range corpusPods(t) {
 			answer, err := c.review(replicas[0], reviewOf(t, pod))
 			check(t, err)
 			if !bytes.Contains(answer, []byte(`"patch"`)) {
 				continue
 			}
-			mended++
-			if err := c.mends(pod); err != nil {
+			fixed++
+			if err := c.fixes(pod); err != nil {
 				t.Errorf("a replica would edit it, but: %v", err)
 			}
 		}
-		t.Logf("%d pods are mended", mended)
-		check(t, same(mended >= 30, true))
+		t.Logf("%d pods are fixed", fixed)
+		check(t, same(fixed >= 30, true))
 	})
 }
 
@@ -120,15 +120,15 @@ func (c *cluster) optingOut(t *testing.T) {
 	annotated, elsewhere := podOf(t, "annotated", driverSpec+"nodeName: k0s"), podOf(t, "elsewhere", driverSpec+"nodeName: k0s")
 	annotated.Annotations, elsewhere.Namespace = map[string]string{"reroot/ignore": "true"}, "kube-public"
 	c.Kubectl(t, "label", "namespace", elsewhere.Namespace, "reroot/ignore=true")
-	lab.Until(t, "the namespace to opt out", func() error { return has(c.mends(elsewhere), "is not mended") })
+	lab.Until(t, "the namespace to opt out", func() error { return has(c.fixes(elsewhere), "is not fixed") })
 	for _, pod := range []*corev1.Pod{annotated, elsewhere} {
 		stored, err := c.create(pod, "")
 		check(t, err)
-		check(t, same(isMended(stored), false))
+		check(t, same(isFixed(stored), false))
 	}
 	// Only the one whose exemption ends is reported.
 	c.Kubectl(t, "label", "namespace", elsewhere.Namespace, "reroot/ignore-")
-	c.waitEvent(t, elsewhere.Name, "The pod was not mended")
+	c.waitEvent(t, elsewhere.Name, "The pod was not fixed")
 	c.waitMetric(t, "reroot_unmended_pods", 1)
 	c.Kubectl(t, "label", "namespace", elsewhere.Namespace, "reroot/ignore=true")
 	c.waitMetric(t, "reroot_unmended_pods", 0)
@@ -154,9 +154,9 @@ metadata: {name: scratch-only}
 spec: {policyName: scratch-only, validationActions: [Deny]}
 `
 	pod := podOf(t, "tenant", strings.ReplaceAll(driverSpec, lab.DefaultRoot, "/scratch")+"nodeName: k0s")
-	check(t, c.mends(pod))
+	check(t, c.fixes(pod))
 	c.Apply(t, policy)
-	lab.Until(t, "the policy to refuse the mended pod", func() error { return has(c.mends(pod), "scratch-only") })
+	lab.Until(t, "the policy to refuse the fixed pod", func() error { return has(c.fixes(pod), "scratch-only") })
 	pod.Annotations = map[string]string{"reroot/ignore": "true"}
 	_, err := c.dryRun(pod)
 	check(t, err)

@@ -21,7 +21,7 @@ func TestOneNode(t *testing.T) {
 	// An install that cannot finish refuses no pod, and a rerun finishes it.
 	failed := install("lab.test/missing:1", "--namespace", "mine", "--timeout", "8s").Exits(t, 2).Stderr
 	check(t, has(failed, "waiting for the webhook", "reroot uninstall"))
-	check(t, has(c.mends(driver), "is not mended"))
+	check(t, has(c.fixes(driver), "is not fixed"))
 	check(t, has(install(image, "--catalog", c.WriteFile(t, "catalog.yaml", ownCatalog)).OK(t), "namespace mine", "Nothing is left to do"))
 	check(t, same(list("configmaps,poddisruptionbudgets"), "configmap/reroot-catalog"))
 
@@ -38,7 +38,7 @@ func TestOneNode(t *testing.T) {
 
 	// What a dry run prints is a whole install.
 	c.Apply(t, c.reroot(t, "install", "--image", image, "--dry-run").OK(t))
-	lab.Until(t, "admission", func() error { return c.mends(driver) })
+	lab.Until(t, "admission", func() error { return c.fixes(driver) })
 	c.reroot(t, "uninstall").OK(t)
 	c.nothingLeft(t)
 }

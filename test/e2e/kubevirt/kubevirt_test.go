@@ -70,17 +70,17 @@ func TestVirtHandler(t *testing.T) {
 	add := func(name string, layout lab.Layout, r release, test func(site, *testing.T)) {
 		runs = append(runs, func() { t.Run(name, func(t *testing.T) { test(newSite(t, l, name, layout, r), t) }) })
 	}
-	add("k0s-v14", lab.K0s, v14, site.mend)
-	add("k0s-v15", lab.K0s, v15, site.mend)
-	add("k0s-v19", lab.K0s, v19, site.mend)
-	add("microk8s-linked-v15", lab.MicroK8s, v15, site.mend)
+	add("k0s-v14", lab.K0s, v14, site.fixAndRun)
+	add("k0s-v15", lab.K0s, v15, site.fixAndRun)
+	add("k0s-v19", lab.K0s, v19, site.fixAndRun)
+	add("microk8s-linked-v15", lab.MicroK8s, v15, site.fixAndRun)
 	// The resource's flags field would lower-case this root.
-	add("capitals-v19", lab.Layout{Root: "/mnt/Data/kubelet"}, v19, site.mend)
+	add("capitals-v19", lab.Layout{Root: "/mnt/Data/kubelet"}, v19, site.fixAndRun)
 	add("default-v15", lab.Default, v15, site.control)
 	lab.Together(t, runs...)
 }
 
-func (s site) mend(t *testing.T) {
+func (s site) fixAndRun(t *testing.T) {
 	stock := s.release.daemonSet(s.Name)
 	wantFailed := jobs
 	if s.Layout.Link {

@@ -70,7 +70,7 @@ func firstJob(t *testing.T, program, dir string) {
 	}
 }
 
-// postRender installs the Helm 4 plugin, and has it mend the example chart with the reroot in bin.
+// postRender installs the Helm 4 plugin, and has it fix the example chart with the reroot in bin.
 func postRender(t *testing.T, bin string, install ...string) {
 	t.Helper()
 	env := []string{"HELM_DATA_HOME=" + t.TempDir(), "PATH=" + bin + ":" + os.Getenv("PATH")}

@@ -1,5 +1,5 @@
 # Pod specs by class. A "csi" pod is refused while the webhook is down, an
-# "other" is mended if it is up, and a "none" never reaches it.
+# "other" is fixed if it is up, and a "none" never reaches it.
 csi:
   flag-in-args: |
     containers: [{name: c, args: [--kubelet-registration-path=/var/lib/kubelet/plugins/x/csi.sock], volumeMounts: [{name: v, mountPath: /r}]}]

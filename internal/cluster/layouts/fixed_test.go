@@ -10,32 +10,32 @@ import (
 )
 
 // Pods in running clusters carry this text: never change it.
-const mendedVersion1 = `{"version":1,"layout":{"root":"/var/lib/k0s/kubelet","devicePluginDir":"/var/lib/kubelet/device-plugins","certDir":"/var/lib/k0s/kubelet/pki"},` +
+const fixedVersion1 = `{"version":1,"layout":{"root":"/var/lib/k0s/kubelet","devicePluginDir":"/var/lib/kubelet/device-plugins","certDir":"/var/lib/k0s/kubelet/pki"},` +
 	`"changes":[{"path":"/spec/volumes/0/hostPath/path","from":"/var/lib/kubelet/pods","to":"/var/lib/k0s/kubelet/pods"}]}`
 
-func TestMendedVersion1(t *testing.T) {
+func TestFixedVersion1(t *testing.T) {
 	k0s, _ := kubelet.ForDistro("k0s")
-	want := &Mended{k0s, []Change{{"/spec/volumes/0/hostPath/path", "/var/lib/kubelet/pods", "/var/lib/k0s/kubelet/pods"}}}
-	got, err := MendedOf(map[string]string{MendedAnnotation: mendedVersion1})
+	want := &Fixed{k0s, []Change{{"/spec/volumes/0/hostPath/path", "/var/lib/kubelet/pods", "/var/lib/k0s/kubelet/pods"}}}
+	got, err := FixedOf(map[string]string{FixedAnnotation: fixedVersion1})
 	if diff := cmp.Diff(want, got); err != nil || diff != "" {
 		t.Errorf("error %v, diff %s", err, diff)
 	}
-	if text := want.Encode(); text != mendedVersion1 {
+	if text := want.Encode(); text != fixedVersion1 {
 		t.Errorf("encoded as %s", text)
 	}
-	if got, err := MendedOf(nil); got != nil || err != nil {
+	if got, err := FixedOf(nil); got != nil || err != nil {
 		t.Errorf("a pod with no annotation gave %v, %v", got, err)
 	}
 }
 
-func TestMendedRefusals(t *testing.T) {
+func TestFixedRefusals(t *testing.T) {
 	for text, want := range map[string]string{
 		`{"version":2,"layout":"another shape"}`: "has version 2",
 		`{"layout":{"root":"/data"}}`:            "has no version",
 		`{"version":1,"layout":{"root":"/"}}`:    "cannot be /",
 		`yes`:                                    "malformed",
 	} {
-		if got, err := MendedOf(map[string]string{MendedAnnotation: text}); got != nil || err == nil || !strings.Contains(err.Error(), want) {
+		if got, err := FixedOf(map[string]string{FixedAnnotation: text}); got != nil || err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gave %v, %v; want an error with %q", text, got, err, want)
 		}
 	}

@@ -9,19 +9,19 @@ import (
 
 // What the webhook leaves on pods, and the namespace label that keeps it away.
 const (
-	// MendedAnnotation holds a [Mended] as JSON.
-	MendedAnnotation = "reroot/mended"
+	// FixedAnnotation holds a [Fixed] as JSON.
+	FixedAnnotation = "reroot/mended"
 	// SchedulingGate holds a pod back while its node's root is unknown.
 	SchedulingGate = "reroot/root-unknown"
 	// IgnoreLabel, set to "true" on a namespace, exempts its pods.
 	IgnoreLabel = "reroot/ignore"
 )
 
-const mendedVersion = 1
+const fixedVersion = 1
 
-// Mended says what the webhook changed in a pod, and for which layout. Whoever
+// Fixed says what the webhook changed in a pod, and for which layout. Whoever
 // creates a pod can write one too, so it explains a fault and never excuses one.
-type Mended struct {
+type Fixed struct {
 	Layout  kubelet.Layout `json:"layout"`
 	Changes []Change       `json:"changes"`
 }
@@ -35,35 +35,35 @@ type Change struct {
 	To   string `json:"to"`
 }
 
-type storedMended struct {
+type storedFixed struct {
 	Version int `json:"version"`
-	Mended
+	Fixed
 }
 
-// Encode returns the value of [MendedAnnotation].
-func (m Mended) Encode() string {
-	text, _ := json.Marshal(storedMended{mendedVersion, m}) // strings always encode
+// Encode returns the value of [FixedAnnotation].
+func (m Fixed) Encode() string {
+	text, _ := json.Marshal(storedFixed{fixedVersion, m}) // strings always encode
 	return string(text)
 }
 
-// MendedOf reads a pod's annotations. It returns nil for a pod that was not mended.
-func MendedOf(annotations map[string]string) (*Mended, error) {
-	text, ok := annotations[MendedAnnotation]
+// FixedOf reads a pod's annotations. It returns nil for a pod that was not fixed.
+func FixedOf(annotations map[string]string) (*Fixed, error) {
+	text, ok := annotations[FixedAnnotation]
 	if !ok {
 		return nil, nil
 	}
-	var stored storedMended
+	var stored storedFixed
 	err := json.Unmarshal([]byte(text), &stored)
 	switch {
-	case stored.Version > mendedVersion: // before err: a later version may change a field's type
-		return nil, fmt.Errorf("the annotation %s has version %d, and this reroot reads version %d", MendedAnnotation, stored.Version, mendedVersion)
+	case stored.Version > fixedVersion: // before err: a later version may change a field's type
+		return nil, fmt.Errorf("the annotation %s has version %d, and this reroot reads version %d", FixedAnnotation, stored.Version, fixedVersion)
 	case err == nil && stored.Version < 1:
-		return nil, fmt.Errorf("the annotation %s has no version", MendedAnnotation)
+		return nil, fmt.Errorf("the annotation %s has no version", FixedAnnotation)
 	case err == nil:
 		_, err = kubelet.ForRoot(stored.Layout.Root)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the annotation %s is malformed: %w", MendedAnnotation, err)
+		return nil, fmt.Errorf("the annotation %s is malformed: %w", FixedAnnotation, err)
 	}
-	return &stored.Mended, nil
+	return &stored.Fixed, nil
 }
