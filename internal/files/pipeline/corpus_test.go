@@ -25,10 +25,10 @@ type corpusEntry struct {
 func readCorpus(t testing.TB) []corpusEntry {
 	dir := cmp.Or(os.Getenv("REROOT_CORPUS"), "../../../../shared/corpus")
 	index, err := os.ReadFile(filepath.Join(dir, "INDEX.tsv"))
-	if os.IsNotExist(err) && os.Getenv("REROOT_CORPUS") == "" {
+	if os.IsNotExist(err) && os.Getenv("REROOT_CORPUS") == "" && os.Getenv("CI") == "" {
 		t.Skip("no corpus; REROOT_CORPUS names its folder")
 	} else if err != nil {
-		t.Fatal(err)
+		t.Fatalf("no corpus; REROOT_CORPUS names its folder: %v", err)
 	}
 	var entries []corpusEntry
 	for _, row := range strings.Split(strings.TrimSpace(string(index)), "\n")[1:] {

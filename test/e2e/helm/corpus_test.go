@@ -1,7 +1,6 @@
 package helm
 
 import (
-	"cmp"
 	"errors"
 	"io"
 	"os"
@@ -10,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	gocmp "github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
@@ -20,10 +19,10 @@ import (
 // TestCorpusThroughKustomize has real kustomize apply the patches for every
 // manifest in the corpus, and compares the objects with those that fix prints.
 func TestCorpusThroughKustomize(t *testing.T) {
-	corpus := cmp.Or(os.Getenv("REROOT_CORPUS"), filepath.Join(lab.Repo(t), "../shared/corpus"))
+	corpus := lab.Corpus(t)
 	files, _ := filepath.Glob(filepath.Join(corpus, "*/*.yaml")) // the pattern is well formed
 	if files == nil {
-		t.Skip("no corpus in " + corpus)
+		t.Fatal("no manifests in " + corpus)
 	}
 	lab.Need(t, "kustomize")
 	reroot := lab.Reroot(t)
@@ -46,7 +45,7 @@ func TestCorpusThroughKustomize(t *testing.T) {
 				t.Fatal(err)
 			}
 			built := lab.Try(t, exec.Command("kustomize", "build", dir)).OK(t)
-			if diff := gocmp.Diff(objects(t, fixed.Stdout), objects(t, built+"\n")); diff != "" {
+			if diff := cmp.Diff(objects(t, fixed.Stdout), objects(t, built+"\n")); diff != "" {
 				t.Errorf("fix (-) and kustomize (+) differ:\n%s", diff)
 			}
 		})
