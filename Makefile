@@ -6,7 +6,7 @@ with_tools = tools=$$(test/tools) && export PATH="$$tools:$$PATH" &&
 slowest := ./e2e/move ./e2e/install
 FUZZTIME ?= 20s
 
-.PHONY: build test e2e lint fuzz bench release help
+.PHONY: build test e2e lint generate fuzz bench release help
 
 build: ## Build bin/reroot
 	go build -o bin/reroot ./cmd/reroot
@@ -22,6 +22,9 @@ lint: ## Run go vet and golangci-lint on all code
 	$(with_tools) for module in $(modules); do \
 	  (cd $$module && go vet ./... && golangci-lint run --allow-parallel-runners ./...) || exit; \
 	done
+
+generate: ## Rewrite the files and the parts of the manual that are made from the code
+	go test -p 1 -run Generated $$(git grep -l '^func TestGenerated' -- '*_test.go' | xargs -n1 dirname | sort -u | sed 's|^|./|') -update
 
 fuzz: ## Run every fuzz test for FUZZTIME
 	git grep -E '^func Fuzz' -- '*_test.go' | sed -E 's|^(.*)/[^/]*:func (\w+).*|\1 \2|' | while read -r dir name; do \

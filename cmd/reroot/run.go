@@ -43,8 +43,11 @@ func newRoot(s streams, program string) *cobra.Command {
 		Short: "Make Kubernetes add-ons work wherever the kubelet keeps its files",
 		Long: `reroot makes Kubernetes add-ons work wherever the kubelet keeps its files.
 
-k0s, MicroK8s and nodes with a second disk give the kubelet a root other than
-/var/lib/kubelet, and CSI drivers, DRA drivers and KubeVirt assume that one.
+k0s, MicroK8s and others run the kubelet with a --root-dir other than
+/var/lib/kubelet, while the hostPath volumes of CSI drivers, DRA drivers and
+KubeVirt assume that one. If you see "hostPath type check failed" or
+"not found in the list of registered CSI drivers", or a volume stays empty,
+start with 'reroot doctor --cluster'. docs/troubleshooting.md has more messages.
 
 Exit status: 0 nothing is wrong, 1 something is broken or could not be fixed,
 2 the command could not do its job.`,

@@ -1,6 +1,7 @@
-// Package report writes findings for people and for programs.
+// Package report writes findings and errors for people and for programs.
 //
-// Commands gather a list of [Finding] and call [Text] or [JSON].
+// Commands gather a list of [Finding], each of a [Rule], and call [Text] or
+// [JSON]. An error gets its advice from [WithHint], and is shown by [Explain].
 package report
 
 import (

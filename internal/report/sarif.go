@@ -16,13 +16,21 @@ func SARIF(w io.Writer, findings []Finding, toolVersion string) error {
 	driver := &run.Tool.Driver
 	driver.Name, driver.Version, driver.Rules = "reroot", toolVersion, []sarifRule{}
 	for _, f := range findings {
-		rule := slices.Index(driver.Rules, sarifRule{f.Rule.name})
+		rule := slices.IndexFunc(driver.Rules, func(r sarifRule) bool { return r.ID == f.Rule.name })
 		if rule < 0 {
-			rule, driver.Rules = len(driver.Rules), append(driver.Rules, sarifRule{f.Rule.name})
+			rule, driver.Rules = len(driver.Rules), append(driver.Rules, sarifHelp(f.Rule))
 		}
 		run.Results = append(run.Results, sarifResult{f.Rule.name, rule, f.Severity, sarifMessage{sarifText(f)}, sarifLocations(f)})
 	}
 	return JSON(w, sarifLog{"https://json.schemastore.org/sarif-2.1.0.json", "2.1.0", []sarifRun{run}})
+}
+
+func sarifHelp(r Rule) sarifRule {
+	help := r.Help()
+	plain := strings.NewReplacer("**", "", "`", "").Replace
+	headline, _, _ := strings.Cut(help.Summary, ". ")
+	markdown := help.Summary + ".\n\n**Symptom:** " + help.Symptom + ".\n\n**Remedy:** " + help.Remedy + "."
+	return sarifRule{r.name, sarifMessage{plain(headline)}, sarifMessage{plain(help.Summary) + "."}, sarifMarkdown{plain(markdown), markdown}}
 }
 
 // sarifText puts the message alone on the first line, which is all that some viewers show.
@@ -78,7 +86,14 @@ type (
 		Results    []sarifResult `json:"results"`
 	}
 	sarifRule struct {
-		ID string `json:"id"`
+		ID    string        `json:"id"`
+		Short sarifMessage  `json:"shortDescription"`
+		Full  sarifMessage  `json:"fullDescription"`
+		Help  sarifMarkdown `json:"help"`
+	}
+	sarifMarkdown struct {
+		Text     string `json:"text"`
+		Markdown string `json:"markdown"`
 	}
 	sarifResult struct {
 		RuleID    string          `json:"ruleId"`

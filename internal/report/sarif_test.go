@@ -3,6 +3,7 @@ package report_test
 import (
 	"bytes"
 	"encoding/json"
+	"strings"
 	"testing"
 
 	"github.com/reroot-project/reroot/internal/object"
@@ -47,7 +48,9 @@ func TestSARIFResults(t *testing.T) {
 			Remedy: "move it", File: "a.yaml", Line: 3, Column: 9, EndLine: 4, EndColumn: 2},
 		report.Finding{Rule: report.RuleEndpoint, Severity: report.Warning, Message: "no position", File: "chart.tgz"},
 		report.Finding{Rule: report.RuleRegistry, Severity: report.Note, Message: "no file"})
-	wantJSON(t, run.Get("tool", "driver", "rules"), `[{"id": "registry"}, {"id": "endpoint"}]`)
+	if rules := run.Items("tool", "driver", "rules"); len(rules) != 2 || rules[0].Str("id") != "registry" || rules[1].Str("id") != "endpoint" {
+		t.Errorf("the rules are %s", run.Get("tool", "driver", "rules").AppendJSON(nil))
+	}
 	wantJSON(t, run.Get("results"), `[
 		{"ruleId": "registry", "ruleIndex": 0, "level": "error",
 		 "message": {"text": "wrong\nIn: DaemonSet csi\nEffect: never registers\nFix: move it"},
@@ -56,6 +59,21 @@ func TestSARIFResults(t *testing.T) {
 		{"ruleId": "endpoint", "ruleIndex": 1, "level": "warning", "message": {"text": "no position"},
 		 "locations": [{"physicalLocation": {"artifactLocation": {"uri": "chart.tgz"}}}]},
 		{"ruleId": "registry", "ruleIndex": 0, "level": "note", "message": {"text": "no file"}}]`)
+}
+
+func TestSARIFHasEachRulesHelp(t *testing.T) {
+	for _, r := range report.Rules() {
+		rule, help := sarifRun(t, report.Finding{Rule: r}).Get("tool", "driver", "rules", "0"), r.Help()
+		for _, part := range []string{help.Summary, help.Symptom, help.Remedy} {
+			if !strings.Contains(rule.Str("help", "markdown"), part) {
+				t.Errorf("the help of %s lacks %q", r, part)
+			}
+		}
+		short, full, text := rule.Str("shortDescription", "text"), rule.Str("fullDescription", "text"), rule.Str("help", "text")
+		if short == "" || !strings.HasPrefix(full, short) || !strings.HasPrefix(text, full) || strings.ContainsAny(text, "`*") {
+			t.Errorf("%s is described as %s", r, rule.AppendJSON(nil))
+		}
+	}
 }
 
 func TestSARIFNamesFilesByURI(t *testing.T) {

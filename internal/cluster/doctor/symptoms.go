@@ -31,6 +31,9 @@ type symptom struct {
 	Unregistered, NamesRoot, Urgent bool
 	Rules                           []report.Rule
 	Cause, Otherwise                string
+
+	Messages     []string
+	Seen, Remedy string
 }
 
 func knownSymptoms() []symptom {
