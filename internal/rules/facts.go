@@ -2,6 +2,7 @@ package rules
 
 import (
 	"maps"
+	"math"
 	"slices"
 
 	"github.com/reroot-project/reroot/internal/catalog"
@@ -11,12 +12,20 @@ import (
 // Facts are what some objects of an input say about others. The zero value
 // knows nothing.
 type Facts struct {
+	// roots are those that pods are plainly written for.
+	roots []string
+	// others holds the rest. Rules read it only through consult, so that an
+	// [Assumption] knows whether a verdict rests on it.
+	others others
+	// assumption is set in facts that stand in for ones not yet known.
+	assumption *Assumption
+}
+
+type others struct {
 	// drivers are the names of CSIDriver objects, and socketDirs the
 	// directories that registrars advertise.
 	drivers    []string
 	socketDirs map[string]bool
-	// roots are those that pods are plainly written for.
-	roots []string
 	// moves are the kubelet paths that pods mount, before and after fixing.
 	moves []move
 	// releases are the versions that operators' images show, by add-on.
@@ -27,11 +36,11 @@ type move struct{ from, to string }
 
 // Learn returns the facts in an object, or in every object of a List.
 func Learn(doc *object.Node, t Target) *Facts {
-	facts := &Facts{socketDirs: map[string]bool{}, releases: map[string]catalog.Release{}}
+	facts := &Facts{others: others{socketDirs: map[string]bool{}, releases: map[string]catalog.Release{}}}
 	e := newEngine(t)
 	eachObject(doc, nil, func(obj *object.Node, _ object.Path) {
 		if obj.Str("kind") == "CSIDriver" {
-			facts.drivers = append(facts.drivers, obj.Str("metadata", "name"))
+			facts.others.drivers = append(facts.others.drivers, obj.Str("metadata", "name"))
 		}
 		for _, at := range podSpecs(obj) {
 			if p := e.readPod(obj.Get(at...)); !p.forWindows() && p.excess == "" {
@@ -46,17 +55,17 @@ func (f *Facts) learnPod(p *pod) {
 	f.roots = append(f.roots, p.rootsShown()...)
 	for _, v := range p.volumes {
 		if v.place.ok {
-			f.moves = append(f.moves, move{v.host, p.volumeGoal(v)})
+			f.others.moves = append(f.others.moves, move{v.host, p.volumeGoal(v)})
 		}
 	}
 	for _, c := range p.registrars() {
-		f.socketDirs[c.endpoint.socketDir()] = true
+		f.others.socketDirs[c.endpoint.socketDir()] = true
 	}
 	for _, addon := range p.Catalog.Versioned() {
 		for _, c := range p.containers {
 			image := c.node.Str("image")
 			if r := catalog.ReleaseOf(image); catalog.ImageIs(image, addon.VersionFrom.Image) && r != catalog.Newest() {
-				f.releases[addon.Name] = r
+				f.others.releases[addon.Name] = r
 			}
 		}
 	}
@@ -64,13 +73,54 @@ func (f *Facts) learnPod(p *pod) {
 
 // Add makes f hold the facts of more too.
 func (f *Facts) Add(more *Facts) {
-	if f.socketDirs == nil {
-		f.socketDirs, f.releases = map[string]bool{}, map[string]catalog.Release{}
-	}
-	f.drivers, f.roots, f.moves = union(f.drivers, more.drivers), union(f.roots, more.roots), union(f.moves, more.moves)
+	f.roots = union(f.roots, more.roots)
 	f.roots = f.roots[:min(len(f.roots), maxRoots)]
-	maps.Copy(f.socketDirs, more.socketDirs)
-	maps.Copy(f.releases, more.releases)
+	o := &f.others
+	if o.socketDirs == nil {
+		o.socketDirs, o.releases = map[string]bool{}, map[string]catalog.Release{}
+	}
+	o.drivers, o.moves = union(o.drivers, more.others.drivers), union(o.moves, more.others.moves)
+	maps.Copy(o.socketDirs, more.others.socketDirs)
+	maps.Copy(o.releases, more.others.releases)
+}
+
+// consult returns the facts for a rule to read.
+func (f *Facts) consult() *others {
+	if f.assumption != nil {
+		f.assumption.consulted = true
+	}
+	return &f.others
+}
+
+// hasDriverLongerThan reports whether some CSIDriver's name has over n bytes.
+// It spares a rule that would only measure a name from consulting the facts.
+func (f *Facts) hasDriverLongerThan(n int) bool {
+	if f.assumption != nil {
+		f.assumption.longestDriver = min(f.assumption.longestDriver, n)
+	}
+	return slices.ContainsFunc(f.others.drivers, func(name string) bool { return len(name) > n })
+}
+
+// An Assumption is what verdicts have assumed of an input that was not yet read to
+// its end. It lets a document be judged while it is parsed for its facts.
+type Assumption struct {
+	roots         []string
+	consulted     bool
+	longestDriver int
+}
+
+// Assume returns facts for one goroutine to judge by while f is still added to,
+// and the record of what it assumes in doing so.
+func (f *Facts) Assume() (*Facts, *Assumption) {
+	a := &Assumption{roots: slices.Clip(f.roots), longestDriver: math.MaxInt}
+	return &Facts{roots: a.roots, assumption: a}, a
+}
+
+// Holds reports whether the verdicts are surely those that t's facts would give.
+func (a *Assumption) Holds(t Target) bool {
+	assumed := t
+	assumed.Facts = &Facts{roots: a.roots}
+	return !a.consulted && !t.Facts.hasDriverLongerThan(a.longestDriver) && slices.Equal(newEngine(assumed).bases, newEngine(t).bases)
 }
 
 // Every pod is compared with the facts, so their number is bounded. An input

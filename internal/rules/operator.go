@@ -130,7 +130,7 @@ func (e *engine) release(obj *object.Node, addon *catalog.Addon) (catalog.Releas
 				return r, true
 			}
 		}
-		if r, ok := e.Facts.releases[addon.Name]; ok {
+		if r, ok := e.Facts.consult().releases[addon.Name]; ok {
 			return r, true
 		}
 	}

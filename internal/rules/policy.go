@@ -21,7 +21,7 @@ func (e *engine) allowedHostPaths(policy *object.Node) []Finding {
 
 	var found []Finding
 	for i, prefix := range slices.Clone(prefixes) {
-		moves := slices.DeleteFunc(slices.Clone(e.Facts.moves), func(m move) bool { return prefix == "" || !within(m.from, prefix) })
+		moves := slices.DeleteFunc(slices.Clone(e.Facts.consult().moves), func(m move) bool { return prefix == "" || !within(m.from, prefix) })
 		pl := e.bases.locate(prefix)
 		var goals []string
 		if pl.ok && (len(moves) == 0 || slices.ContainsFunc(moves, func(m move) bool { return m.from != m.to })) {

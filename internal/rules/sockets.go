@@ -28,8 +28,11 @@ func (p *pod) socketLengths() []Finding {
 
 	for _, c := range p.registrars() {
 		check(c.endpoint.advertised, c.endpoint.at(), undialled, " or the socket's directory")
+		dir, at := p.registry(c)
+		if room := socket.MaxPath - len(dir+"/"+registrationSuffix); len(c.endpoint.socketDir()) <= room && !p.Facts.hasDriverLongerThan(room) {
+			continue // whichever name is the driver's, it fits
+		}
 		if driver := p.driverName(c); driver != "" {
-			dir, at := p.registry(c)
 			check(path.Join(dir, driver+registrationSuffix), at, undialled, " or the driver's name")
 		}
 	}
@@ -78,12 +81,12 @@ func (e *endpoint) socketDir() string {
 // driverName returns the name of the driver that a container registers: that of
 // its CSIDriver object if the input has one, and else its socket's directory.
 func (p *pod) driverName(c *container) string {
-	dir := c.endpoint.socketDir()
-	if slices.Contains(p.Facts.drivers, dir) {
+	dir, facts := c.endpoint.socketDir(), p.Facts.consult()
+	if slices.Contains(facts.drivers, dir) {
 		return dir
 	}
 	// A driver whose name is another pod's directory is that pod's.
-	unclaimed := slices.DeleteFunc(slices.Clone(p.Facts.drivers), func(name string) bool { return p.Facts.socketDirs[name] })
+	unclaimed := slices.DeleteFunc(slices.Clone(facts.drivers), func(name string) bool { return facts.socketDirs[name] })
 	best, bestScore := dir, 0
 	for _, name := range unclaimed {
 		score := sharedWords(name, dir)
