@@ -2,10 +2,14 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/aymanbagabas/go-udiff"
+	"github.com/rogpeppe/go-internal/txtar"
 
 	"github.com/reroot-project/reroot/internal/golden"
 	"github.com/reroot-project/reroot/internal/report"
@@ -68,4 +72,39 @@ func TestDocsNameRealCommands(t *testing.T) {
 			}
 		}
 	})
+}
+
+// Each example on the page of rules fails check, and passes it once it is fixed.
+func TestGeneratedFixExamples(t *testing.T) {
+	examples, err := txtar.ParseFile("testdata/rules.txtar")
+	if err != nil {
+		t.Fatal(err)
+	}
+	reroot := func(command, manifest string, status int) string {
+		var out strings.Builder
+		if got := run(t.Context(), streams{strings.NewReader(manifest), &out, io.Discard}, []string{"reroot", command, "--distro", "k0s"}); got != status {
+			t.Errorf("%s exits with %d, not %d, on\n%s", command, got, status, manifest)
+		}
+		return out.String()
+	}
+	for _, example := range examples.Files {
+		head, indent, before := "", "", ""
+		if !strings.HasPrefix(string(example.Data), "apiVersion:") {
+			head, indent = "apiVersion: v1\nkind: Pod\nmetadata: {name: example}\nspec:\n", "  "
+		}
+		for line := range strings.Lines(string(example.Data)) {
+			before += indent + line
+		}
+		reroot("check", head+before, 1)
+		fixed := reroot("fix", head+before, 0)
+		reroot("check", fixed, 0)
+
+		const allLines = 1000
+		diff, err := udiff.ToUnified("", "", before, udiff.Lines(before, strings.TrimPrefix(fixed, head)), allLines)
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, body, _ := strings.Cut(diff, " @@\n")
+		golden.Section(t, repo+"/docs/rules.md", example.Name, "```diff\n"+regexp.MustCompile(`(?m)^(.)`+indent).ReplaceAllString(body, "$1")+"```\n")
+	}
 }
