@@ -77,8 +77,8 @@ func (c *checkCommand) run(ctx context.Context, paths []string) error {
 	for _, g := range groups {
 		r.Layouts = append(r.Layouts, checkedLayout{g.Layout, g.Nodes})
 	}
-	job := pipeline.NewJob(targets...)
-	in.each(job, func(text input) error { return r.add(job.Run(text.Source, nil)) })
+	checker := pipeline.NewChecker(targets...)
+	in.each(checker.Learn, func(text input) error { return r.add(checker.Check(text.Source)) })
 	for _, path := range in.charts {
 		if err := r.add(c.checkChart(ctx, path, targets)); err != nil {
 			in.fail(path, err)

@@ -13,7 +13,6 @@ import (
 	"github.com/reroot-project/reroot/internal/files/kustomize"
 	"github.com/reroot-project/reroot/internal/files/pipeline"
 	"github.com/reroot-project/reroot/internal/manifest"
-	"github.com/reroot-project/reroot/internal/object"
 	"github.com/reroot-project/reroot/internal/report"
 	"github.com/reroot-project/reroot/kubelet"
 )
@@ -104,8 +103,8 @@ func (c *fixCommand) run(ctx context.Context, paths []string) error {
 	if len(in.texts) > 1 {
 		c.joiner = pipeline.NewJoiner(c.out)
 	}
-	job := pipeline.NewJob(target)
-	in.each(job, func(text input) error { return c.fix(job, text) })
+	fixer := pipeline.NewFixer(target, c.patches())
+	in.each(fixer.Learn, func(text input) error { return c.fix(fixer, text) })
 	if c.manifests == 0 {
 		if in.failed {
 			return errReported
@@ -122,20 +121,13 @@ func (c *fixCommand) run(ctx context.Context, paths []string) error {
 }
 
 // fix fixes one text. Nothing of it is printed or written unless all of it can be.
-func (c *fixCommand) fix(job *pipeline.Job, text input) error {
+func (c *fixCommand) fix(fixer pipeline.Fixer, text input) error {
 	if c.write && text.stream {
 		return errors.New("-w edits files, and this is a pipe or a device")
 	}
 	var fixed pipeline.Spool
 	defer fixed.Close()
-	out := &pipeline.Output{Text: &fixed, UTF8: !c.write && (c.joiner != nil || c.json())}
-	var changes []kustomize.Change
-	if c.patches() {
-		out.Edited = func(doc *object.Node, edits []object.Op) {
-			changes = append(changes, kustomize.Change{Object: doc, Edits: edits})
-		}
-	}
-	outcome, err := job.Run(text.Source, out)
+	outcome, err := fixer.Fix(text.Source, pipeline.Output{Text: &fixed, UTF8: !c.write && (c.joiner != nil || c.json())})
 	if err != nil || outcome.Manifests == 0 && text.found {
 		return err
 	}
@@ -143,7 +135,10 @@ func (c *fixCommand) fix(job *pipeline.Job, text input) error {
 	if err := c.deliver(text, &fixed, &file); err != nil {
 		return err
 	}
-	c.manifests, c.changes, c.csiNodes = c.manifests+outcome.Manifests, append(c.changes, changes...), append(c.csiNodes, outcome.CSINodes...)
+	for _, doc := range outcome.Edited {
+		c.changes = append(c.changes, kustomize.Change{Object: doc.Object, Edits: doc.Edits})
+	}
+	c.manifests, c.csiNodes = c.manifests+outcome.Manifests, append(c.csiNodes, outcome.CSINodes...)
 	c.report.Files, c.report.Findings = append(c.report.Files, file), append(c.report.Findings, outcome.Findings...)
 	c.report.Changed = c.report.Changed || file.Changed
 	return nil

@@ -123,14 +123,14 @@ func (in *inputs) close() {
 	}
 }
 
-// each runs the job on every text. It says which cannot be read, and goes on.
-func (in *inputs) each(job *pipeline.Job, run func(input) error) {
+// each calls learn for every text, and then run. It says which cannot be read, and goes on.
+func (in *inputs) each(learn func(pipeline.Source), run func(input) error) {
 	// Little stays alive between documents, so the collector would run all the
 	// time. This block is never touched and takes no memory, but counts as heap.
 	ballast := make([]byte, 16<<20)
 	defer runtime.KeepAlive(ballast)
 	for _, text := range in.texts {
-		job.Learn(text.Source)
+		learn(text.Source)
 	}
 	for _, text := range in.texts {
 		if err := run(text); text.found && pipeline.Forgivable(text.Source, err) {

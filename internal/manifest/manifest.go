@@ -47,10 +47,10 @@ func Edit(src []byte, edit func(obj *object.Node) ([]object.Op, error)) ([]byte,
 				return nil, err
 			}
 		}
-		text, err := parsed.Apply(edits)
+		patch, err := parsed.Patch(edits)
 		if err != nil {
 			return nil, err
 		}
-		out.Write(r.Encoding.Encode(text))
+		out.Write(r.Encoding.Encode(patch.Apply(part.Text)))
 	}
 }

@@ -69,7 +69,7 @@ func (part Part) checkValues() error {
 	if lines+commas+count("[")+count("{")+count("- -")+count("? ") <= maxValues {
 		return nil
 	}
-	return &object.SyntaxError{Line: part.line + 1, Cause: fmt.Sprintf(
+	return &object.SyntaxError{Line: part.Line(), Cause: fmt.Sprintf(
 		"the document that starts here has more than %d lines and values, which is the limit; split it into several", maxValues)}
 }
 
@@ -128,15 +128,15 @@ func decodeYAML(text []byte) ([]*yaml.Node, error) {
 	}
 }
 
-// Apply returns the part's text with edits[i] made in Objects[i]. The text is
-// parsed again, and returned only if it holds exactly the edited objects.
-func (p *Parsed) Apply(edits [][]object.Op) ([]byte, error) {
+// Patch returns the changes to the part's text that make edits[i] in Objects[i].
+// The changed text is parsed again, and must hold exactly the edited objects.
+func (p *Parsed) Patch(edits [][]object.Op) (Patch, error) {
 	var s *splicer
 	wanted := make([]*object.Node, len(p.Objects))
 	for i, obj := range p.Objects {
 		var err error
 		if wanted[i], err = object.Apply(obj, edits[i]); err != nil {
-			return nil, err
+			return Patch{}, err
 		}
 		if len(edits[i]) > 0 {
 			if s == nil {
@@ -146,14 +146,13 @@ func (p *Parsed) Apply(edits [][]object.Op) ([]byte, error) {
 		}
 	}
 	if s == nil {
-		return p.part.Text, nil
+		return Patch{}, nil
 	}
-	lead := p.part.Text[:len(p.part.Text)-len(p.body)]
-	text := append(bytes.Clone(lead), s.result()...)
-	if again, err := (Part{text, p.part.line}).Parse(); err != nil || !object.Equal(object.NewList(again.Objects...), object.NewList(wanted...)) {
-		return nil, &object.SyntaxError{Line: p.Objects[0].Line, Column: p.Objects[0].Column, Cause: "the way this document is written allows no edit that changes nothing else; edit it by hand"}
+	patch := s.patch(len(p.part.Text) - len(p.body))
+	if again, err := (Part{patch.Apply(p.part.Text), p.part.line}).Parse(); err != nil || !object.Equal(object.NewList(again.Objects...), object.NewList(wanted...)) {
+		return Patch{}, &object.SyntaxError{Line: p.Objects[0].Line, Column: p.Objects[0].Column, Cause: "the way this document is written allows no edit that changes nothing else; edit it by hand"}
 	}
-	return text, nil
+	return patch, nil
 }
 
 // tree returns the syntax of Objects[i], with lines that count from the body's start.

@@ -24,6 +24,9 @@ type Part struct {
 	line int
 }
 
+// Line returns the line of the stream on which the part starts.
+func (part Part) Line() int { return part.line + 1 }
+
 // A Reader cuts a stream into parts, at the lines at which kubectl would.
 type Reader struct {
 	Encoding Encoding
@@ -57,7 +60,7 @@ func (r *Reader) Next() (Part, error) {
 			var piece []byte
 			piece, err = r.src.ReadSlice('\n')
 			if len(part.Text)+len(piece) > MaxDocumentSize {
-				return Part{}, &object.SyntaxError{Line: part.line + 1, Cause: fmt.Sprintf(
+				return Part{}, &object.SyntaxError{Line: part.Line(), Cause: fmt.Sprintf(
 					"the document that starts here is longer than %d MiB, which is the limit; split it into several", MaxDocumentSize>>20)}
 			}
 			part.Text = append(part.Text, piece...)
@@ -80,7 +83,7 @@ func (r *Reader) finish(part Part) (Part, error) {
 		return part, nil
 	}
 	if i := bytes.IndexRune(part.Text, utf8.RuneError); i >= 0 {
-		return Part{}, &object.SyntaxError{Line: part.line + 1 + bytes.Count(part.Text[:i], []byte("\n")), Cause: "broken UTF-16; save the file as UTF-8"}
+		return Part{}, &object.SyntaxError{Line: part.Line() + bytes.Count(part.Text[:i], []byte("\n")), Cause: "broken UTF-16; save the file as UTF-8"}
 	}
 	return part, nil
 }

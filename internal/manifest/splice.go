@@ -63,22 +63,11 @@ func (s *splicer) putAfter(y *yaml.Node, n *object.Node, lines []string) {
 	s.put(at, at, strings.Join(lines, eol)+eol)
 }
 
-// result returns the changed text. Of insertions at one place, those for inner
-// values were made first and come first.
-func (s *splicer) result() []byte {
+// patch returns the changes, for a text that has lead more bytes at its start.
+// Of insertions at one place, those for inner values were made first and come first.
+func (s *splicer) patch(lead int) Patch {
 	slices.SortStableFunc(s.splices, func(a, b splice) int { return a.start - b.start })
-	var out bytes.Buffer
-	done := 0
-	for _, sp := range s.splices {
-		out.Write(s.text[done:max(sp.start, done)])
-		out.WriteString(sp.text)
-		done = max(sp.end, done)
-	}
-	out.Write(s.text[done:])
-	if s.keepPadding {
-		return out.Bytes()
-	}
-	return out.Bytes()[:max(out.Len()-s.padding, 0)]
+	return Patch{lead, s.splices, string(s.text[len(s.text)-s.padding:]), s.keepPadding}
 }
 
 func (s *splicer) document(y *yaml.Node, want *object.Node) {

@@ -14,9 +14,9 @@ import (
 
 // Check judges what helm rendered of the chart at path, and places the findings in the chart.
 func Check(path string, rendered []byte, targets ...rules.Target) (pipeline.Outcome, error) {
-	job, src := pipeline.NewJob(targets...), pipeline.Bytes(path, rendered)
-	job.Learn(src)
-	outcome, err := job.Run(src, nil)
+	checker, src := pipeline.NewChecker(targets...), pipeline.Bytes(path, rendered)
+	checker.Learn(src)
+	outcome, err := checker.Check(src)
 	locate(path, rendered, outcome.Findings)
 	return outcome, inRendered(err)
 }

@@ -31,10 +31,17 @@ func root(dir string) rules.Target {
 	return rules.Target{Layout: layout}
 }
 
+// run checks a text or, if out is not nil, fixes it.
 func run(text []byte, target rules.Target, out *Output) (Outcome, error) {
-	job, src := NewJob(target), Bytes("input.yaml", text)
-	job.Learn(src)
-	return job.Run(src, out)
+	src := Bytes("input.yaml", text)
+	if out == nil {
+		checker := NewChecker(target)
+		checker.Learn(src)
+		return checker.Check(src)
+	}
+	fixer := NewFixer(target, true)
+	fixer.Learn(src)
+	return fixer.Fix(src, *out)
 }
 
 func fix(t failer, text []byte, target rules.Target) ([]byte, []report.Finding) {

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"bytes"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -156,6 +157,10 @@ func BenchmarkFix(b *testing.B) {
 	b.SetBytes(int64(len(stream)))
 	b.ReportAllocs()
 	for b.Loop() {
-		fix(b, stream, distro("k0s"))
+		fixer, src := NewFixer(distro("k0s"), false), Bytes("input.yaml", stream)
+		fixer.Learn(src)
+		if _, err := fixer.Fix(src, Output{Text: io.Discard}); err != nil {
+			b.Fatal(err)
+		}
 	}
 }

@@ -1,14 +1,15 @@
 // Package pipeline runs the engine over manifest files, a document at a time and
 // on every core, so that memory follows the largest document and not the file.
 //
-// Make a [Job], let it [Job.Learn] every source, and then [Job.Run] each.
+// Make a [Checker] or a [Fixer], let it Learn every source, and then
+// [Checker.Check] or [Fixer.Fix] each.
 package pipeline
 
 import (
 	"bytes"
-	"cmp"
 	"io"
 	"slices"
+	"sync"
 
 	"github.com/reroot-project/reroot/internal/manifest"
 	"github.com/reroot-project/reroot/internal/object"
@@ -16,48 +17,52 @@ import (
 	"github.com/reroot-project/reroot/internal/rules"
 )
 
-// A Job judges one input, which may be many files, for one or more targets.
-type Job struct {
-	targets []rules.Target
-	sieve   rules.Sieve
+// A Checker judges one input, which may be many files, for one or more targets.
+type Checker struct{ *job }
+
+// NewChecker returns a Checker for these targets.
+func NewChecker(targets ...rules.Target) Checker { return Checker{newJob(targets...)} }
+
+// Check judges a source. A fault in the text is an [*object.SyntaxError].
+func (c Checker) Check(src Source) (Outcome, error) {
+	return c.run(src, func(manifest.Encoding, []byte) error { return nil })
 }
 
-// NewJob returns a job for these targets. Only the first one's edits are made.
-func NewJob(targets ...rules.Target) *Job {
-	j := &Job{slices.Clone(targets), rules.NewSieve(targets...)}
-	for i := range j.targets {
-		j.targets[i].Facts = new(rules.Facts)
-	}
-	return j
+// A Fixer fixes one input, which may be many files, for one target.
+type Fixer struct{ *job }
+
+// NewFixer returns a Fixer for this target. If keepEdits is set, its outcomes
+// hold every edited document, and so its memory grows with the input.
+func NewFixer(target rules.Target, keepEdits bool) Fixer {
+	j := newJob(target)
+	j.fix, j.keepEdits = true, keepEdits
+	return Fixer{j}
 }
 
-// Learn reads what a source says about other objects, such as a driver's name.
-// It passes over faults, which Run reports.
-func (j *Job) Learn(src Source) {
-	_ = eachPart(src, func(part manifest.Part) ([]*rules.Facts, error) {
-		if !j.sieve.MayTeach(part.Text) {
-			return nil, nil
+// An Output takes a fixed text: in the source's encoding or, if UTF8 is set, in
+// UTF-8 with no byte order mark.
+type Output struct {
+	Text io.Writer
+	UTF8 bool
+}
+
+// Fix judges and fixes a source. A fault in the text is an [*object.SyntaxError].
+// After an error the output holds only a part, and must be thrown away.
+func (f Fixer) Fix(src Source, out Output) (Outcome, error) {
+	first := true
+	return f.run(src, func(encoding manifest.Encoding, text []byte) error {
+		if out.UTF8 {
+			encoding = manifest.Encoding{}
 		}
-		parsed, err := part.Parse()
-		if err != nil {
-			return nil, err
+		if text = encoding.Encode(text); first {
+			text, first = append(encoding.Mark(), text...), false
 		}
-		var learnt []*rules.Facts
-		for _, t := range j.targets {
-			t.Facts = nil // they are being added to
-			learnt = append(learnt, rules.Learn(object.NewList(parsed.Objects...), t))
-		}
-		return learnt, nil
-	}, func(_ manifest.Encoding, learnt []*rules.Facts) error {
-		for i, facts := range learnt {
-			j.targets[i].Facts.Add(facts)
-		}
-		return nil
+		_, err := out.Text.Write(text)
+		return err
 	})
-	j.sieve = rules.NewSieve(j.targets...) // it may have shown another root
 }
 
-// An Outcome is what a job found in one source.
+// An Outcome is what was found in one source.
 type Outcome struct {
 	// Manifests counts the documents that are Kubernetes objects or Lists.
 	Manifests int
@@ -66,105 +71,68 @@ type Outcome struct {
 	Changed bool
 	// CSINodes names the CSI node plugins that the edits change.
 	CSINodes []string
+	// Edited is filled only by a Fixer that keeps edits.
+	Edited []Edited
 }
 
-// An Output takes what fixing a source gives. After an error it holds only a
-// part of that, and must be thrown away.
-type Output struct {
-	// Text takes the fixed text: in the source's encoding or, if UTF8 is set, in
-	// UTF-8 with no byte order mark.
-	Text io.Writer
-	UTF8 bool
-	// Edited, if set, is given each document that has edits.
-	Edited func(doc *object.Node, edits []object.Op)
+// Edited is a document as it was, and the edits that fix it.
+type Edited struct {
+	Object *object.Node
+	Edits  []object.Op
 }
 
-// Run judges a source and, if out is not nil, fixes it. A fault in the text is
-// an [*object.SyntaxError].
-func (j *Job) Run(src Source, out *Output) (Outcome, error) {
+type job struct {
+	targets []rules.Target
+	sieve   rules.Sieve
+	// fix is set only in a job with one target.
+	fix, keepEdits bool
+
+	// mu guards the drafts, and the targets' facts while they are learnt.
+	mu     sync.Mutex
+	drafts map[draftKey]*draft
+}
+
+func newJob(targets ...rules.Target) *job {
+	j := &job{targets: slices.Clone(targets), sieve: rules.NewSieve(targets...), drafts: map[draftKey]*draft{}}
+	for i := range j.targets {
+		j.targets[i].Facts = new(rules.Facts)
+	}
+	return j
+}
+
+// run gives write the text of each part, fixed if the job fixes, in the source's order.
+func (j *job) run(src Source, write func(manifest.Encoding, []byte) error) (Outcome, error) {
+	type done struct {
+		Outcome
+		text []byte
+	}
 	var all Outcome
-	first := true
-	err := eachPart(src, func(part manifest.Part) (partOutcome, error) {
-		return j.part(src.Name, part, out != nil)
-	}, func(encoding manifest.Encoding, o partOutcome) error {
-		all.Manifests, all.Changed = all.Manifests+o.Manifests, all.Changed || o.Changed
-		all.Findings, all.CSINodes = append(all.Findings, o.Findings...), append(all.CSINodes, o.CSINodes...)
-		if out == nil {
-			return nil
-		}
-		for i, edits := range o.edits {
-			if edits != nil && out.Edited != nil {
-				out.Edited(o.objects[i], edits)
-			}
-		}
-		if out.UTF8 {
-			encoding = manifest.Encoding{}
-		}
-		text := encoding.Encode(o.text)
-		if first {
-			text, first = append(encoding.Mark(), text...), false
-		}
-		_, err := out.Text.Write(text)
-		return err
+	err := eachPart(src, func(part manifest.Part) (done, error) {
+		v, err := j.verdict(src.Name, part)
+		text := v.patch.Apply(part.Text)
+		v.Changed = !bytes.Equal(text, part.Text)
+		return done{v.Outcome, text}, err
+	}, func(encoding manifest.Encoding, d done) error {
+		all.Manifests, all.Changed = all.Manifests+d.Manifests, all.Changed || d.Changed
+		all.Findings = append(all.Findings, d.Findings...)
+		all.CSINodes = append(all.CSINodes, d.CSINodes...)
+		all.Edited = append(all.Edited, d.Edited...)
+		return write(encoding, d.text)
 	})
 	return all, err
 }
 
-type partOutcome struct {
-	Outcome
-	text []byte
-	// objects and their edits are kept only if there is an edit.
-	objects []*object.Node
-	edits   [][]object.Op
-}
-
-func (j *Job) part(file string, part manifest.Part, fix bool) (partOutcome, error) {
-	o := partOutcome{text: part.Text}
+// verdict judges a part by all the facts, and parses it only if it must.
+func (j *job) verdict(file string, part manifest.Part) (verdict, error) {
+	if d := j.takeDraft(file, part); d != nil {
+		return d.verdict, nil
+	}
 	if kind := part.Skim(); kind != "" && !j.sieve.MayConcern(kind, part.Text) {
-		o.Manifests = 1
-		return o, nil
+		return verdict{Outcome: Outcome{Manifests: 1}}, nil
 	}
 	parsed, err := part.Parse()
 	if err != nil {
-		return o, err
+		return verdict{}, err
 	}
-	edits := make([][]object.Op, len(parsed.Objects))
-	for i, obj := range parsed.Objects {
-		if !rules.IsManifest(obj) {
-			continue
-		}
-		o.Manifests++
-		for _, t := range j.targets {
-			result := rules.Review(obj, t)
-			o.Findings = append(o.Findings, placed(file, parsed, i, result.Findings, fix)...)
-			if fix && edits[i] == nil {
-				edits[i], o.CSINodes = result.Edits(), append(o.CSINodes, result.CSINodes...)
-			}
-		}
-	}
-	if slices.ContainsFunc(edits, func(ops []object.Op) bool { return ops != nil }) {
-		o.text, err = parsed.Apply(edits)
-		o.Changed, o.objects, o.edits = !bytes.Equal(o.text, part.Text), parsed.Objects, edits
-	}
-	return o, err
-}
-
-// placed gives findings their places in the file, and puts them in its order.
-func placed(file string, parsed *manifest.Parsed, doc int, findings []rules.Finding, fix bool) []report.Finding {
-	if findings == nil {
-		return nil
-	}
-	paths := make([]object.Path, len(findings))
-	for i, f := range findings {
-		paths[i] = f.Path
-	}
-	out := make([]report.Finding, len(findings))
-	for i, r := range parsed.Regions(doc, paths) {
-		f := findings[i].Finding
-		f.File, f.Line, f.Column, f.EndLine, f.EndColumn = file, r.Line, r.Column, r.EndLine, r.EndColumn
-		f.Fixed = fix && findings[i].Edits != nil
-		out[i] = f
-	}
-	slices.SortStableFunc(out, func(a, b report.Finding) int { return cmp.Or(a.Line-b.Line, a.Column-b.Column) })
-	return out
+	return j.judge(file, parsed, j.targets)
 }

@@ -79,11 +79,12 @@ func TestOnlyEditedLinesChange(t *testing.T) {
 	forAllWorkloads(t, func(t *rapid.T, text []byte, target rules.Target) {
 		replaced := 0
 		var fixed bytes.Buffer
-		_, err := run(text, target, &Output{Text: &fixed, Edited: func(_ *object.Node, edits []object.Op) {
-			replaced += len(slices.DeleteFunc(edits, func(op object.Op) bool { return op.Verb != object.Replace }))
-		}})
+		outcome, err := run(text, target, &Output{Text: &fixed})
 		if err != nil {
 			t.Fatalf("%v", err)
+		}
+		for _, doc := range outcome.Edited {
+			replaced += len(slices.DeleteFunc(doc.Edits, func(op object.Op) bool { return op.Verb != object.Replace }))
 		}
 		lines := strings.Split(string(text), "\n")
 		for line := range strings.SplitSeq(fixed.String(), "\n") {
