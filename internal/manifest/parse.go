@@ -24,6 +24,8 @@ type Parsed struct {
 	line int
 	// syntax holds the YAML tree of each object, and is nil for JSON.
 	syntax []*yaml.Node
+	// indexed is the body with its lines, once source has been called.
+	indexed *source
 }
 
 // Parse reads a part. A fault in it is an [*object.SyntaxError].
@@ -140,9 +142,9 @@ func (p *Parsed) Patch(edits [][]object.Op) (Patch, error) {
 		}
 		if len(edits[i]) > 0 {
 			if s == nil {
-				s = newSplicer(p.body, p.syntax == nil)
+				s = &splicer{source: p.source()}
 			}
-			s.document(p.tree(i), wanted[i])
+			s.document(p.tree(i), obj, wanted[i])
 		}
 	}
 	if s == nil {
@@ -153,6 +155,13 @@ func (p *Parsed) Patch(edits [][]object.Op) (Patch, error) {
 		return Patch{}, &object.SyntaxError{Line: p.Objects[0].Line, Column: p.Objects[0].Column, Cause: "the way this document is written allows no edit that changes nothing else; edit it by hand"}
 	}
 	return patch, nil
+}
+
+func (p *Parsed) source() *source {
+	if p.indexed == nil {
+		p.indexed = newSource(p.body, p.syntax == nil)
+	}
+	return p.indexed
 }
 
 // tree returns the syntax of Objects[i], with lines that count from the body's start.
@@ -199,11 +208,16 @@ type Region struct {
 // Regions returns where each path leads in Objects[i]: to all of a scalar, to
 // the first line of a list or map, and for an absent value to its parent.
 func (p *Parsed) Regions(i int, paths []object.Path) []Region {
-	src := newSource(p.body, p.syntax == nil)
-	scalars := map[[2]int]*yaml.Node{}
+	src := p.source()
+	nodes := make([]*object.Node, len(paths))
+	scalars := map[[2]int]*yaml.Node{} // those that start where one of the nodes does
+	for j, path := range paths {
+		nodes[j] = p.Objects[i].Nearest(path)
+		scalars[[2]int{nodes[j].Line - p.line, nodes[j].Column}] = nil
+	}
 	var index func(y *yaml.Node)
 	index = func(y *yaml.Node) {
-		if y.Kind == yaml.ScalarNode {
+		if _, asked := scalars[[2]int{y.Line, y.Column}]; asked && y.Kind == yaml.ScalarNode {
 			scalars[[2]int{y.Line, y.Column}] = y
 		}
 		for _, child := range y.Content {
@@ -213,8 +227,7 @@ func (p *Parsed) Regions(i int, paths []object.Path) []Region {
 	index(p.tree(i))
 
 	regions := make([]Region, len(paths))
-	for j, path := range paths {
-		n := p.Objects[i].Nearest(path)
+	for j, n := range nodes {
 		start := src.offset(n.Line-p.line, n.Column)
 		end := start + len(bytes.TrimRight(src.text[start:min(src.nextLine(start), start+1000)], " \t\r\n"))
 		if y := scalars[[2]int{n.Line - p.line, n.Column}]; y != nil && n.Kind < object.List {

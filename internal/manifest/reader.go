@@ -45,6 +45,9 @@ func NewReader(src io.Reader) *Reader {
 	return r
 }
 
+// lookAhead is how much text is searched at once for the end of a part.
+const lookAhead = 2 << 10
+
 // Next returns the next part, or [io.EOF].
 func (r *Reader) Next() (Part, error) {
 	part := Part{Text: r.scratch[:0], line: r.line}
@@ -72,6 +75,11 @@ func (r *Reader) Next() (Part, error) {
 		}
 		r.line++
 		cut.saw(part.Text[from:])
+
+		ahead, _ := r.src.Peek(min(r.src.Buffered(), lookAhead, MaxDocumentSize-len(part.Text)))
+		lines := cut.idle(ahead)
+		part.Text, r.line = append(part.Text, lines...), r.line+bytes.Count(lines, []byte("\n"))
+		_, _ = r.src.Discard(len(lines)) // these bytes were just seen in the buffer
 	}
 }
 
@@ -111,6 +119,23 @@ func (c *cutter) saw(line []byte) {
 	}
 	c.directive = bytes.HasPrefix(line, []byte("%YAML ")) || bytes.HasPrefix(line, []byte("%TAG "))
 	c.closed = text[len(text)-1] == '}'
+}
+
+// idle returns the whole lines at the start of text that neither begin a part
+// nor tell the cutter anything, so that they can be taken at once.
+func (c *cutter) idle(text []byte) []byte {
+	if !c.content || c.braced || c.directive {
+		return nil
+	}
+	for _, mark := range []string{"\n---", "\n%"} {
+		if bytes.HasPrefix(text, []byte(mark[1:])) {
+			return nil
+		}
+		if i := bytes.Index(text, []byte(mark)); i >= 0 {
+			text = text[:i+1]
+		}
+	}
+	return text[:bytes.LastIndexByte(text, '\n')+1]
 }
 
 // before reports whether a new part begins with the line that has this start.

@@ -131,7 +131,7 @@ func (s *skimmer) topLevel(key string, value []byte) bool {
 	case "apiVersion:":
 		s.apiVersion = value
 	default:
-		return key != "-"
+		return key != "-" && key[0] != '"' // in quotes it could be a second kind
 	}
 	return len(value) > 0 && wordLength(value) == len(value)
 }
@@ -145,9 +145,13 @@ func wordLength(text []byte) int {
 	return len(text)
 }
 
-// keyLength returns the length of the plain key, with its colon, that starts text, or 0.
+// keyLength returns the length of the key that starts text, with its colon,
+// or 0. A key is one word, which may be in double quotes.
 func keyLength(text []byte) int {
 	n := wordLength(text)
+	if word, quoted := bytes.CutPrefix(text, []byte(`"`)); quoted && bytes.HasPrefix(word[wordLength(word):], []byte(`"`)) {
+		n = wordLength(word) + 2
+	}
 	if n == 0 || n > 500 || n == len(text) || text[n] != ':' || n+1 < len(text) && text[n+1] != ' ' {
 		return 0
 	}

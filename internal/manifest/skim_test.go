@@ -19,6 +19,7 @@ metadata:
       over lines, with a colon:in it
     quoted: 'it''s
       long'
+    "helm.sh/hook": test
     escaped: "a \"b\"\n"
     text: |-
 
@@ -65,7 +66,7 @@ func agreesWithParse(t *testing.T, text []byte) (skimmed bool) {
 
 func TestSkimTakesNothingThatIsBroken(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
-	pieces := []string{"", " ", "  ", "\n", "\n  ", "\n    ", "- ", ": ", ":", "#", " #", "'", `"`, `\`, "|", ">", "[", "]", "{", "}", ",", "&a ", "*a", "? ", "---", "...", "\t", "x", "kind: "}
+	pieces := []string{"", " ", "  ", "\n", "\n  ", "\n    ", "- ", ": ", ":", "#", " #", "'", `"`, `\`, "|", ">", "[", "]", "{", "}", ",", "&a ", "*a", "? ", "---", "...", "\t", "x", "kind: ", "\n\"kind\": Pod\n"}
 	taken := 0
 	for range 20000 {
 		text := ordinary

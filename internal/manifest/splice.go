@@ -3,6 +3,7 @@ package manifest
 import (
 	"bytes"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -36,9 +37,9 @@ type slot struct {
 	flow bool
 	// key is set for the value of a block map.
 	key *yaml.Node
+	// was is the value that stands there now, if that is known.
+	was *object.Node
 }
-
-func newSplicer(text []byte, json bool) *splicer { return &splicer{source: newSource(text, json)} }
 
 func (s *splicer) put(start, end int, text string) {
 	s.splices = append(s.splices, splice{span{start, end}, text})
@@ -70,17 +71,20 @@ func (s *splicer) patch(lead int) Patch {
 	return Patch{lead, s.splices, string(s.text[len(s.text)-s.padding:]), s.keepPadding}
 }
 
-func (s *splicer) document(y *yaml.Node, want *object.Node) {
+func (s *splicer) document(y *yaml.Node, was, want *object.Node) {
 	s.style, s.anchors, s.written = s.styleOf(y), map[*yaml.Node]*object.Node{}, newConverter(0)
 	if !s.json && bytes.Contains(s.text, []byte("*")) {
 		_, _ = s.written.convert(y, 0) // for its anchors; it has been converted once without error
+		// An alias may stand for a value that changes, so all must be walked.
+		was = nil
 	}
-	s.value(y, want, slot{})
+	s.value(y, want, slot{was: was})
 }
 
 // value makes y say want.
 func (s *splicer) value(y *yaml.Node, want *object.Node, in slot) {
 	switch {
+	case want == in.was: // edits share what they leave alone
 	case y.Kind == yaml.AliasNode:
 		if !object.Equal(s.anchors[y.Alias], want) {
 			s.replace(y, want, in)
@@ -119,13 +123,13 @@ func (s *splicer) list(y *yaml.Node, want *object.Node, in slot) {
 		return
 	}
 	left := want.Values
-	for _, item := range y.Content {
+	for i, item := range y.Content {
 		if surplus > 0 && (len(left) == 0 || !object.Equal(s.asWritten(item), left[0])) {
 			s.put(s.dashLine(y, item), s.linesEnd(item), "")
 			surplus--
 			continue
 		}
-		s.value(item, left[0], slot{flow: isFlow(y)})
+		s.value(item, left[0], slot{flow: isFlow(y), was: in.was.Get(strconv.Itoa(i))})
 		left = left[1:]
 	}
 	if len(left) > 0 {
@@ -144,10 +148,7 @@ func (s *splicer) dashLine(list, item *yaml.Node) int {
 }
 
 func (s *splicer) mapping(y *yaml.Node, want *object.Node, in slot) {
-	wanted := make(map[string]*object.Node, len(want.Keys))
-	for i, key := range want.Keys {
-		wanted[key] = want.Values[i]
-	}
+	had, wanted := byKey(in.was), byKey(want)
 	last := make(map[string]int, len(want.Keys)) // of a repeated key, the last counts
 	for i := 0; i < len(y.Content); i += 2 {
 		if key := y.Content[i]; !isMerge(key) {
@@ -177,6 +178,7 @@ func (s *splicer) mapping(y *yaml.Node, want *object.Node, in slot) {
 		case isMerge(key):
 			merged = append(merged, s.merges(value, at)...)
 		case last[keyText(key)] == i:
+			at.was = had[keyText(key)]
 			s.value(value, wanted[keyText(key)], at)
 		default:
 			s.value(value, s.asWritten(value), at)
@@ -196,6 +198,18 @@ func (s *splicer) mapping(y *yaml.Node, want *object.Node, in slot) {
 	if added.Keys != nil {
 		s.extend(y, added)
 	}
+}
+
+// byKey indexes a map's values, since one map may have very many.
+func byKey(n *object.Node) map[string]*object.Node {
+	if n == nil {
+		return nil
+	}
+	values := make(map[string]*object.Node, len(n.Keys))
+	for i, key := range n.Keys {
+		values[key] = n.Values[i]
+	}
+	return values
 }
 
 // merges returns the maps that the value of a "<<" key will bring.

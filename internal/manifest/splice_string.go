@@ -9,12 +9,14 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
+var withoutLayout = strings.NewReplacer("\n", "", "\t", "")
+
 // editString changes only the characters of a string that differ, so that its
 // quotes, escapes and line folds stay. It reports whether that could be done.
 func (s *splicer) editString(y *yaml.Node, want string, in slot) bool {
 	plain := y.Style&^yaml.TaggedStyle == 0
 	switch {
-	case y.Style&yaml.DoubleQuotedStyle == 0 && !isPrintable(strings.NewReplacer("\n", "", "\t", "").Replace(want)):
+	case y.Style&yaml.DoubleQuotedStyle == 0 && !isPrintable(withoutLayout.Replace(want)):
 		return false
 	case y.Style&yaml.LiteralStyle != 0:
 		return s.editLiteral(y, want)

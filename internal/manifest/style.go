@@ -255,6 +255,9 @@ func canBePlain(s string, flow bool) bool {
 	if flow && strings.ContainsAny(s, ",[]{}?") || !isPrintable(s) || s == "<<" {
 		return false
 	}
+	if strings.HasPrefix(s, "/") && wordLength([]byte(s)) == len(s) {
+		return true // most are paths, for which no parser need be started
+	}
 	docs, err := decodeYAML([]byte("- " + s))
 	if err != nil || len(docs) != 1 || len(docs[0].Content) != 1 {
 		return false
