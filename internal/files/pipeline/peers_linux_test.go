@@ -24,6 +24,7 @@ type peer struct {
 	streams bool
 }
 
+// peers returns reroot, yq, and then the others.
 func peers(b *testing.B) []peer {
 	reroot := filepath.Join(b.TempDir(), "reroot")
 	build := exec.Command("go", "build", "-o", reroot, "../../../cmd/reroot")
@@ -36,8 +37,8 @@ func peers(b *testing.B) []peer {
 	}
 	return []peer{
 		{"reroot", plain(reroot, "fix", "--distro", "k0s"), true},
-		{"sed", plain("sed", "s,/var/lib/kubelet,/var/lib/k0s/kubelet,g"), true},
 		{"yq", plain("yq", `(.. | select(tag == "!!str")) |= sub("/var/lib/kubelet", "/var/lib/k0s/kubelet")`), true},
+		{"sed", plain("sed", "s,/var/lib/kubelet,/var/lib/k0s/kubelet,g"), true},
 		// kustomize cannot replace part of a string, so it is given reroot's patches.
 		{"kustomize", func(b *testing.B, file string) *exec.Cmd {
 			dir := b.TempDir()
@@ -89,32 +90,60 @@ func BenchmarkPeers(b *testing.B) {
 				b.Run(input[0]+"/"+p.name, func(b *testing.B) { timePeer(b, p, input[1]) })
 			}
 		}
+		if input[0] == "6MB" {
+			b.Run("6MB/pairs", func(b *testing.B) { timePairs(b, all[0], all[1], input[1]) })
+		}
 	}
 	for _, p := range all {
 		b.Run("answers/"+p.name, func(b *testing.B) { scorePeer(b, p, corpus) })
 	}
 }
 
+// runPeer returns the seconds that one run takes, and its process.
+func runPeer(b *testing.B, p peer, file string) (float64, *os.ProcessState) {
+	cmd := p.command(b, file)
+	start := time.Now()
+	if err := cmd.Run(); err != nil {
+		b.Fatalf("%v: %v", cmd, err)
+	}
+	return time.Since(start).Seconds(), cmd.ProcessState
+}
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
 // timePeer reports the median time. A child's peak memory is never reported as
 // less than this process's, so the figure is an upper bound.
 func timePeer(b *testing.B, p peer, file string) {
-	var times []time.Duration
+	var times []float64
 	var peak int64
 	for b.Loop() {
-		cmd := p.command(b, file)
-		start := time.Now()
-		if err := cmd.Run(); err != nil {
-			b.Fatalf("%v: %v", cmd, err)
-		}
-		times = append(times, time.Since(start))
-		if usage, ok := cmd.ProcessState.SysUsage().(*syscall.Rusage); ok {
+		seconds, process := runPeer(b, p, file)
+		times = append(times, seconds)
+		if usage, ok := process.SysUsage().(*syscall.Rusage); ok {
 			peak = max(peak, usage.Maxrss)
 		}
 	}
-	slices.Sort(times)
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(times[len(times)/2].Seconds()*1000, "ms")
+	b.ReportMetric(median(times)*1000, "ms")
 	b.ReportMetric(float64(peak)/1024, "peak-MiB")
+}
+
+// timePairs runs two peers in turn, so that a machine whose speed drifts slows
+// both alike. It reports the median of the pairs' ratios, by the clock and in CPU time.
+func timePairs(b *testing.B, ours, theirs peer, file string) {
+	cpu := func(p *os.ProcessState) float64 { return (p.UserTime() + p.SystemTime()).Seconds() }
+	var ourTimes, theirTimes, ratios, cpuRatios []float64
+	for b.Loop() {
+		ourTime, ourProcess := runPeer(b, ours, file)
+		theirTime, theirProcess := runPeer(b, theirs, file)
+		ourTimes, theirTimes = append(ourTimes, ourTime), append(theirTimes, theirTime)
+		ratios, cpuRatios = append(ratios, theirTime/ourTime), append(cpuRatios, cpu(theirProcess)/cpu(ourProcess))
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(median(ourTimes)*1000, ours.name+"-ms")
+	b.ReportMetric(median(theirTimes)*1000, theirs.name+"-ms")
+	b.ReportMetric(median(ratios), "times-as-fast")
+	b.ReportMetric(median(cpuRatios), "cpu-ratio")
 }
 
 // scorePeer counts the lines that a peer adds or rewrites in the whole corpus,
