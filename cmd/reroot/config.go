@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reroot-project/reroot/internal/manifest"
-	"github.com/reroot-project/reroot/internal/node/config"
+	"github.com/reroot-project/reroot/internal/node/distro"
 	"github.com/reroot-project/reroot/internal/report"
 )
 
@@ -55,7 +55,7 @@ standard input. For a node that has already run, use 'reroot move'.`,
 		if err != nil {
 			return err
 		}
-		set, err := config.Set(name, src, root)
+		set, err := distro.Configure(name, src, root)
 		if err != nil {
 			return err
 		}

@@ -1,14 +1,15 @@
 package layouts
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"path"
 	"strings"
 
+	"github.com/reroot-project/reroot/internal/node/distro"
 	"github.com/reroot-project/reroot/kubelet"
 )
 
@@ -78,7 +79,7 @@ func annotationInForce(annotations map[string]string) string {
 }
 
 func layoutOfRoot(root string) (kubelet.Layout, error) {
-	if err := checkDir("root", root); err != nil {
+	if err := distro.CheckDir("root", root); err != nil {
 		return kubelet.Layout{}, err
 	}
 	return kubelet.ForRoot(root)
@@ -98,29 +99,7 @@ func decodeLayout(text string) (kubelet.Layout, error) {
 	return stored.Layout, checkLayout(stored.Layout)
 }
 
+// checkLayout is strict because a node writes this text, and it ends up in privileged pods.
 func checkLayout(l kubelet.Layout) error {
-	for _, field := range [][2]string{{"root", l.Root}, {"devicePluginDir", l.DevicePluginDir}, {"certDir", l.CertDir}} {
-		if err := checkDir(field[0], field[1]); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// checkDir is strict because a node writes this text, and it ends up in the
-// hostPaths, flags and shell commands of privileged pods.
-func checkDir(field, dir string) error {
-	const (
-		longest = 255
-		plain   = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-"
-	)
-	switch {
-	case len(dir) > longest:
-		return fmt.Errorf("%s is longer than %d bytes", field, longest)
-	case !path.IsAbs(dir) || path.Clean(dir) != dir || dir == "/":
-		return fmt.Errorf("%s %q is not a clean absolute path below /", field, dir)
-	case strings.Trim(dir, plain) != "":
-		return fmt.Errorf("%s %q holds more than letters, digits and / . _ -", field, dir)
-	}
-	return nil
+	return cmp.Or(distro.CheckDir("root", l.Root), distro.CheckDir("devicePluginDir", l.DevicePluginDir), distro.CheckDir("certDir", l.CertDir))
 }

@@ -52,7 +52,7 @@ func TestMalformedLayoutsAreRefused(t *testing.T) {
 	for _, root := range []string{"", "/", "a", "/a/", "//a", "/a/../etc", "/a/."} {
 		cases[layoutText(root)] = "not a clean absolute path"
 	}
-	for _, root := range []string{"/a b", "/a;b", "/$(X)", `/a\nb`, "/a:b", "/é", `/a\"b`, "/a*/b"} {
+	for _, root := range []string{"/a b", "/a;b", "/$(X)", `/a\nb`, "/a:b", "/a,b", `/a\"b`, "/a*/b"} {
 		cases[layoutText(root)] = "holds more than"
 	}
 	for text, want := range cases {

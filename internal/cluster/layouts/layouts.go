@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/reroot-project/reroot/internal/kube"
+	"github.com/reroot-project/reroot/internal/node/distro"
 	"github.com/reroot-project/reroot/kubelet"
 )
 
@@ -77,7 +78,7 @@ type nodeObject struct {
 // more than they work the API server, and a node that hangs holds only one.
 const kubeletsAtOnce = 100
 
-// Layouts returns every node, by name. It fails only if nodes cannot be listed.
+// Survey returns every node, by name. It fails only if nodes cannot be listed.
 func Survey(ctx context.Context, c *kube.Client) ([]NodeLayout, error) {
 	var found []*NodeLayout
 	var asking errgroup.Group
@@ -86,9 +87,9 @@ func Survey(ctx context.Context, c *kube.Client) ([]NodeLayout, error) {
 		n := object.describe()
 		found = append(found, &n)
 		if !n.Windows && !n.Known() && n.Unknown == "" {
-			version := object.Status.NodeInfo.KubeletVersion
+			hasFlagz := !object.signs().Before("1.36.0") // it is off by default until then
 			asking.Go(func() error {
-				n.set(askKubelet(ctx, c, n.Name, version))
+				n.set(askKubelet(ctx, c, n.Name, hasFlagz))
 				return nil
 			})
 		}
@@ -120,7 +121,7 @@ func (n *NodeLayout) set(layout kubelet.Layout, source Source, err error) {
 
 // describe returns what the Node says by itself.
 func (o nodeObject) describe() NodeLayout {
-	n := NodeLayout{Name: o.Metadata.Name, Distro: o.distro()}
+	n := NodeLayout{Name: o.Metadata.Name, Distro: o.signs().Distro()}
 	for _, c := range o.Status.Conditions {
 		n.Down = n.Down || c.Type == "Ready" && c.Status == "Unknown"
 	}
@@ -136,10 +137,10 @@ func (o nodeObject) describe() NodeLayout {
 	if err != nil && source == FromAnnotation {
 		// A faulty annotation is passed over: the kubelet may still tell.
 		source = FromNodeArgs
-		layout, err = layoutFromNodeArgs(annotations, o.Status.NodeInfo.KubeletVersion)
+		layout, err = o.signs().Layout()
 	}
 	switch {
-	case !errors.Is(err, errNoNodeArgs):
+	case !errors.Is(err, distro.ErrNotPublished):
 		n.set(layout, source, err)
 	case n.Down:
 		n.Unknown = "the node is down: its kubelet has stopped reporting"
@@ -147,32 +148,12 @@ func (o nodeObject) describe() NodeLayout {
 	return n
 }
 
-func (o nodeObject) distro() string {
-	info, labels := o.Status.NodeInfo, o.Metadata.Labels
-	for _, sign := range []struct {
-		distro string
-		shown  bool
-	}{
-		{"k0s", strings.Contains(info.KubeletVersion, "k0s")},
-		{"k3s", strings.Contains(info.KubeletVersion, "k3s") || o.Metadata.Annotations[k3sArgs] != ""},
-		{"rke2", strings.Contains(info.KubeletVersion, "+rke2") || o.Metadata.Annotations[rke2Args] != ""},
-		{"kubeedge", strings.Contains(info.KubeletVersion, "-kubeedge-")},
-		{"microk8s", labels["microk8s.io/cluster"] == "true"},
-		{"talos", strings.HasPrefix(info.OSImage, "Talos (")},
-		{"bottlerocket", strings.HasPrefix(info.OSImage, "Bottlerocket")},
-		{"ibm", strings.HasSuffix(info.KubeletVersion, "+IKS")},
-		{"eks", strings.Contains(info.KubeletVersion, "-eks-")},
-		{"aks", labels["kubernetes.azure.com/agentpool"] != ""},
-		{"openshift", labels["node.openshift.io/os_id"] != ""},
-		{"kind", strings.HasPrefix(o.Spec.ProviderID, "kind://")},
-		{"minikube", labels["minikube.k8s.io/name"] != ""},
-		{"rke1", o.Metadata.Annotations["rke.cattle.io/internal-ip"]+o.Metadata.Annotations["rke.cattle.io/external-ip"] != ""},
-	} {
-		if sign.shown {
-			return sign.distro
-		}
+func (o nodeObject) signs() distro.Node {
+	info := o.Status.NodeInfo
+	return distro.Node{
+		Labels: o.Metadata.Labels, Annotations: o.Metadata.Annotations,
+		KubeletVersion: info.KubeletVersion, OSImage: info.OSImage, ProviderID: o.Spec.ProviderID,
 	}
-	return ""
 }
 
 // A Group is the nodes that one manifest can serve.

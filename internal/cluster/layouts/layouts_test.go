@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,11 +17,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/reroot-project/reroot/internal/kube"
 	"github.com/reroot-project/reroot/kubelet"
 )
+
+const k3sArgs, rke2Args = "k3s.io/node-args", "rke2.io/node-args"
 
 // serve returns a client of an API server with these nodes, two to a page.
 func serve(t *testing.T, nodes []corev1.Node, kubelets http.HandlerFunc) *kube.Client {
@@ -116,15 +115,6 @@ func TestLayouts(t *testing.T) {
 	}
 }
 
-func TestOldK3sKeepsDevicePluginsElsewhere(t *testing.T) {
-	old, _ := kubelet.ForDistro("k3s-pre-1.17.3")
-	for version, moved := range map[string]bool{"v1.17.2+k3s1": true, "v1.17.3+k3s1": false} {
-		if got, err := layoutFromNodeArgs(map[string]string{k3sArgs: `["agent"]`}, version); (got == old) != moved || err != nil {
-			t.Errorf("%s: got %v, %v", version, got, err)
-		}
-	}
-}
-
 func TestAHungNodeHoldsUpNoOther(t *testing.T) {
 	nodes := make([]corev1.Node, 3*kubeletsAtOnce)
 	for i := range nodes {
@@ -175,24 +165,5 @@ func TestGroups(t *testing.T) {
 	})
 	if want := "[{{/r /d /c} [b c]} {{/r /old /c} [a]}]"; fmt.Sprint(got) != want {
 		t.Errorf("got %v, want %s", got, want)
-	}
-}
-
-func TestConnectFollowsKubectlsRules(t *testing.T) {
-	write := func(name string) string {
-		file := filepath.Join(t.TempDir(), name)
-		text := strings.ReplaceAll(`{"current-context": "@", "clusters": [{"name": "@", "cluster": {"server": "https://@.invalid"}}],
-			"contexts": [{"name": "@", "context": {"cluster": "@", "namespace": "@"}}]}`, "@", name)
-		if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		return file
-	}
-	t.Setenv("KUBECONFIG", write("first")+string(filepath.ListSeparator)+write("second"))
-	for want, given := range map[string][2]string{"first": {"", ""}, "second": {"", "second"}, "named": {write("named"), ""}} {
-		c, err := kube.Connect(given[0], &clientcmd.ConfigOverrides{CurrentContext: given[1]})
-		if err != nil || c.Config.Host != "https://"+want+".invalid" || c.Namespace != want {
-			t.Errorf("%s: got %v, %v", want, c, err)
-		}
 	}
 }

@@ -29,12 +29,12 @@ type page struct {
 }
 
 // askKubelet reads a kubelet's flags through the API server's proxy.
-func askKubelet(ctx context.Context, c *kube.Client, node, kubeletVersion string) (kubelet.Layout, Source, error) {
+func askKubelet(ctx context.Context, c *kube.Client, node string, flagzFirst bool) (kubelet.Layout, Source, error) {
 	pages := []page{
 		{FromFlagz, "/flagz", "application/json;v=v1beta1;g=config.k8s.io;as=Flagz, text/plain", parseFlagz},
 		{FromCmdline, "/debug/pprof/cmdline", "*/*", parseCmdline},
 	}
-	if before(kubeletVersion, "1.36.0") { // /flagz is off by default
+	if !flagzFirst {
 		slices.Reverse(pages)
 	}
 	reason := errors.New("the kubelet serves neither /flagz nor /debug/pprof/cmdline")

@@ -152,7 +152,7 @@ func (f *Found) examine(v *host.View, in *distro.Install, unknown error) error {
 	case f.InUse:
 	case f.Anchor != "" && !anchored && mounted(f.AnchorDisk),
 		// The first release wrote no anchor. Keys that no kubeconfig names are an earlier cluster's.
-		f.Anchor == "" && in != nil && in.Name == distro.K0s && !there(in.Kubeconfig) && there(f.Data+"/pki/kubelet-client-current.pem"):
+		f.Anchor == "" && in != nil && in.ResetSparesRoot && !there(in.Kubeconfig) && there(f.Data+"/pki/kubelet-client-current.pem"):
 		f.Leftover, f.Reset = "the node has been reset", true
 	case f.Gone:
 		f.Leftover = f.Data + " has been deleted"

@@ -108,7 +108,7 @@ func Node(ctx context.Context, hostDir string) (Result, error) {
 		r.blind = errors.As(err, &unreadable)
 		r.Layout, r.Evidence = r.Next.Layout, []string{err.Error(), install.Service + " will start it with " + r.Next.Evidence}
 	}
-	r.Distro, r.DistroEvidence = distroOf(r.Layout.Root, install, program(hostDir, r.PID))
+	r.Distro, r.DistroEvidence = distro.Identify(r.Layout.Root, install, program(hostDir, r.PID))
 	return r, nil
 }
 
@@ -171,7 +171,7 @@ func readInstaller(ctx context.Context, hostDir string) (*distro.Install, error)
 
 func (r *Result) compareNext(install *distro.Install) {
 	next := &r.Next
-	switch unseen := r.PID == 0 || install.Name == distro.K3s || install.Name == distro.MicroK8s; {
+	switch unseen := r.PID == 0 || install.Embedded; {
 	case next.Layout.Root != r.Layout.Root:
 		next.Differs = true
 	case unseen && next.Layout.CertDir != r.Layout.CertDir:
@@ -207,26 +207,4 @@ func (r Result) Findings() []report.Finding {
 func program(hostDir string, pid int) string {
 	name, _ := os.ReadFile(path.Join(cmp.Or(hostDir, "/"), "proc", strconv.Itoa(pid), "comm")) // no name is no sign
 	return strings.TrimSpace(string(name))
-}
-
-// distroOf names the distribution by the strongest sign of one. Many reuse
-// kubeadm's service, so that counts for less than a root of their own.
-func distroOf(root string, install *distro.Install, program string) (name, evidence string) {
-	for prefix, name := range map[string]string{"k3s": "k3s", "kubelite": "microk8s", "edgecore": "kubeedge", "microshift": "microshift"} {
-		if strings.HasPrefix(program, prefix) {
-			return name, "the kubelet runs inside " + program
-		}
-	}
-	if install != nil && install.Name != distro.Systemd && install.Name != distro.Kubeadm {
-		return string(install.Name), install.Service + " starts the kubelet"
-	}
-	for _, p := range kubelet.Presets() {
-		if p.Layout.Root == root && root != kubelet.DefaultRoot {
-			return p.Name, "by its root alone"
-		}
-	}
-	if install != nil && install.Name == distro.Kubeadm {
-		return string(install.Name), install.Service + " reads kubeadm-flags.env"
-	}
-	return "", ""
 }

@@ -1,270 +1,156 @@
-// Package distro reads and edits the files that decide how a node's kubelet
-// is started next: systemd units, and the settings of kubeadm, k0s, k3s, RKE2
-// and MicroK8s.
+// Package distro holds all that reroot knows of each Kubernetes distribution.
+// No other package tells one from another by its name.
 //
-// [Read] says which installer runs the kubelet and on which directories, and
-// [Install.WithRoot] works out the edits that give it another root.
+// [Read] says which installer runs a node's kubelet and on which directories, and
+// [Install.WithRoot] works out the edits that give it another root. [Configure]
+// sets the root in the file that new nodes are made from. A [Node] is what the
+// API server shows.
+//
+// To add a distribution, give it a line in the list below. If it is more than a
+// preset, also give it a file with a type that embeds [defaults]. Then run
+//
+//	go test ./internal/node/distro -run Presets -update
+//	go test ./deploy -run ChartKnows -update
 package distro
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
-	"path"
 	"slices"
 	"strings"
 
+	"github.com/reroot-project/reroot/internal/report"
 	"github.com/reroot-project/reroot/kubelet"
 )
 
-// ErrNone means that no systemd service on the host is known to start a kubelet.
-var ErrNone = errors.New("no systemd service starts a kubelet")
+// A distribution is one way to install Kubernetes.
+type distribution interface {
+	// preset is its name, and its layout unless the owner changed it.
+	preset() kubelet.Preset
 
-// A ControllerError is the [ErrNone] of a host that runs a control plane alone.
-type ControllerError struct {
-	Name    Name
-	Service string
+	// shownBy reports whether a Node has a sign of it.
+	shownBy(Node) bool
+	// layoutOf returns the layout that it publishes on a Node, or [ErrNotPublished].
+	layoutOf(Node) (kubelet.Layout, error)
 
-	adminKubeconfig string
+	// embeds reports whether a program of this name is its own, with the kubelet inside.
+	embeds(program string) bool
+	// services names the systemd services that it installs to start a kubelet.
+	services() []string
+	// starts reports whether a service of any name is its own.
+	starts(*unit) bool
+	// read fills in an Install from such a service's arguments and the files that
+	// they name, and reports whether the service runs a kubelet.
+	read(in *Install, argv []text) (bool, error)
+	// kubeconfigs says where it keeps them for a data directory, or "" for the usual one.
+	kubeconfigs(dataDir string) (admin, kubelet string)
+
+	// format is the kind of file that it makes nodes from, or nil.
+	format() *format
+
+	// warnings says what its own tools will do to a node after a move.
+	warnings(*Install, Move) []report.Finding
+	// erases returns an error for a directory that its uninstall would delete with volumes mounted in it.
+	erases(dir, dataDir string) error
 }
 
-func (e *ControllerError) Error() string {
-	return fmt.Sprintf("this host is a %s controller with no kubelet: %s starts none", e.Name, e.Service)
+// distributions has the most used first. Where two would fit, the first is taken.
+var distributions = []distribution{
+	kubeadm{},
+	k0s{},
+	k3s,
+	rke2,
+	microK8s{},
+	row{name: "ibm", title: "IBM Cloud IKS and ROKS", layout: upstream("/var/data/kubelet"), sign: inVersion("+IKS")},
+	row{name: "tkgi", title: "Tanzu TKGI and PKS", layout: upstream("/var/vcap/data/kubelet")},
+	row{name: "k3s-pre-1.17.3", title: "k3s from 0.10.0 to 1.17.2", layout: oldK3sLayout(kubelet.DefaultRoot)},
+	row{name: "k3s-pre-0.10", title: "k3s before 0.10.0", layout: oldK3sLayout(oldK3sRoot)},
+	row{name: "embedded-cluster", title: "Replicated Embedded Cluster", layout: k0sLayout("/var/lib/embedded-cluster/k0s")},
+	row{name: "huawei-cce", title: "Huawei CCE", layout: upstream("/mnt/paas/kubernetes/kubelet")},
+	row{name: "karbon", title: "Nutanix Karbon", layout: upstream("/var/nutanix/var/lib/kubelet")},
+	row{name: "kubeedge-pre-1.20", title: "KubeEdge before 1.20", layout: upstream("/var/lib/edged")},
+	row{name: "openshift3", title: "OpenShift 3", layout: upstream("/var/lib/origin/openshift.local.volumes")},
+	row{name: "rke1-opt", title: "RKE1 on RancherOS, CoreOS and Flatcar", layout: upstream("/opt/rke/var/lib/kubelet")},
+	row{name: "ack", title: "Alibaba ACK"},
+	row{name: "aks", title: "Azure AKS", sign: labelled("kubernetes.azure.com/agentpool")},
+	row{name: "bottlerocket", title: "Bottlerocket", sign: onOS("Bottlerocket")},
+	row{name: "canonical-k8s", title: "Canonical Kubernetes"},
+	row{name: "eks", title: "Amazon EKS", sign: inVersion("-eks-")},
+	kind{},
+	row{name: "kubeedge", title: "KubeEdge", sign: inVersion("-kubeedge-"), program: "edgecore"},
+	row{name: "kubespray", title: "Kubespray"},
+	row{name: "microshift", title: "MicroShift", program: "microshift"},
+	row{name: "minikube", title: "minikube", sign: labelled("minikube.k8s.io/name")},
+	row{name: "openshift", title: "OpenShift 4", sign: labelled("node.openshift.io/os_id")},
+	row{name: "platform9", title: "Platform9"},
+	row{name: "rke1", title: "RKE1", sign: annotated("rke.cattle.io/internal-ip", "rke.cattle.io/external-ip")},
+	row{name: "sealos", title: "sealos"},
+	row{name: "talos", title: "Talos", sign: onOS("Talos (")},
 }
 
-func (e *ControllerError) Unwrap() error { return ErrNone }
+// defaults answers for whatever a distribution does not have.
+type defaults struct{}
 
-// A Name identifies an installer. All but [Systemd] are also names of presets.
-type Name string
+func (defaults) shownBy(Node) bool                        { return false }
+func (defaults) layoutOf(Node) (kubelet.Layout, error)    { return kubelet.Layout{}, ErrNotPublished }
+func (defaults) embeds(string) bool                       { return false }
+func (defaults) services() []string                       { return nil }
+func (defaults) starts(*unit) bool                        { return false }
+func (defaults) read(*Install, []text) (bool, error)      { return false, nil }
+func (defaults) kubeconfigs(string) (string, string)      { return "", "" }
+func (defaults) format() *format                          { return nil }
+func (defaults) warnings(*Install, Move) []report.Finding { return nil }
+func (defaults) erases(string, string) error              { return nil }
 
-// The known installers.
-const (
-	Kubeadm  Name = "kubeadm"
-	Systemd  Name = "systemd" // a plain unit that runs the kubelet itself
-	K0s      Name = "k0s"
-	K3s      Name = "k3s"
-	RKE2     Name = "rke2"
-	MicroK8s Name = "microk8s"
-)
-
-// An Install is the way a node's kubelet will be started next.
-type Install struct {
-	Name Name
-	// Service is the systemd unit, such as "kubelet.service".
-	Service string
-	// Rivals are services that are as likely to be the one in use, and that agree
-	// with it. RKE2 installs one for a server and one for an agent.
-	Rivals []string
-	// Root and CertDir are the kubelet's --root-dir and --cert-dir.
-	Root, CertDir Setting
-	// Kubeconfig is the file with which the kubelet reaches the API server, if known.
-	Kubeconfig string
-	// DataDir is the distribution's own directory, which its reset or uninstall
-	// deletes. It is "" for kubeadm and plain units.
-	DataDir string
-	// OwnRoot is the root that the kubelet gets once the distribution's tools have
-	// written its settings afresh. It is "" where they leave the settings alone.
-	OwnRoot string
-	// ControlPlane and Runtime say whether stopping Service also stops a control
-	// plane, and the container runtime.
-	ControlPlane, Runtime bool
-	// Confined says that the kubelet runs in a strict snap, and sees only part of the host.
-	Confined bool
-
-	files files
-	unit  *unit
-	// adminKubeconfig is where a controller keeps the administrator's.
-	adminKubeconfig string
-	// args are the kubelet's arguments, as far as the files spell them out.
-	args []text
-	// nodeName is an installer's own way to say --hostname-override.
-	nodeName *flag
-	// additions returns ways to give the kubelet a flag so that it wins, the most
-	// customary first. They need not all work: each is tried by reading it back.
-	additions func(name, value string) ([]edit, error)
+// A row is a distribution of which only the layout is known, and perhaps how to tell it.
+type row struct {
+	defaults
+	name, title string
+	// layout is zero for the default one.
+	layout kubelet.Layout
+	sign   func(Node) bool
+	// program starts the name of the one that has the kubelet inside.
+	program string
 }
 
-// A Setting is a directory and the evidence for it.
-type Setting struct {
-	Value string
-	// File and Line are where it is set. For a default, File is the one that
-	// would have set it, and Line is 0.
-	File string
-	Line int
-	// Flag is the one flag that decides, such as "--root-dir=/data/kubelet". It is
-	// empty for a default. It never holds other arguments, which may be secret.
-	Flag string
-
-	written text // the value, if this very directory is written in a file
+func (r row) preset() kubelet.Preset {
+	return kubelet.Preset{Name: r.name, Title: r.title, Layout: cmp.Or(r.layout, upstream(kubelet.DefaultRoot))}
 }
 
-// String gives the evidence in a few words.
-func (s Setting) String() string {
-	if s.Flag == "" {
-		return "the default, since " + s.File + " and the files it reads set nothing else"
+func (r row) shownBy(n Node) bool { return r.sign != nil && r.sign(n) }
+
+func (r row) embeds(program string) bool {
+	return r.program != "" && strings.HasPrefix(program, r.program)
+}
+
+// upstream returns the layout of a kubelet that is given this root and no other directory.
+func upstream(root string) kubelet.Layout {
+	layout, _ := kubelet.ForRoot(root) // the roots in this package are valid
+	return layout
+}
+
+// find returns the first distribution that matches, or nil.
+func find(match func(distribution) bool) distribution {
+	if i := slices.IndexFunc(distributions, match); i >= 0 {
+		return distributions[i]
 	}
-	return fmt.Sprintf("%s at %s:%d", s.Flag, s.File, s.Line)
+	return nil
 }
 
-// Layout returns the layout that the next start will have.
-func (in *Install) Layout() kubelet.Layout {
-	return kubelet.Layout{Root: in.Root.Value, DevicePluginDir: kubelet.DefaultRoot + "/device-plugins", CertDir: in.CertDir.Value}
-}
-
-// NodeName returns the name of the Node, or "" if it is the host's.
-func (in *Install) NodeName() string {
-	return settingOr(cmp.Or(in.nodeName, lastFlag(in.args, "hostname-override")), Setting{}).Value
-}
-
-// Mentions reports whether the kubelet's flags, configuration file or kubeconfig
-// name this path or one below it, or its service reads a file there.
-func (in *Install) Mentions(name string) (bool, error) {
-	texts := slices.Concat(in.args, in.unit.files)
-	for _, file := range []string{settingOr(lastFlag(in.args, "config"), Setting{}).Value, in.Kubeconfig} {
-		if !path.IsAbs(file) {
-			continue
-		}
-		src, err := in.files.read(file)
-		if err != nil {
-			return false, err
-		}
-		if src != nil {
-			texts = append(texts, src.text())
-		}
+// Identify names a node's distribution by the strongest sign of one, or returns "".
+// The install may be nil, and program, which runs the kubelet, may be "".
+func Identify(root string, in *Install, program string) (name, evidence string) {
+	if d := find(func(d distribution) bool { return d.embeds(program) }); d != nil {
+		return d.preset().Name, "the kubelet runs inside " + program
 	}
-	return slices.ContainsFunc(texts, func(t text) bool {
-		return slices.ContainsFunc(strings.Split(t.String(), name)[1:], func(after string) bool {
-			return after == "" || strings.ContainsAny(after[:1], blanks+`/"',}`)
-		})
-	}), nil
-}
-
-// Read finds the service that starts the kubelet on the host whose root
-// directory is at hostDir ("" or "/" for this one). It only reads files. If
-// they do not settle the root it fails with the reason, which is [ErrNone] when
-// there is no such service.
-func Read(hostDir string) (*Install, error) {
-	return read(filesOf(hostDir))
-}
-
-func read(f files) (*Install, error) {
-	names, err := f.candidateServices()
-	if err != nil {
-		return nil, err
+	known := in != nil && in.distribution != nil
+	if known && in.weakSign == "" {
+		return string(in.Name), in.Service + " starts the kubelet"
 	}
-	// Packages leave units behind, so what runs or is enabled counts for more.
-	none, ranks := ErrNone, f.byUse(names)
-	for i, rank := range ranks {
-		if _, controller := errors.AsType[*ControllerError](none); controller && i == len(ranks)-1 {
-			break // a controller in use counts for more than a kubelet that is not
-		}
-		var found []*Install
-		for _, name := range rank {
-			in, err := readService(f, name)
-			if errors.Is(err, ErrNone) {
-				none = err
-			} else if err != nil {
-				return nil, fmt.Errorf("%s: %w", name, err)
-			}
-			if in != nil {
-				found = append(found, in)
-			}
-		}
-		if len(found) > 0 {
-			return agree(found)
-		}
+	if d := find(func(d distribution) bool { return d.preset().Layout.Root == root }); d != nil && root != kubelet.DefaultRoot {
+		return d.preset().Name, "by its root alone"
 	}
-	return nil, none
-}
-
-// controllerOnly is what an adapter returns for a service that runs a control plane alone.
-func (in *Install) controllerOnly() (bool, error) {
-	return false, &ControllerError{in.Name, in.Service, in.adminKubeconfig}
-}
-
-func agree(found []*Install) (*Install, error) {
-	in := found[0]
-	for _, other := range found[1:] {
-		if other.Name != in.Name || other.Layout() != in.Layout() {
-			return nil, fmt.Errorf("both %s (root %s) and %s (root %s) start a kubelet, and nothing says which is in use",
-				in.Service, in.Root.Value, other.Service, other.Root.Value)
-		}
-		in.Rivals = append(in.Rivals, other.Service)
+	if known {
+		return string(in.Name), in.weakSign
 	}
-	return in, nil
-}
-
-// readService returns nil for a service that starts no kubelet.
-func readService(f files, service string) (*Install, error) {
-	u, err := f.readUnit(service)
-	if err != nil && !kubeletService(service) {
-		return nil, nil // somebody else's service, which is no reason to give up
-	}
-	if u == nil {
-		return nil, err
-	}
-	in := &Install{Service: service, files: f, unit: u}
-	var adapter func(argv []text) (bool, error)
-	switch program := path.Base(u.program()); {
-	case slices.Contains(microK8sServices(), service):
-		adapter = in.readMicroK8s
-	case strings.HasPrefix(program, "k0s"):
-		adapter = in.readK0s
-	case strings.HasPrefix(program, "k3s"):
-		in.Name, adapter = K3s, in.readRancher
-	case strings.HasPrefix(program, "rke2"):
-		in.Name, adapter = RKE2, in.readRancher
-	case program == "kubelet" || kubeletService(service):
-		adapter = in.readKubelet
-	default:
-		return nil, nil
-	}
-	argv, err := u.argv(f)
-	if err != nil {
-		return nil, err
-	}
-	if runs, err := adapter(argv); err != nil || !runs {
-		return nil, err
-	}
-	if in.Root.Value, err = in.directory(in.Root); err != nil {
-		return nil, err
-	}
-	if in.CertDir.Value, err = in.directory(in.CertDir); err != nil {
-		return nil, err
-	}
-	return in, nil
-}
-
-// kubeletService reports whether a service's name alone says that it starts a kubelet.
-func kubeletService(service string) bool {
-	name := strings.TrimSuffix(service, ".service")
-	return strings.HasSuffix(name, "kubelet") || slices.Contains(microK8sServices(), service) ||
-		slices.Contains([]string{"k0sworker", "k0scontroller", "k3s", "k3s-agent", "rke2-server", "rke2-agent"}, name)
-}
-
-func (in *Install) directory(s Setting) (string, error) {
-	l, err := kubelet.ForRoot(s.Value)
-	if err != nil {
-		return "", fmt.Errorf("%s:%d: %q does not name an absolute directory", s.File, s.Line, s.Flag)
-	}
-	return l.Root, nil
-}
-
-// useArgs takes the kubelet's own flags, and upstream's defaults for the rest.
-func (in *Install) useArgs(args []text, defaultsFrom string) {
-	in.args = args
-	in.Root = settingOr(lastFlag(args, "root-dir"), Setting{Value: kubelet.DefaultRoot, File: defaultsFrom})
-	in.CertDir = settingOr(lastFlag(args, "cert-dir"), Setting{Value: kubelet.DefaultRoot + "/pki", File: defaultsFrom})
-	if kubeconfig := lastFlag(args, "kubeconfig"); kubeconfig != nil {
-		in.Kubeconfig = kubeconfig.value.String()
-	}
-}
-
-func settingOr(f *flag, otherwise Setting) Setting {
-	if f == nil {
-		return otherwise
-	}
-	at := f.name[0].from
-	value := f.value.String()
-	return Setting{Value: value, File: at.file.path, Line: at.line(), Flag: "--" + f.name.String() + "=" + value, written: f.value}
+	return "", ""
 }

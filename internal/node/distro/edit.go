@@ -8,10 +8,7 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"unicode"
 
-	"github.com/reroot-project/reroot/internal/manifest"
-	"github.com/reroot-project/reroot/internal/object"
 	"github.com/reroot-project/reroot/kubelet"
 )
 
@@ -28,17 +25,6 @@ type Change struct {
 type edit struct {
 	path string
 	data []byte
-}
-
-// plainPunctuation means itself in every format that a root passes through.
-const plainPunctuation = "/._-+@~"
-
-// Plain reports whether dir can be written as a root. Installers split their
-// flags at spaces and commas and expand "$" and "%", each in a way of its own.
-func Plain(dir string) bool {
-	return !strings.ContainsFunc(dir, func(r rune) bool {
-		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune(plainPunctuation, r)
-	})
 }
 
 // WithRoot returns the install as it would be on another root, and the changes
@@ -80,8 +66,8 @@ func (e *editor) set(name, value string, setting func(*Install) Setting) error {
 	if setting(in).Value == value {
 		return nil
 	}
-	if !Plain(value) {
-		return fmt.Errorf("%q holds characters other than letters, digits and %s", value, plainPunctuation)
+	if err := CheckDir("--"+name, value); err != nil {
+		return err
 	}
 	additions, err := in.additions(name, value)
 	if err != nil {
@@ -215,26 +201,4 @@ func (in *Install) addToCommand(word string) []edit {
 		insertAfter(command, " "+word),
 		{path.Join(adminUnits, in.Service+".d", "zz-reroot-root.conf"), []byte("[Service]\nExecStart=\nExecStart=" + command.String() + " " + word + "\n")},
 	}
-}
-
-// replaceScalars passes every string in a YAML file through replace.
-func replaceScalars(src []byte, replace func(string) string) ([]byte, error) {
-	return manifest.Edit(src, func(root *object.Node) ([]object.Op, error) {
-		var ops []object.Op
-		var visit func(n *object.Node, at object.Path)
-		visit = func(n *object.Node, at object.Path) {
-			if n.Is(object.String) && replace(n.Text) != n.Text {
-				ops = append(ops, object.Set(root, at, object.NewString(replace(n.Text))))
-			}
-			for i, value := range n.Values {
-				if n.Is(object.Map) {
-					visit(value, at.Key(n.Keys[i]))
-				} else {
-					visit(value, at.Item(i))
-				}
-			}
-		}
-		visit(root, nil)
-		return ops, nil
-	})
 }

@@ -55,33 +55,33 @@ func TestEdits(t *testing.T) {
 	const flag = "--root-dir=" + newRoot
 	oldK0s, kubeconfig := tree{k0sProgram: "--kubelet-extra-args"}, "/var/lib/k0s/kubelet.conf"
 	for name, c := range map[string]struct{ files, want tree }{
-		"no defaults file": {kubeadm(nil), tree{defaultsEnv: "KUBELET_EXTRA_ARGS=" + flag + "\n"}},
-		"packaged defaults file": {kubeadm(tree{defaultsEnv: "KUBELET_EXTRA_ARGS=\r\n# end\r\n"}),
+		"no defaults file": {kubeadmHost(nil), tree{defaultsEnv: "KUBELET_EXTRA_ARGS=" + flag + "\n"}},
+		"packaged defaults file": {kubeadmHost(tree{defaultsEnv: "KUBELET_EXTRA_ARGS=\r\n# end\r\n"}),
 			tree{defaultsEnv: "KUBELET_EXTRA_ARGS=" + flag + "\r\n# end\r\n"}},
-		"other extra arguments": {kubeadm(tree{defaultsEnv: `KUBELET_EXTRA_ARGS="--node-labels=a=\$b"`}),
+		"other extra arguments": {kubeadmHost(tree{defaultsEnv: `KUBELET_EXTRA_ARGS="--node-labels=a=\$b"`}),
 			tree{defaultsEnv: `KUBELET_EXTRA_ARGS="--node-labels=a=\$b ` + flag + `"`}},
-		"the winner alone": {kubeadm(tree{flagsEnv: `KUBELET_KUBEADM_ARGS="--root-dir=/a"`, defaultsEnv: "KUBELET_EXTRA_ARGS=--root-dir '/b c' --v=2\n"}),
+		"the winner alone": {kubeadmHost(tree{flagsEnv: `KUBELET_KUBEADM_ARGS="--root-dir=/a"`, defaultsEnv: "KUBELET_EXTRA_ARGS=--root-dir '/b c' --v=2\n"}),
 			tree{defaultsEnv: "KUBELET_EXTRA_ARGS=--root-dir '" + newRoot + "' --v=2\n"}},
 		"certificates follow": {
-			kubeadm(tree{flagsEnv: `KUBELET_KUBEADM_ARGS="--cert-dir=/a/pki --root-dir=/a"`, "/etc/kubernetes/kubelet.conf": "user: {client-key: /a/pki/k.pem, other: /a/pkix} # kept\n"}),
+			kubeadmHost(tree{flagsEnv: `KUBELET_KUBEADM_ARGS="--cert-dir=/a/pki --root-dir=/a"`, "/etc/kubernetes/kubelet.conf": "user: {client-key: /a/pki/k.pem, other: /a/pkix} # kept\n"}),
 			tree{flagsEnv: `KUBELET_KUBEADM_ARGS="--cert-dir=` + newRoot + `/pki ` + flag + `"`, "/etc/kubernetes/kubelet.conf": "user: {client-key: " + newRoot + "/pki/k.pem, other: /a/pkix} # kept\n"}},
 		"a packaged unit stays": {tree{"/usr/lib/systemd/system/kubelet.service": service("ExecStart=/bin/kubelet \\\n--root-dir=/a --v=%%")},
 			tree{kubeletUnit + ".d/zz-reroot-root.conf": service("ExecStart=", "ExecStart=/bin/kubelet  --root-dir=/a --v=%% "+flag)}},
 		"a shared variable stays": {plain("Environment=D=/a", "ExecStart=/bin/kubelet --root-dir=${D} --lock-file=${D}.lock"),
 			plain("Environment=D=/a", "ExecStart=/bin/kubelet --root-dir=${D} --lock-file=${D}.lock "+flag)},
 
-		"k0s": {k0s("worker").with(tree{k0sProgram: strings.Repeat("x", maxFileSize-3) + "kubelet-root-dir", kubeconfig: "client-key: /var/lib/k0s/kubelet/pki/k.pem"}),
-			k0s("worker --kubelet-root-dir=" + newRoot).with(tree{kubeconfig: "client-key: " + newRoot + "/pki/k.pem"})},
-		"old k0s": {k0s("worker --data-dir=/k").with(oldK0s),
-			k0s("worker --data-dir=/k --kubelet-extra-args=" + flag + `\x20--cert-dir=` + newRoot + "/pki")},
-		"old k0s with arguments": {k0s(`worker --kubelet-extra-args="--v=2" --debug`).with(oldK0s),
-			k0s(`worker --kubelet-extra-args="--v=2 ` + flag + " --cert-dir=" + newRoot + `/pki" --debug`)},
+		"k0s": {k0sHost("worker").with(tree{k0sProgram: strings.Repeat("x", maxFileSize-3) + "kubelet-root-dir", kubeconfig: "client-key: /var/lib/k0s/kubelet/pki/k.pem"}),
+			k0sHost("worker --kubelet-root-dir=" + newRoot).with(tree{kubeconfig: "client-key: " + newRoot + "/pki/k.pem"})},
+		"old k0s": {k0sHost("worker --data-dir=/k").with(oldK0s),
+			k0sHost("worker --data-dir=/k --kubelet-extra-args=" + flag + `\x20--cert-dir=` + newRoot + "/pki")},
+		"old k0s with arguments": {k0sHost(`worker --kubelet-extra-args="--v=2" --debug`).with(oldK0s),
+			k0sHost(`worker --kubelet-extra-args="--v=2 ` + flag + " --cert-dir=" + newRoot + `/pki" --debug`)},
 
-		"k3s": {k3s("server", tree{k3sConfig: "kubelet-arg: [v=2]"}), tree{k3sConfig + ".d/zz-reroot.yaml": "kubelet-arg+:\n  - root-dir=" + newRoot + "\n"}},
-		"k3s config": {k3s("server", tree{k3sConfig: "kubelet-arg:\n- '--root-dir=/a' # disk\n- cert-dir=/a/pki\n"}),
+		"k3s": {k3sHost("server", tree{k3sConfig: "kubelet-arg: [v=2]"}), tree{k3sConfig + ".d/zz-reroot.yaml": "kubelet-arg+:\n  - root-dir=" + newRoot + "\n"}},
+		"k3s config": {k3sHost("server", tree{k3sConfig: "kubelet-arg:\n- '--root-dir=/a' # disk\n- cert-dir=/a/pki\n"}),
 			tree{k3sConfig: "kubelet-arg:\n- '" + flag + "' # disk\n- cert-dir=" + newRoot + "/pki\n"}},
-		"k3s unit": {k3s("agent '--kubelet-arg' 'root-dir=/a'", nil), k3s("agent '--kubelet-arg' 'root-dir="+newRoot+"'", nil)},
-		"microk8s": {microK8s("--root-dir=${SNAP_COMMON}/var/lib/kubelet\n--v=2\n"), tree{"/var/snap/microk8s/7/args/kubelet": flag + "\n--v=2\n"}},
+		"k3s unit": {k3sHost("agent '--kubelet-arg' 'root-dir=/a'", nil), k3sHost("agent '--kubelet-arg' 'root-dir="+newRoot+"'", nil)},
+		"microk8s": {microK8sHost("--root-dir=${SNAP_COMMON}/var/lib/kubelet\n--v=2\n"), tree{"/var/snap/microk8s/7/args/kubelet": flag + "\n--v=2\n"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if got, _ := reroot(t, c.files); !cmp.Equal(got, c.want) {
@@ -92,7 +92,7 @@ func TestEdits(t *testing.T) {
 }
 
 func TestRootsThatInstallersWouldMisread(t *testing.T) {
-	in, err := Read(kubeadm(nil).write(t))
+	in, err := Read(kubeadmHost(nil).write(t))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -104,7 +104,7 @@ func TestRootsThatInstallersWouldMisread(t *testing.T) {
 }
 
 func TestMentions(t *testing.T) {
-	in, err := Read(kubeadm(tree{defaultsEnv: "KUBELET_EXTRA_ARGS=--config /r/k.yaml", "/r/k.yaml": "tlsCertFile: /r/tls/a.crt"}).write(t))
+	in, err := Read(kubeadmHost(tree{defaultsEnv: "KUBELET_EXTRA_ARGS=--config /r/k.yaml", "/r/k.yaml": "tlsCertFile: /r/tls/a.crt"}).write(t))
 	if err != nil {
 		t.Fatal(err)
 	}

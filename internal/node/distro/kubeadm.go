@@ -5,64 +5,126 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/reroot-project/reroot/internal/manifest"
+	"github.com/reroot-project/reroot/internal/object"
+	"github.com/reroot-project/reroot/internal/report"
+	"github.com/reroot-project/reroot/kubelet"
 )
 
-// readKubelet reads a service that runs the kubelet itself, as kubeadm's does.
-func (in *Install) readKubelet(argv []text) (bool, error) {
-	program, at := in.unit.program(), in.unit.execStart[0].span()
-	// A program that is absent or unreadable is taken for what its name says.
-	start, _ := in.files.head(program, 2)
-	if string(start) == "#!" || path.Base(program) != "kubelet" && (len(argv) == 0 || !strings.HasPrefix(argv[0].String(), "--")) {
-		return false, fmt.Errorf("%s:%d: the kubelet is started through %s, which may give it any flags", at.file.path, at.line(), program)
-	}
-	in.Name = Systemd
-	if slices.ContainsFunc(in.unit.files, func(file text) bool { return path.Base(file.String()) == "kubeadm-flags.env" }) {
-		in.Name = Kubeadm
-	}
-	in.useArgs(argv, at.file.path)
-	in.additions = func(name, value string) ([]edit, error) {
-		word := "--" + name + "=" + value
-		edits, err := in.addToLastVariable(word)
-		return append(edits, in.addToCommand(word)...), err
-	}
-	return true, nil
+type kubeadm struct{ defaults }
+
+func (kubeadm) preset() kubelet.Preset {
+	return kubelet.Preset{Name: "kubeadm", Title: "kubeadm", Layout: upstream(kubelet.DefaultRoot)}
 }
 
-// addToLastVariable uses the variable that ends the command line, which for
-// kubeadm is KUBELET_EXTRA_ARGS. Unlike kubeadm-flags.env, its file outlasts
-// init, join and reset.
-func (in *Install) addToLastVariable(word string) ([]edit, error) {
-	words, err := in.unit.words(in.unit.execStart[0])
-	if err != nil {
-		return nil, err
-	}
-	name, isVariable := strings.CutPrefix(words[len(words)-1].String(), "$")
-	if !isVariable {
-		return nil, nil
-	}
-	env, err := in.unit.variables(in.files)
-	if err != nil {
-		return nil, err
-	}
-	if value := env[name].trim(); len(value) > 0 {
-		return []edit{insertAfter(value, " "+word)}, nil
-	}
-	if len(in.unit.files) == 0 {
-		return nil, nil
-	}
-	file := strings.TrimPrefix(in.unit.specify(in.unit.files[len(in.unit.files)-1]).String(), "-")
-	if !path.IsAbs(file) || strings.ContainsAny(file, "*?[") {
-		return nil, nil
-	}
-	added, err := in.files.appendLine(file, name+"="+word)
-	if err != nil {
-		return nil, err
-	}
-	// The packages ship the file with an empty assignment, which is the place to fill.
-	lines := strings.SplitAfter(string(added.data), "\n")
-	if i := slices.IndexFunc(lines, func(line string) bool { return strings.TrimSpace(line) == name+"=" }); i >= 0 {
-		lines[i] = strings.Replace(lines[i], "=", "="+word, 1)
-		return []edit{{file, []byte(strings.Join(lines[:len(lines)-2], ""))}, added}, nil
-	}
-	return []edit{added}, nil
+const kubeadmFlags = "kubeadm-flags.env"
+
+func (kubeadm) starts(u *unit) bool {
+	return u.runsKubelet() && slices.ContainsFunc(u.files, func(file text) bool { return path.Base(file.String()) == kubeadmFlags })
 }
+
+func (kubeadm) read(in *Install, argv []text) (bool, error) {
+	in.weakSign = in.Service + " reads " + kubeadmFlags
+	return readKubelet(in, argv)
+}
+
+func (kubeadm) warnings(_ *Install, m Move) []report.Finding {
+	if m.Root == kubelet.DefaultRoot {
+		return nil
+	}
+	return []report.Finding{{
+		Rule: report.RuleReset, Severity: report.Warning,
+		Message: "'kubeadm reset' leaves volumes mounted under " + m.Root + ", and deleting that directory then destroys their data",
+		Remedy:  "To change only the disk, keep " + kubelet.DefaultRoot + " as --root and give --data.",
+	}}
+}
+
+func (kubeadm) format() *format {
+	return &format{name: "kubeadm", title: "a kubeadm Init or Join configuration", owns: anyDocument(isKubeadm), set: setInKubeadm}
+}
+
+const (
+	kubeadmGroup = "kubeadm.k8s.io/"
+	initKind     = "InitConfiguration"
+	joinKind     = "JoinConfiguration"
+)
+
+func extraArgs() object.Path { return object.Path{"nodeRegistration", "kubeletExtraArgs"} }
+
+func isKubeadm(doc *object.Node) bool { return strings.HasPrefix(doc.Str("apiVersion"), kubeadmGroup) }
+
+func registersNode(doc *object.Node) bool {
+	return doc.Str("kind") == initKind || doc.Str("kind") == joinKind
+}
+
+func setInKubeadm(e *configEditor, src []byte, docs []*object.Node) ([]byte, error) {
+	wanted := func(doc *object.Node) bool { return isKubeadm(doc) && registersNode(doc) }
+	if !slices.ContainsFunc(docs, wanted) {
+		i := slices.IndexFunc(docs, func(doc *object.Node) bool { return isKubeadm(doc) && doc.Str("kind") == "ClusterConfiguration" })
+		if i < 0 {
+			return nil, report.WithHint(fmt.Errorf("there is no %s or %s", initKind, joinKind),
+				"give the file that 'kubeadm init' or 'kubeadm join' takes")
+		}
+		// kubeadm init takes a ClusterConfiguration alone, and supplies just this.
+		src = appendLines(src, "---", "apiVersion: "+docs[i].Str("apiVersion"), "kind: "+initKind)
+	}
+	e.leftByReset("'kubeadm reset'")
+	return manifest.Edit(src, func(doc *object.Node) ([]object.Op, error) {
+		if !wanted(doc) {
+			return nil, nil
+		}
+		shape, err := argsShape(doc)
+		if err != nil {
+			return nil, err
+		}
+		if ops, found := e.updateArgs(doc); found {
+			return ops, nil
+		}
+		return e.addArg(doc, shape), nil
+	})
+}
+
+// argsShape returns what kubeletExtraArgs must be in the document's version, and checks that it is.
+func argsShape(doc *object.Node) (object.Kind, error) {
+	shape := object.Map
+	switch version := strings.TrimPrefix(doc.Str("apiVersion"), kubeadmGroup); version {
+	case "v1beta2", "v1beta3":
+	case "v1beta4":
+		shape = object.List
+	default:
+		return shape, report.WithHint(fault(doc.Nearest(object.Path{"apiVersion"}), "kubeadm's %q is not known to this reroot", version),
+			"'kubeadm config migrate' converts to v1beta3 or v1beta4")
+	}
+	if err := expect(doc, extraArgs(), shape); err != nil {
+		return shape, fmt.Errorf("%w in %s", err, doc.Str("apiVersion"))
+	}
+	return shape, nil
+}
+
+// updateArgs corrects every root-dir in the document's kubeletExtraArgs, of either shape.
+func (e *configEditor) updateArgs(doc *object.Node) (ops []object.Op, found bool) {
+	args := doc.Get(extraArgs()...)
+	if args == nil {
+		return nil, false
+	}
+	for i, arg := range args.Values {
+		if args.Is(object.Map) && isRootFlag(args.Keys[i]) {
+			ops, found = append(ops, setString(doc, extraArgs().Key(args.Keys[i]), e.root)...), true
+		} else if args.Is(object.List) && isRootFlag(arg.Str("name")) {
+			ops, found = append(ops, setString(doc, extraArgs().Item(i).Key("value"), e.root)...), true
+		}
+	}
+	return ops, found
+}
+
+func (e *configEditor) addArg(doc *object.Node, shape object.Kind) []object.Op {
+	if shape == object.Map {
+		return setString(doc, extraArgs().Key("root-dir"), e.root)
+	}
+	arg := object.NewMap().With("name", object.NewString("root-dir")).With("value", object.NewString(e.root))
+	return []object.Op{object.Set(doc, extraArgs().Key(object.End), arg)}
+}
+
+// isRootFlag reports whether name is the kubelet's flag, which it also takes with "_".
+func isRootFlag(name string) bool { return name == "root-dir" || name == "root_dir" }

@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// Kubeconfigs returns the kubeconfigs that k0s, k3s and RKE2 keep on this host,
+// Kubeconfigs returns the kubeconfigs that distributions keep on this host,
 // an administrator's before a kubelet's. Some may be closed to the caller.
 func Kubeconfigs(hostDir string) []string {
 	f := filesOf(hostDir)
@@ -19,12 +19,15 @@ func Kubeconfigs(hostDir string) []string {
 		add(in.adminKubeconfig, in.Kubeconfig)
 	} else {
 		// With no service to say which is in use, each is looked for in its usual place.
-		add(k0sKubeconfigs(k0sDataDir))
-		add(rancherKubeconfigs(K3s, rancherDataDir(K3s)))
-		add(rancherKubeconfigs(RKE2, rancherDataDir(RKE2)))
+		for _, d := range distributions {
+			add(d.kubeconfigs(""))
+		}
 	}
 	return slices.DeleteFunc(append(admins, kubelets...), func(name string) bool {
+		if !path.IsAbs(name) {
+			return true
+		}
 		_, err := f.head(name, 1)
-		return !path.IsAbs(name) || absent(err)
+		return absent(err)
 	})
 }

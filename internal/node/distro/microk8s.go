@@ -7,28 +7,54 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 
+	"github.com/reroot-project/reroot/internal/report"
 	"github.com/reroot-project/reroot/kubelet"
 )
 
+type microK8s struct{ defaults }
+
 const (
 	// snapData stands for the snap's $SNAP_DATA, which has the revision in place of "current".
-	snapData        = "/var/snap/microk8s/current"
-	snapCommon      = "/var/snap/microk8s/common"
-	kubeliteService = "snap.microk8s.daemon-kubelite.service"
+	snapData   = "/var/snap/microk8s/current"
+	snapCommon = "/var/snap/microk8s/common"
+	snapRoot   = snapCommon + kubelet.DefaultRoot
+	// kubeliteService has the kubelet inside, and older releases have snapKubeletService.
+	kubeliteService    = "snap.microk8s.daemon-kubelite.service"
+	snapKubeletService = "snap.microk8s.daemon-kubelet.service"
 )
 
-// microK8sServices returns the service with the embedded kubelet, and the one
-// that older releases have.
-func microK8sServices() []string {
-	return []string{kubeliteService, "snap.microk8s.daemon-kubelet.service"}
+func (microK8s) preset() kubelet.Preset {
+	layout := upstream(snapRoot)
+	layout.CertDir = snapData + "/certs"
+	return kubelet.Preset{Name: "microk8s", Title: "MicroK8s", Layout: layout}
 }
 
-// readMicroK8s reads the snap's argument files. Its unit only runs "snap run".
-func (in *Install) readMicroK8s([]text) (bool, error) {
-	in.Name, in.DataDir, in.OwnRoot = MicroK8s, snapCommon, snapCommon+kubelet.DefaultRoot
+func (microK8s) shownBy(n Node) bool { return n.Labels["microk8s.io/cluster"] == "true" }
+
+func (microK8s) embeds(program string) bool { return strings.HasPrefix(program, "kubelite") }
+
+func (microK8s) services() []string { return []string{kubeliteService, snapKubeletService} }
+
+func (d microK8s) starts(u *unit) bool { return slices.Contains(d.services(), u.name) }
+
+func (microK8s) warnings(_ *Install, m Move) []report.Finding {
+	if m.Root == snapRoot {
+		return nil
+	}
+	return []report.Finding{{
+		Rule: report.RuleReinstall, Severity: report.Warning,
+		Message: "'microk8s join' and 'microk8s leave' replace the file that sets the root, and a node that joins this one gets this one's",
+		Remedy:  "Join first, and move afterwards. " + m.ifLost(),
+	}}
+}
+
+// read reads the snap's argument files. Its unit only runs "snap run".
+func (microK8s) read(in *Install, _ []text) (bool, error) {
+	in.DataDir, in.OwnRoot, in.Embedded = snapCommon, snapRoot, true
 	embedded := in.files.has(snapData+"/var/lock", "lite.lock")
-	if !embedded && in.Service == kubeliteService && in.files.has(adminUnits, microK8sServices()[1]) || embedded && in.Service != kubeliteService {
+	if !embedded && in.Service == kubeliteService && in.files.has(adminUnits, snapKubeletService) || embedded && in.Service != kubeliteService {
 		return false, nil // with both services installed, the lock decides which does the work
 	}
 	in.ControlPlane = in.Service == kubeliteService && !in.files.has(snapData+"/var/lock", "clustered.lock")

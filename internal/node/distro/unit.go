@@ -38,8 +38,7 @@ func (f files) candidateServices() ([]string, error) {
 			return nil, err
 		}
 		for _, name := range names {
-			hinted := slices.ContainsFunc([]string{"kube", "k0s", "k3s", "rke2"}, func(hint string) bool { return strings.Contains(name, hint) })
-			if strings.HasSuffix(name, ".service") && !strings.Contains(name, "@") && (hinted || dir == adminUnits) {
+			if strings.HasSuffix(name, ".service") && !strings.Contains(name, "@") && (dir == adminUnits || hintsAtKubelet(name)) {
 				services = append(services, name)
 			}
 		}

@@ -161,17 +161,17 @@ func (p *planner) checkPlaces(context.Context) error {
 // checkUninstall refuses a root under which an uninstall script would empty the volumes.
 func (p *planner) checkUninstall() {
 	j := p.j
-	if j.Installer != distro.K3s && j.Installer != distro.RKE2 {
+	if p.in == nil {
 		return
 	}
 	real, _ := p.v.Resolve(p.in.DataDir) // if it fails, the name alone is compared
-	erased := cmp.Or(distro.ErasedByUninstall(j.To.Root, p.in.DataDir), distro.ErasedByUninstall(j.To.Path, real))
+	erased := cmp.Or(p.in.ErasedByUninstall(j.To.Root, p.in.DataDir), p.in.ErasedByUninstall(j.To.Path, real))
 	if erased != nil && j.renames() {
 		p.refuse(report.RuleUninstall, erased.Error(), "Choose a directory of its own, or keep "+defaultRoot+" as --root and give --data.")
 		return
 	}
 	if !j.Quiet { // pods' mounts go on showing where the data is
-		erased = cmp.Or(erased, distro.ErasedByUninstall(j.To.Data, real))
+		erased = cmp.Or(erased, p.in.ErasedByUninstall(j.To.Data, real))
 	}
 	if erased != nil {
 		p.tell(report.Warning, report.RuleUninstall, erased.Error(), "Give --root "+defaultRoot+", and --data a directory outside that one.")

@@ -72,6 +72,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path"
 	"time"
 
 	"github.com/reroot-project/reroot/internal/kube"
@@ -144,11 +145,10 @@ func (o Options) validate() error {
 			return report.WithHint(fmt.Errorf("%s: %w", dir[0], err), "give an absolute path, such as /mnt/big/kubelet")
 		}
 	}
-	if !distro.Plain(o.Root) {
-		return report.WithHint(fmt.Errorf("--root %q holds characters that installers and add-ons would misread", o.Root),
-			"keep to letters, digits and /._-+@~ in the name; --data takes any path")
+	if o.Root == "" {
+		return nil
 	}
-	return nil
+	return distro.CheckDir("--root", path.Clean(o.Root))
 }
 
 // A State is how far a move has come.

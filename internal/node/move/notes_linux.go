@@ -23,21 +23,9 @@ func (p *planner) notes() {
 		p.tell(report.Note, report.RuleOldBind, j.From.Data+" stays bound onto "+defaultRoot+" for what does not follow the root, and the kubelet will not start without it",
 			"Once this move is finished, 'reroot move --unbind --apply' takes that bind away.")
 	}
-	afterwards := "If the setting is lost, run '" + binds.Restore(j.To.Root) + "'."
-	switch {
-	case j.Installer == distro.Kubeadm && j.To.Root != defaultRoot:
-		p.tell(report.Warning, report.RuleReset, "'kubeadm reset' leaves volumes mounted under "+j.To.Root+", and deleting that directory then destroys their data",
-			"To change only the disk, keep "+defaultRoot+" as --root and give --data.")
-	case j.Installer == distro.K0s && j.renames():
-		p.tell(report.Note, report.RuleReinstall, "'k0s install' and k0sctl write the service afresh", "Give them the same flag, and give it to 'k0s reset' too. "+afterwards)
-	case j.Installer == distro.MicroK8s && j.To.Root != p.in.OwnRoot:
-		p.tell(report.Warning, report.RuleReinstall, "'microk8s join' and 'microk8s leave' replace the file that sets the root, and a node that joins this one gets this one's",
-			"Join first, and move afterwards. "+afterwards)
-	}
-	if j.Installer == distro.K0s && j.To.Bound && !host.Within(j.To.Data, p.in.DataDir) {
-		p.tell(report.Note, report.RuleReset, "'k0s reset' leaves the kubelet's files and keys in "+j.To.Data+"; the next cluster will not get them, or that disk",
-			"After a reset, run 'reroot move --unbind --apply', and move again.")
-	}
+	p.result.Findings = append(p.result.Findings, p.in.Warnings(distro.Move{
+		Root: j.To.Root, Data: j.To.Data, Renames: j.renames(), Bound: j.To.Bound, Restore: binds.Restore(j.To.Root),
+	})...)
 	if j.copies() && exists("/sys/fs/selinux/enforce") {
 		p.tell(report.Note, report.RuleSelinux, "labels are copied, but a relabelling of "+j.To.Data+" would undo them",
 			"Run 'semanage fcontext -a -e "+host.ShellWord(j.From.Root)+" "+host.ShellWord(j.To.Data)+"'.")

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/reroot-project/reroot/internal/node/binds"
-	"github.com/reroot-project/reroot/internal/node/distro"
 	"github.com/reroot-project/reroot/internal/node/host"
 	"github.com/reroot-project/reroot/internal/report"
 )
@@ -68,7 +67,7 @@ func (p *planner) wantedBind() (binds.Bind, error) {
 		b.Peer, b.Disk = old.Peer, old.Disk // it stays mounted as it is
 	}
 	// Other resets empty the root through its bind, and the next cluster can use that.
-	if p.in.Name != distro.K0s && !p.inDataDir(b.Data) || host.Within(p.in.DataDir, b.Path) || host.Within(p.in.DataDir, b.Data) {
+	if !p.in.ResetSparesRoot && !p.inDataDir(b.Data) || host.Within(p.in.DataDir, b.Path) || host.Within(p.in.DataDir, b.Data) {
 		return b, nil
 	}
 	dir, err := p.v.Resolve(p.in.DataDir)

@@ -1,4 +1,4 @@
-package config
+package distro
 
 import (
 	"fmt"
@@ -8,7 +8,21 @@ import (
 	"github.com/reroot-project/reroot/internal/manifest"
 	"github.com/reroot-project/reroot/internal/object"
 	"github.com/reroot-project/reroot/internal/report"
+	"github.com/reroot-project/reroot/kubelet"
 )
+
+// kind's nodes are kubeadm's, and are read as such.
+type kind struct{ defaults }
+
+func (kind) preset() kubelet.Preset {
+	return kubelet.Preset{Name: "kind", Title: "kind", Layout: upstream(kubelet.DefaultRoot)}
+}
+
+func (kind) shownBy(n Node) bool { return strings.HasPrefix(n.ProviderID, "kind://") }
+
+func (kind) format() *format {
+	return &format{name: "kind", title: "a kind Cluster", owns: anyDocument(isKind), set: setInKind}
+}
 
 // kind writes kubeadm's v1beta3 for nodes before Kubernetes 1.36 and v1beta4 for
 // later ones, and passes over a patch that names another apiVersion. One patch
@@ -22,24 +36,8 @@ func isKind(doc *object.Node) bool {
 	return doc.Str("kind") == "Cluster" && strings.HasPrefix(doc.Str("apiVersion"), "kind.x-k8s.io/")
 }
 
-func (e *editor) kind(src []byte, _ []*object.Node) ([]byte, error) {
+func setInKind(e *configEditor, src []byte, _ []*object.Node) ([]byte, error) {
 	return editEach(src, isKind, e.updatePatches, e.addPatch(initKind), e.addPatch(joinKind))
-}
-
-// editEach makes several edits in turn to each wanted document, so that each sees the last one's result.
-func editEach(src []byte, wanted func(*object.Node) bool, edits ...func(*object.Node) ([]object.Op, error)) (_ []byte, err error) {
-	for _, edit := range edits {
-		src, err = manifest.Edit(src, func(doc *object.Node) ([]object.Op, error) {
-			if !wanted(doc) {
-				return nil, nil
-			}
-			return edit(doc)
-		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	return src, nil
 }
 
 // patchHolders returns the paths of the cluster and of its nodes, which all may have patches.
@@ -64,7 +62,7 @@ func editPatch(cluster *object.Node, path object.Path, edit func(*object.Node) (
 	return setString(cluster, path, string(text)), nil
 }
 
-func (e *editor) updatePatches(cluster *object.Node) ([]object.Op, error) {
+func (e *configEditor) updatePatches(cluster *object.Node) ([]object.Op, error) {
 	var all []object.Op
 	for _, holder := range patchHolders(cluster) {
 		if err := expect(cluster, holder.Key(patchesKey), object.List); err != nil {
@@ -125,7 +123,7 @@ func findPatch(holder *object.Node, match func(*object.Node) bool) int {
 }
 
 // setsRoot reports whether the holder has a portable patch of this kind with a root-dir.
-func (e *editor) setsRoot(holder *object.Node, kind string) bool {
+func (e *configEditor) setsRoot(holder *object.Node, kind string) bool {
 	return findPatch(holder, func(patch *object.Node) bool {
 		_, found := e.updateArgs(patch)
 		// A list is portable only where it already works, and the file's author has seen to that.
@@ -135,7 +133,7 @@ func (e *editor) setsRoot(holder *object.Node, kind string) bool {
 
 // everyNodeSetsRoot reports whether the nodes' own patches leave nothing to add.
 // The first control plane is made by kubeadm init, and all others join.
-func (e *editor) everyNodeSetsRoot(cluster *object.Node) bool {
+func (e *configEditor) everyNodeSetsRoot(cluster *object.Node) bool {
 	nodes := cluster.Items("nodes")
 	first := slices.IndexFunc(nodes, func(node *object.Node) bool { return node.Str("role") != "worker" })
 	for i, node := range nodes {
@@ -151,7 +149,7 @@ func (e *editor) everyNodeSetsRoot(cluster *object.Node) bool {
 }
 
 // addPatch gives the whole cluster the root, in a patch that it has already or in a new one.
-func (e *editor) addPatch(kind string) func(*object.Node) ([]object.Op, error) {
+func (e *configEditor) addPatch(kind string) func(*object.Node) ([]object.Op, error) {
 	return func(cluster *object.Node) ([]object.Op, error) {
 		if e.setsRoot(cluster, kind) || e.everyNodeSetsRoot(cluster) {
 			return nil, nil

@@ -1,4 +1,4 @@
-package config
+package distro
 
 import (
 	"bytes"
@@ -12,7 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 )
 
-const root = "/data/kubelet"
+const dataRoot = "/data/kubelet"
 
 type example struct{ name, before, after string }
 
@@ -43,7 +43,7 @@ func examples(t testing.TB) []example {
 	return all
 }
 
-func TestSet(t *testing.T) {
+func TestConfigure(t *testing.T) {
 	savedAs := map[string]func(string) []byte{
 		"plain": func(s string) []byte { return []byte(s) },
 		"CRLF":  func(s string) []byte { return []byte(strings.ReplaceAll(s, "\n", "\r\n")) },
@@ -57,7 +57,7 @@ func TestSet(t *testing.T) {
 		for way, save := range savedAs {
 			t.Run(e.name+"/"+way, func(t *testing.T) {
 				for _, src := range []string{e.before, e.after} {
-					got, err := Set(e.name, save(src), root)
+					got, err := Configure(e.name, save(src), dataRoot)
 					if err != nil {
 						t.Fatal(err)
 					}
@@ -68,15 +68,15 @@ func TestSet(t *testing.T) {
 			})
 		}
 		t.Run(e.name+"/no final newline", func(t *testing.T) {
-			got, err := Set(e.name, []byte(strings.TrimSuffix(e.before, "\n")), root)
-			if err != nil || strings.Count(string(got.Text), root) != strings.Count(e.after, root) {
+			got, err := Configure(e.name, []byte(strings.TrimSuffix(e.before, "\n")), dataRoot)
+			if err != nil || strings.Count(string(got.Text), dataRoot) != strings.Count(e.after, dataRoot) {
 				t.Errorf("got %v and\n%s", err, got.Text)
 			}
 		})
 	}
 }
 
-func TestRefusals(t *testing.T) {
+func TestConfigureRefuses(t *testing.T) {
 	const kind = "kind: Cluster\napiVersion: kind.x-k8s.io/v1alpha4\n"
 	const k0sctl = "apiVersion: k0sctl.k0sproject.io/v1beta1\nspec:\n  hosts:\n"
 	for src, want := range map[string]string{
@@ -91,25 +91,25 @@ func TestRefusals(t *testing.T) {
 		"apiVersion: kubeadm.k8s.io/v1beta3\nkind: JoinConfiguration\nnodeRegistration: a\n":                                            "line 3: nodeRegistration must be a map",
 		"": "no configuration",
 	} {
-		if _, err := Set("file", []byte(src), root); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Configure("file", []byte(src), dataRoot); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q for\n%s", err, want, src)
 		}
 	}
 }
 
-func FuzzSet(f *testing.F) {
+func FuzzConfigure(f *testing.F) {
 	for _, e := range examples(f) {
 		f.Add([]byte(e.before))
 	}
 	f.Fuzz(func(t *testing.T, src []byte) {
-		once, err := Set("k3s.yaml", src, root)
+		once, err := Configure("k3s.yaml", src, dataRoot)
 		if err != nil {
 			return
 		}
 		if !bytes.Contains(bytes.ReplaceAll(once.Text, []byte{0}, nil), []byte("kubelet")) {
 			t.Fatalf("the root is not in\n%s", once.Text)
 		}
-		if twice, err := Set("k3s.yaml", once.Text, root); err != nil || twice.Changed {
+		if twice, err := Configure("k3s.yaml", once.Text, dataRoot); err != nil || twice.Changed {
 			t.Fatalf("a second run gives %v, and turns\n%s\ninto\n%s", err, once.Text, twice.Text)
 		}
 	})

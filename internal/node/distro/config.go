@@ -1,8 +1,4 @@
-// Package config sets the kubelet's root in the file from which an installer
-// makes nodes, and changes no other byte.
-//
-// Call [Set].
-package config
+package distro
 
 import (
 	"bytes"
@@ -11,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/reroot-project/reroot/internal/manifest"
 	"github.com/reroot-project/reroot/internal/object"
@@ -20,8 +15,8 @@ import (
 	"github.com/reroot-project/reroot/kubelet"
 )
 
-// A Result is a configuration with the root set.
-type Result struct {
+// A Config is a configuration with the root set.
+type Config struct {
 	// Format is "kubeadm", "kind", "k0sctl" or "k3s", which RKE2 shares.
 	Format  string
 	Text    []byte
@@ -32,46 +27,39 @@ type Result struct {
 
 // A format is one installer's kind of file.
 type format struct {
-	name string
-	// owns reports whether a document is the installer's.
-	owns func(doc *object.Node) bool
-	// unsafe holds the characters that do not survive the way to the kubelet's command line.
-	unsafe string
+	name, title string
+	// owns reports whether a file with these documents is the installer's.
+	owns func(file string, docs []*object.Node) bool
 	// reapplied says when the file reaches nodes that exist already, if it ever does.
 	reapplied string
-	set       func(e *editor, src []byte, docs []*object.Node) ([]byte, error)
+	set       func(e *configEditor, src []byte, docs []*object.Node) ([]byte, error)
 }
 
-func formats() []format {
-	const shell = " \"'\\$`"
-	return []format{
-		{"kubeadm", isKubeadm, shell, "", (*editor).kubeadm},
-		{"kind", isKind, shell, "", (*editor).kind},
-		{"k0sctl", isK0sctl, shell + "%", "at the next 'k0sctl apply'", (*editor).k0sctl},
-		{"k3s", isK3s, ",", "when its service next starts", (*editor).k3s},
-	}
+func anyDocument(is func(*object.Node) bool) func(string, []*object.Node) bool {
+	return func(_ string, docs []*object.Node) bool { return slices.ContainsFunc(docs, is) }
 }
 
-// An editor sets one root in one file.
-type editor struct {
+// A configEditor sets one root in one file.
+type configEditor struct {
 	file, root string
 	findings   []report.Finding
 }
 
-// Set returns src, the content of the named file, with the kubelet's root set.
-// For k3s and RKE2 it also reads the drop-ins beside that file.
-func Set(file string, src []byte, root string) (Result, error) {
+// Configure returns src, the content of the named file from which an installer
+// makes nodes, with the kubelet's root set and no other byte changed. It also
+// reads the drop-ins beside that file, if the installer has any.
+func Configure(file string, src []byte, root string) (Config, error) {
 	layout, err := kubelet.ForRoot(root)
 	if err != nil {
-		return Result{}, err
+		return Config{}, err
 	}
-	if err := checkRoot(layout); err != nil {
-		return Result{}, err
+	if err := cmp.Or(CheckDir("the root", layout.Root), checkNewRoot(layout)); err != nil {
+		return Config{}, err
 	}
-	e := &editor{file: file, root: layout.Root, findings: []report.Finding{}}
+	e := &configEditor{file: file, root: layout.Root, findings: []report.Finding{}}
 	f, text, err := e.set(src)
 	if err != nil {
-		return Result{}, fmt.Errorf("%s: %w", file, err)
+		return Config{}, fmt.Errorf("%s: %w", file, err)
 	}
 	changed := !bytes.Equal(src, text)
 	if changed {
@@ -82,11 +70,11 @@ func Set(file string, src []byte, root string) (Result, error) {
 		e.say(severity, report.RuleNewNodesOnly, "this is for nodes not yet made: one that has run changes its root "+when+", and leaves its pods and volumes behind",
 			"on such a node, run 'reroot move' first")
 	}
-	return Result{f.name, text, changed, e.findings}, nil
+	return Config{f.name, text, changed, e.findings}, nil
 }
 
-// checkRoot refuses a root that no installer should be given.
-func checkRoot(layout kubelet.Layout) error {
+// checkNewRoot refuses a poor choice of root. With no node to look at, it goes by the name.
+func checkNewRoot(layout kubelet.Layout) error {
 	if name := layout.PodResourcesSocket(); len(name) > socket.MaxPath {
 		return report.WithHint(fmt.Errorf("the kubelet could not start: its socket %s would have %d bytes, and at most %d fit", name, len(name), socket.MaxPath),
 			"choose a shorter root")
@@ -99,41 +87,41 @@ func checkRoot(layout kubelet.Layout) error {
 	return nil
 }
 
-func (e *editor) set(src []byte) (format, []byte, error) {
+func (e *configEditor) set(src []byte) (*format, []byte, error) {
 	docs, err := manifest.Objects(src)
 	if err != nil {
-		return format{}, nil, err
+		return nil, nil, err
 	}
-	for _, f := range formats() {
-		if !slices.ContainsFunc(docs, f.owns) && (f.name != "k3s" || !namedForK3s(e.file, docs)) {
-			continue
+	var titles []string
+	for _, d := range distributions {
+		switch f := d.format(); {
+		case f == nil:
+		case f.owns(e.file, docs):
+			text, err := f.set(e, src, docs)
+			return f, text, err
+		case !slices.Contains(titles, f.title):
+			titles = append(titles, f.title)
 		}
-		if i := strings.IndexAny(e.root, f.unsafe); i >= 0 || strings.ContainsFunc(e.root, func(r rune) bool { return r != ' ' && unicode.IsSpace(r) }) {
-			return f, nil, report.WithHint(fmt.Errorf("%s cannot pass the root %q to the kubelet unharmed", f.name, e.root),
-				"choose a root without any of %q", f.unsafe)
-		}
-		text, err := f.set(e, src, docs)
-		return f, text, err
 	}
-	hint := "give a kubeadm Init or Join configuration, a kind Cluster, a k0sctl.yaml, or the config.yaml of k3s or RKE2"
+	hint := "give " + strings.Join(titles, ", or ")
 	switch first := cmp.Or(append(docs, nil)...); {
 	case first.Str("kind") == "KubeletConfiguration" || first.Str("kind") == "ClusterConfig":
 		hint = "the root is a flag, and a " + first.Str("kind") + " has no field for it; " + hint
 	case first.Str("kind") != "":
 		hint += "; for an add-on's manifest, use 'reroot fix'"
 	}
-	return format{}, nil, report.WithHint(errors.New("this is no configuration that sets a kubelet's root"), "%s", hint)
+	return nil, nil, report.WithHint(errors.New("this is no configuration that sets a kubelet's root"), "%s", hint)
 }
 
-func (e *editor) say(severity report.Severity, rule report.Rule, message, fix string) {
-	f := report.Finding{Rule: rule, Severity: severity, Message: message, Remedy: fix, File: e.file}
+func (e *configEditor) say(severity report.Severity, rule report.Rule, message, remedy string) {
+	f := report.Finding{Rule: rule, Severity: severity, Message: message, Remedy: remedy, File: e.file}
 	if !slices.Contains(e.findings, f) {
 		e.findings = append(e.findings, f)
 	}
 }
 
 // leftByReset says that the installer's own clean-up knows only the default root.
-func (e *editor) leftByReset(reset string) {
+func (e *configEditor) leftByReset(reset string) {
 	if e.root == kubelet.DefaultRoot {
 		return
 	}
@@ -141,6 +129,22 @@ func (e *editor) leftByReset(reset string) {
 		fmt.Sprintf("%s will leave %s behind with its volumes still mounted, and deleting it then destroys their data", reset, e.root),
 		"drain the node before a reset, and run 'reroot doctor' before deleting anything\n"+
 			"to change only the disk, leave this file alone and run 'reroot move --data DIR' on the node: resets and add-ons then work as published")
+}
+
+// editEach makes several edits in turn to each wanted document, so that each sees the last one's result.
+func editEach(src []byte, wanted func(*object.Node) bool, edits ...func(*object.Node) ([]object.Op, error)) (_ []byte, err error) {
+	for _, edit := range edits {
+		src, err = manifest.Edit(src, func(doc *object.Node) ([]object.Op, error) {
+			if !wanted(doc) {
+				return nil, nil
+			}
+			return edit(doc)
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	return src, nil
 }
 
 // fault returns an error about a place in the file.
@@ -171,9 +175,6 @@ func setString(doc *object.Node, path object.Path, value string) []object.Op {
 	}
 	return []object.Op{object.Set(doc, path, object.NewString(value))}
 }
-
-// isRootFlag reports whether name is the kubelet's flag, which it also takes with "_".
-func isRootFlag(name string) bool { return name == "root-dir" || name == "root_dir" }
 
 // appendLines adds lines to the end of a YAML text, in its encoding and with its line ends.
 func appendLines(src []byte, lines ...string) []byte {
