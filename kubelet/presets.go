@@ -18,3 +18,17 @@ func ForDistro(name string) (Layout, bool) {
 	}
 	return Layout{}, false
 }
+
+// Usual returns the layout to expect of a node of which only the root is known.
+// It is that of [ForRoot], but a preset's own root brings that preset's
+// certificate directory. [Detect] starts from it.
+func Usual(root string) (Layout, error) {
+	layout, err := ForRoot(root)
+	for _, p := range Presets() {
+		if p.Layout.Root == layout.Root {
+			layout.CertDir = p.Layout.CertDir
+			break
+		}
+	}
+	return layout, err
+}

@@ -94,7 +94,7 @@ func (n node) bySockets(all []listener) (found []Detection, dismissed []string) 
 
 // weigh puts one claim of a root to every test that the caller's rights allow.
 func (n node) weigh(claim listener, root string, devices []listener) (Detection, error) {
-	layout, err := usualLayout(root)
+	layout, err := Usual(root)
 	if err != nil {
 		return Detection{}, err
 	}
@@ -128,16 +128,6 @@ func (n node) weigh(claim listener, root string, devices []listener) (Detection,
 // sameHolder reports whether one process holds both, or may for all that the caller can see.
 func (l listener) sameHolder(other listener) bool {
 	return len(l.pids)+len(other.pids) == 0 || slices.ContainsFunc(l.pids, func(pid int) bool { return slices.Contains(other.pids, pid) })
-}
-
-// usualLayout returns the layout of the distribution that has this root.
-func usualLayout(root string) (Layout, error) {
-	for _, p := range Presets() {
-		if p.Layout.Root == root {
-			return p.Layout, nil
-		}
-	}
-	return ForRoot(root)
 }
 
 // confirmFile fails if the socket is seen not to be on the host. That tells

@@ -82,7 +82,7 @@ func layoutOfRoot(root string) (kubelet.Layout, error) {
 	if err := distro.CheckDir("root", root); err != nil {
 		return kubelet.Layout{}, err
 	}
-	return kubelet.ForRoot(root)
+	return kubelet.Usual(root)
 }
 
 func decodeLayout(text string) (kubelet.Layout, error) {

@@ -39,6 +39,20 @@ func TestOverrideBeatsTheAgent(t *testing.T) {
 	}
 }
 
+func TestAnOverrideGivesTheLayoutOfItsTwins(t *testing.T) {
+	for _, name := range []string{"kubeadm", "k0s", "microk8s", "embedded-cluster", "ibm"} {
+		twin, _ := kubelet.ForDistro(name)
+		if got, err := AnnotatedLayout(map[string]string{OverrideAnnotation: twin.Root}); got != twin || err != nil {
+			t.Errorf("%s: got %v, %v; want %v", name, got, err, twin)
+		}
+	}
+	// Today's k3s may be given the root of the earliest, and keeps its device plugins in the default one.
+	old, _ := kubelet.ForDistro("k3s-pre-0.10")
+	if got, _ := AnnotatedLayout(map[string]string{OverrideAnnotation: old.Root}); got.DevicePluginDir != kubelet.DefaultRoot+"/device-plugins" {
+		t.Errorf("got %v", got)
+	}
+}
+
 func TestMalformedLayoutsAreRefused(t *testing.T) {
 	cases := map[string]string{
 		`/data`:                     "invalid character",
