@@ -12,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -142,17 +143,30 @@ func TestAHungNodeHoldsUpNoOther(t *testing.T) {
 	}
 }
 
+// silentKubelets is an API server in memory, with one node whose kubelet never answers.
+type silentKubelets struct{}
+
+func (silentKubelets) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.URL.Path != "/api/v1/nodes" {
+		<-r.Context().Done()
+		return nil, r.Context().Err()
+	}
+	w := httptest.NewRecorder()
+	err := json.NewEncoder(w).Encode(corev1.NodeList{Items: []corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "a"}}}})
+	return w.Result(), err
+}
+
 func TestASilentKubeletIsUnknown(t *testing.T) {
-	client := serve(t, []corev1.Node{{ObjectMeta: metav1.ObjectMeta{Name: "a"}}}, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
-	client.Config.Timeout = time.Millisecond
-	// The limit holds for the list of nodes too, which a busy machine needs longer for.
-	got, err := Survey(t.Context(), client)
-	for ; err != nil && client.Config.Timeout < time.Minute; got, err = Survey(t.Context(), client) {
-		client.Config.Timeout *= 2
-	}
-	if err != nil || !strings.Contains(got[0].Unknown, "did not answer") {
-		t.Errorf("got %v, %v", got, err)
-	}
+	// The clock in here moves only while everything waits, so no limit can hit the list of nodes.
+	synctest.Test(t, func(t *testing.T) {
+		client, err := kube.New(&rest.Config{Host: "http://api.invalid", Transport: silentKubelets{}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, err := Survey(t.Context(), client); err != nil || !strings.Contains(got[0].Unknown, "did not answer") {
+			t.Errorf("got %v, %v", got, err)
+		}
+	})
 }
 
 func TestGroups(t *testing.T) {
