@@ -9,6 +9,7 @@ import (
 
 func newLink(s streams) *cobra.Command {
 	var o link.Options
+	var distro, root string
 	cmd := &cobra.Command{
 		Use:   "link [pod-resources] [device-plugins]",
 		Short: "Give this node's socket directories their standard names",
@@ -29,10 +30,14 @@ Without --apply, link only prints its plan.`,
 	output := outputFlag(cmd, "text", "json")
 	cmd.Flags().BoolVar(&o.Apply, "apply", false, "carry out the plan")
 	cmd.Flags().BoolVar(&o.Remove, "remove", false, "remove the links")
-	cmd.Flags().StringVar(&o.Distro, "distro", "", "the distribution's `name`, if its layout cannot be detected")
-	nodeRootFlag(cmd, &o.Root)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	distroFlag(cmd, &distro, "the distribution's `name`, if its layout cannot be detected")
+	nodeRootFlag(cmd, &root)
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		o.Dirs = args
+		given := func(flag string) bool { return cmd.Flag(flag).Value.String() != "" }
+		if o.Layout, err = namedLayout(distro, root, given); err != nil {
+			return err
+		}
 		r, err := link.Run(cmd.Context(), host.Host{}, o)
 		if err != nil {
 			return err

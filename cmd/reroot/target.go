@@ -26,17 +26,21 @@ type targetFlags struct {
 	given                    func(flag string) bool
 }
 
-// register adds the flags, and the list of distributions to the command's help.
 func (t *targetFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&t.root, "root", "", "the kubelet's root `directory`, as given to its --root-dir")
-	flags.StringVar(&t.distro, "distro", "", "use the layout of the distribution with this `name`; --root overrides its root")
+	distroFlag(cmd, &t.distro, "use the layout of the distribution with this `name`; --root overrides its root")
 	flags.BoolVar(&t.cluster, "cluster", false, "use the layout of the current cluster's nodes")
 	flags.StringArrayVar(&t.from, "from", nil, "another root `directory` that the input is written for (repeatable)")
 	flags.StringArrayVar(&t.catalogs, "catalog", nil, "`file` of your own facts about add-ons (repeatable)")
 	flags.StringArrayVar(&t.versions, "addon-version", nil, "version of an add-on that the input does not show, as `kubevirt=1.4.0`")
 	t.api.register(cmd)
 	t.given = flags.Changed
+}
+
+// distroFlag adds --distro, and the list of distributions to the command's help.
+func distroFlag(cmd *cobra.Command, name *string, usage string) {
+	cmd.Flags().StringVar(name, "distro", "", usage)
 	completeFlag(cmd, "distro", distroNames())
 	cmd.Long += "\n\n" + distroHelp()
 }
@@ -143,30 +147,33 @@ func (t *targetFlags) layouts(ctx context.Context, s streams) ([]layouts.Group, 
 	return groups, nil
 }
 
-// named returns the layout that --distro and --root name.
+// named returns the layout when there is no --cluster.
 func (t *targetFlags) named() (kubelet.Layout, error) {
 	if err := t.api.unused(); err != nil {
 		return kubelet.Layout{}, err
 	}
-	if !t.given("distro") {
-		if !t.given("root") {
-			return kubelet.Layout{}, report.WithHint(errors.New("which kubelet root?"),
-				"give --root DIR, --distro NAME or --cluster; on a node, 'reroot detect' finds it")
-		}
-		return rootFlag("--root", t.root)
+	if !t.given("distro") && !t.given("root") {
+		return kubelet.Layout{}, report.WithHint(errors.New("which kubelet root?"),
+			"give --root DIR, --distro NAME or --cluster; on a node, 'reroot detect' finds it")
 	}
-	layout, ok := kubelet.ForDistro(strings.ToLower(t.distro))
-	if !ok {
-		return layout, report.WithHint(fmt.Errorf("unknown distribution %q", t.distro),
-			"did you mean %s? --help lists them all, and --root takes any directory", nearest(t.distro, distroNames()))
+	return namedLayout(t.distro, t.root, t.given)
+}
+
+// namedLayout returns the layout that --distro and --root name, which is zero if neither is given.
+func namedLayout(distro, root string, given func(flag string) bool) (kubelet.Layout, error) {
+	preset, known := kubelet.ForDistro(strings.ToLower(distro))
+	if given("distro") && !known {
+		return preset, report.WithHint(fmt.Errorf("unknown distribution %q", distro),
+			"did you mean %s? --help lists them all, and --root takes any directory", nearest(distro, distroNames()))
 	}
-	if !t.given("root") {
-		return layout, nil
+	if !given("root") {
+		return preset, nil
 	}
-	if _, err := rootFlag("--root", t.root); err != nil {
+	layout, err := rootFlag("--root", root)
+	if err != nil || !known {
 		return layout, err
 	}
-	return layout.WithRoot(t.root)
+	return preset.WithRoot(root)
 }
 
 func rootFlag(flag, root string) (kubelet.Layout, error) {

@@ -29,8 +29,8 @@ const (
 type Options struct {
 	// Dirs are names or paths of the kubelet's directories. None means all that are safe.
 	Dirs []string
-	// Root and Distro take the place of detection.
-	Root, Distro  string
+	// Layout, unless it is zero, takes the place of detection.
+	Layout        kubelet.Layout
 	Remove, Apply bool
 }
 
@@ -118,23 +118,4 @@ func danger(name string) string {
 			"Their mounts then fail, or seem to work while pods write to the node's disk and their volumes stay empty"
 	}
 	return "it is no socket directory. The kubelet, an installer or a reset could replace or delete through the link, and the root's other entries are tied to its name"
-}
-
-// given returns the layout that the options name, if they name one.
-func (o Options) given() (layout kubelet.Layout, ok bool, err error) {
-	if o.Distro == "" && o.Root == "" {
-		return layout, false, nil
-	}
-	if o.Distro == "" {
-		layout, err = kubelet.ForRoot(o.Root)
-		return layout, true, err
-	}
-	if layout, ok = kubelet.ForDistro(o.Distro); !ok {
-		return layout, false, report.WithHint(fmt.Errorf("there is no distribution called %q", o.Distro),
-			"leave --distro out to detect the layout, or give --root DIR")
-	}
-	if o.Root != "" {
-		layout, err = layout.WithRoot(o.Root)
-	}
-	return layout, true, err
 }

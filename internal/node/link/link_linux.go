@@ -41,15 +41,10 @@ func plan(ctx context.Context, h host.Host, o Options) (Result, error) {
 		return Result{}, err
 	}
 	p := planner{findings: []report.Finding{}}
-	// A wrong flag is named before the node is looked at, which needs root.
-	var given bool
-	if p.layout, given, err = o.given(); err != nil {
-		return Result{}, err
-	}
 	if p.View, err = h.Inspect(); err != nil {
 		return Result{}, err
 	}
-	if err := p.findLayout(ctx, o, given); err != nil {
+	if err := p.findLayout(ctx, o); err != nil {
 		return Result{}, err
 	}
 	r := Result{Version: report.Version}
@@ -68,8 +63,8 @@ func plan(ctx context.Context, h host.Host, o Options) (Result, error) {
 	return r, nil
 }
 
-func (p *planner) findLayout(ctx context.Context, o Options, given bool) error {
-	layout := p.layout
+func (p *planner) findLayout(ctx context.Context, o Options) error {
+	layout, given := o.Layout, o.Layout.Root != ""
 	switch found, err := detect.Node(ctx, p.Dir); {
 	case given && found.Running && found.Layout.Root != layout.Root:
 		return report.WithHint(fmt.Errorf("the running kubelet's root is %s, not %s", found.Layout.Root, layout.Root),
@@ -95,8 +90,8 @@ func (p *planner) findLayout(ctx context.Context, o Options, given bool) error {
 // served reports whether the kubelet listens in dir.
 func (p *planner) served(dir string) bool { return p.Listening(dir + "/kubelet.sock") }
 
-func (p *planner) say(severity report.Severity, rule report.Rule, message, fix string) {
-	p.findings = append(p.findings, report.Finding{Rule: rule, Severity: severity, Message: message, Remedy: fix})
+func (p *planner) say(severity report.Severity, rule report.Rule, message, remedy string) {
+	p.findings = append(p.findings, report.Finding{Rule: rule, Severity: severity, Message: message, Remedy: remedy})
 }
 
 func (p *planner) creation(a Alias) (Alias, error) {

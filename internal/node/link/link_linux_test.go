@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/reroot-project/reroot/internal/node/host"
+	"github.com/reroot-project/reroot/kubelet"
 )
 
 const (
@@ -62,7 +63,8 @@ func TestRun(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			h, changes := fakeNode(t, c.files), 0
 			h.Before = func(host.Op) error { changes++; return nil }
-			o := Options{Distro: "k0s", Remove: c.remove}
+			o := Options{Remove: c.remove}
+			o.Layout, _ = kubelet.ForDistro("k0s")
 			if r, _ := Run(t.Context(), h, o); changes > 0 || r.Changed || r.Pending != c.changed {
 				t.Errorf("the plan made %d changes, and is %+v", changes, r)
 			}
@@ -92,7 +94,8 @@ func TestText(t *testing.T) {
 		{Options{Apply: true}, stock + ": leads to " + own + " already\n"},
 		{Options{Apply: true, Remove: true}, "removed " + stock + " -> " + own + "\n"},
 	} {
-		step.Distro, step.Dirs = "k0s", []string{stock}
+		step.Dirs = []string{stock}
+		step.Layout, _ = kubelet.ForDistro("k0s")
 		var text strings.Builder
 		r, err := Run(t.Context(), h, step.Options)
 		if err = errors.Join(err, r.Text(&text)); err != nil || !strings.HasPrefix(text.String(), step.want) {
