@@ -128,7 +128,7 @@ func (r *Report) checkNodes(ctx context.Context, client *kube.Client, o Options)
 		r.Checked.Nodes++
 		i, _ := slices.BinarySearchFunc(r.Nodes, check.Node, func(n layouts.NodeLayout, name string) int { return strings.Compare(n.Name, name) })
 		n := &r.Nodes[i]
-		shown, err := kubelet.ForRoot(check.Root)
+		shown, err := kubelet.Usual(check.Root)
 		if err != nil || shown.Root == n.Layout.Root {
 			continue
 		}
