@@ -10,8 +10,8 @@ import (
 	"github.com/reroot-project/reroot/kubelet"
 )
 
-func (s *search) advise(severity report.Severity, message, fix string) {
-	s.advice = append(s.advice, report.Finding{Rule: report.RuleChartValue, Severity: severity, Message: message, Remedy: fix})
+func (s *search) advise(severity report.Severity, message, remedy string) {
+	s.advice = append(s.advice, report.Finding{Rule: report.RuleChartValue, Severity: severity, Message: message, Remedy: remedy})
 }
 
 // heldBack reports whether the command line keeps a kubelet path from moving.

@@ -26,7 +26,11 @@ func inRendered(err error) error {
 	if err == nil {
 		return nil
 	}
-	return errors.New("in what helm rendered: " + err.Error())
+	flat := errors.New("in what helm rendered: " + err.Error())
+	for _, hint := range report.Hints(err) {
+		flat = report.WithHint(flat, "%s", hint)
+	}
+	return flat
 }
 
 // locate rewrites the places of findings, which are positions in rendered, to

@@ -1,8 +1,10 @@
 package chart
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -87,5 +89,12 @@ func TestIs(t *testing.T) {
 		if Is(path) != want {
 			t.Errorf("Is(%q) is %v", path, !want)
 		}
+	}
+}
+
+func TestAnErrorInRenderedTextKeepsItsHints(t *testing.T) {
+	err := inRendered(report.WithHint(errors.New("line 3 is broken"), "quote it"))
+	if hints := report.Hints(err); !slices.Equal(hints, []string{"quote it"}) {
+		t.Errorf("%v has the hints %q", err, hints)
 	}
 }
