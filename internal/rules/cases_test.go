@@ -1,7 +1,6 @@
 package rules
 
 import (
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -129,8 +128,7 @@ func summarize(findings []Finding) string {
 }
 
 func testCatalog(t *testing.T) *catalog.Catalog {
-	name := filepath.Join(t.TempDir(), "catalog.yaml")
-	err := os.WriteFile(name, []byte(`
+	c, err := catalog.Parse([]byte(`
 version: 1
 addons:
   - name: mine
@@ -139,11 +137,8 @@ addons:
       - {image: self-registering, csiNode: true}
       - {image: reads-both, reads: [pod-resources, cpu_manager_state]}
       - {image: reads-apart, reads: [pod-resources, device-plugins]}
-`), 0o600)
-	if err != nil {
-		t.Fatal(err)
-	}
-	c, err := catalog.Load(name)
+      - {image: two-settings, settings: [{env: ROOT}, {env: PODS, entry: pods}]}
+`))
 	if err != nil {
 		t.Fatal(err)
 	}

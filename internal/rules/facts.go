@@ -55,7 +55,7 @@ func (f *Facts) learnPod(p *pod) {
 	f.roots = append(f.roots, p.rootsShown()...)
 	for _, v := range p.volumes {
 		if v.place.ok {
-			f.others.moves = append(f.others.moves, move{v.host, p.volumeGoal(v)})
+			f.others.moves = append(f.others.moves, move{v.host, p.desiredVolume(v)})
 		}
 	}
 	for _, c := range p.registrars() {

@@ -4,17 +4,18 @@ import (
 	"strings"
 )
 
-// A flagValue is the value of a flag, and where in which text it stands.
+// A flagValue is the value of a flag, and where in which arg it stands.
 type flagValue struct {
-	text       *text
+	arg        *arg
 	start, end int
+	inScript   bool
 }
 
 func (f flagValue) String() string {
-	if f.text == nil {
+	if f.arg == nil {
 		return ""
 	}
-	return f.text.value[f.start:f.end]
+	return f.arg.value[f.start:f.end]
 }
 
 // flag finds a flag in the command and arguments: with one dash or two, with
@@ -22,18 +23,18 @@ func (f flagValue) String() string {
 func (c *container) flag(name string) flagValue {
 	var found flagValue
 	name = "-" + strings.TrimLeft(name, "-")
-	for i, t := range c.texts {
-		if t.at == nil || t.at[2] != "command" && t.at[2] != "args" || !strings.Contains(t.value, name) {
+	for i, a := range c.args {
+		if a.at == nil || a.at[2] != "command" && a.at[2] != "args" || !strings.Contains(a.value, name) {
 			continue
 		}
-		word := "-" + strings.TrimLeft(t.value, "-")
+		word := "-" + strings.TrimLeft(a.value, "-")
 		switch {
-		case word == name && t.value[0] == '-' && i+1 < len(c.texts):
-			found = flagValue{c.texts[i+1], 0, len(c.texts[i+1].value)}
-		case strings.HasPrefix(word, name+"=") && t.value[0] == '-':
-			found = flagValue{t, strings.Index(t.value, "=") + 1, len(t.value)}
+		case word == name && a.value[0] == '-' && i+1 < len(c.args):
+			found = flagValue{c.args[i+1], 0, len(c.args[i+1].value), false}
+		case strings.HasPrefix(word, name+"=") && a.value[0] == '-':
+			found = flagValue{a, strings.Index(a.value, "=") + 1, len(a.value), false}
 		default:
-			if f, ok := scriptFlag(t, name); ok {
+			if f, ok := scriptFlag(a, name); ok {
 				found = f
 			}
 		}
@@ -41,20 +42,20 @@ func (c *container) flag(name string) flagValue {
 	return found
 }
 
-func scriptFlag(t *text, name string) (flagValue, bool) {
-	i := strings.LastIndex(t.value, name)
+func scriptFlag(a *arg, name string) (flagValue, bool) {
+	i := strings.LastIndex(a.value, name)
 	if i < 0 {
 		return flagValue{}, false
 	}
-	before, rest := strings.TrimSuffix(t.value[:i], "-"), t.value[i+len(name):]
+	before, rest := strings.TrimSuffix(a.value[:i], "-"), a.value[i+len(name):]
 	value := strings.TrimLeft(rest, "= \t\n\\\"'")
 	if before != "" && isNameByte(before[len(before)-1]) || value == rest {
 		return flagValue{}, false
 	}
-	start := len(t.value) - len(value)
+	start := len(a.value) - len(value)
 	length := strings.IndexAny(value, " \t\n\\\"';&|")
 	if length < 0 {
 		length = len(value)
 	}
-	return flagValue{t, start, start + length}, true
+	return flagValue{a, start, start + length, true}, true
 }

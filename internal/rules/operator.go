@@ -83,11 +83,8 @@ func (e *engine) operatorPatches(obj *object.Node, r catalog.Resource) []Finding
 				found = append(found, findingf(report.Warning, report.RuleOperatorSetting, at.Item(i), "this patch is the user's, and speaks of the kubelet too").
 					causes("it may undo reroot's patches").byHand("remove it if it was written for the kubelet's root"))
 			}
-		case wanted != nil:
+		case len(wanted) > 0:
 			items, wanted, stale = append(items, wanted[0]), wanted[1:], true
-			if len(wanted) == 0 {
-				wanted = nil
-			}
 		default:
 			stale = true
 		}

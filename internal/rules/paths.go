@@ -75,16 +75,19 @@ func respell(old, to string) string {
 // A base is a directory whose meaning is known: some layout keeps entry there.
 type base struct {
 	dir, entry string
-	// hearsay marks a root that only another object of the input shows. Under
-	// it, only what every kubelet has counts as a kubelet path.
-	hearsay bool
+	// inferred marks a root that only another object of the input shows. Under
+	// it, only what every kubelet has counts as a kubelet path. Safety: it may
+	// be a whole disk, with a database beside the pods.
+	inferred bool
 }
 
 // bases are sorted longest first, since one root may end in, or hold, another.
 type bases []base
 
 func (bs bases) with(more ...base) bases {
-	known := func(b base) bool { return slices.Contains(bs, b) || b.hearsay && slices.Contains(bs, base{dir: b.dir}) }
+	known := func(b base) bool {
+		return slices.Contains(bs, b) || b.inferred && slices.Contains(bs, base{dir: b.dir})
+	}
 	if !slices.ContainsFunc(more, func(b base) bool { return !known(b) }) {
 		return bs
 	}
@@ -93,8 +96,8 @@ func (bs bases) with(more ...base) bases {
 		i := slices.IndexFunc(out, func(have base) bool { return have.dir == b.dir })
 		if i < 0 {
 			out = append(out, b)
-		} else if !b.hearsay {
-			out[i].hearsay = false
+		} else if !b.inferred {
+			out[i].inferred = false
 		}
 	}
 	slices.SortStableFunc(out, func(a, b base) int { return cmp.Compare(len(b.dir), len(a.dir)) })
@@ -124,7 +127,7 @@ func (bs bases) locate(p string) place {
 	for _, b := range bs {
 		rest, ok := below(p, b.dir)
 		first, _, _ := strings.Cut(rest, "/")
-		if ok && (!b.hearsay || slices.Contains([]string{entryPods, entryPlugins, entryRegistry, "pod-resources"}, first)) {
+		if ok && (!b.inferred || slices.Contains([]string{entryPods, entryPlugins, entryRegistry, "pod-resources"}, first)) {
 			return place{true, path.Join(b.entry, rest)}
 		}
 	}

@@ -7,141 +7,113 @@ import (
 	"strings"
 
 	"github.com/reroot-project/reroot/internal/object"
+	"github.com/reroot-project/reroot/internal/report"
 )
 
-// fixed returns the pod as the rules would have it. Each step reads the pod
-// that the one before left.
-func (p *pod) fixed() *pod {
-	for _, step := range []func(*draft){(*draft).move, (*draft).reconnect, (*draft).propagate, (*draft).readvertise} {
-		d := &draft{pod: p, edited: p.spec}
-		step(d)
-		if d.edited != p.spec {
-			// A root that only the old hostPaths showed stays known.
-			e := *p.engine
-			e.bases = p.bases
-			next := e.readPod(d.edited)
-			next.movedSocket = p.movedSocket
-			if p = next; p.excess != "" {
-				break
-			}
-		}
-	}
-	return p
-}
-
-// A draft is a pod and the edited copy of its spec.
-type draft struct {
+// A plan has one finding for each field that breaks a contract or that changes.
+// Each edit is filed, as it is made, under the field that wants it. All edits
+// are to the pod as it was read.
+type plan struct {
 	*pod
-	edited *object.Node
+	// fields are errors, or have no severity if their edits only go along with others.
+	fields []Finding
+	// newVolumes are the added volumes' host paths by name, and newLists the added lists by path.
+	newVolumes map[string]string
+	newLists   map[string]*object.Node
 }
 
-func (d *draft) set(at object.Path, value string) {
-	if d.edited.Str(at...) != value {
-		d.edited = object.Put(d.edited, at, object.NewString(value))
+// plan judges the pod, and returns what is wrong with the edits that should fix it.
+func (p *pod) plan() []Finding {
+	pl := &plan{pod: p, newVolumes: map[string]string{}, newLists: map[string]*object.Node{}}
+	for _, c := range p.containers {
+		p.desireMounts(c)
+	}
+	pl.checkEndpoints()
+	for _, v := range p.volumes {
+		pl.planVolume(v)
+	}
+	pl.checkSamePaths()
+	for _, c := range p.containers {
+		pl.planContainer(c)
+	}
+	pl.checkNesting()
+	pl.checkSocketLengths()
+	return pl.fields
+}
+
+// field returns the finding for a place. A fault that no edit could fix has its own.
+func (p *plan) field(at object.Path, manual bool) *Finding {
+	i := slices.IndexFunc(p.fields, func(f Finding) bool { return f.manual == manual && slices.Equal(f.Path, at) })
+	if i < 0 {
+		i, p.fields = len(p.fields), append(p.fields, Finding{Path: at, manual: manual})
+	}
+	return &p.fields[i]
+}
+
+// broken records a fault, unless its field has one already.
+func (p *plan) broken(fault Finding) {
+	if f := p.field(fault.Path, fault.manual); f.Severity != report.Error {
+		fault.Edits = f.Edits
+		*f = fault
+	}
+}
+
+// edit files an edit under the field that wants it.
+func (p *plan) edit(cause object.Path, op object.Op) {
+	f := p.field(cause, false)
+	f.Edits = append(f.Edits, op)
+}
+
+func (p *plan) set(cause, at object.Path, value string) {
+	if p.spec.Str(at...) != value {
+		p.edit(cause, object.Set(p.spec, at, object.NewString(value)))
 	}
 }
 
 // setPath changes the path in a field, and keeps its spelling.
-func (d *draft) setPath(at object.Path, to string) {
-	if old := d.edited.Str(at...); clean(old) != to {
-		d.set(at, respell(old, to))
-	}
+func (p *plan) setPath(cause, at object.Path, to string) {
+	p.set(cause, at, respell(p.spec.Str(at...), to))
 }
 
-func (d *draft) appendTo(list object.Path, item *object.Node) {
-	d.edited = object.Put(d.edited, list.Key(object.End), item)
-}
-
-// move puts both sides of every mount, and every text, where they belong.
-func (d *draft) move() {
-	for _, v := range d.volumes {
-		goal := d.volumeGoal(v)
-		d.setPath(v.hostAt(), goal)
-		if pin := v.pinnedBy; pin != nil && pin.sub == "" && goal != d.Layout.Path(v.place.entry) {
-			d.set(v.at.Key("hostPath", "type"), "DirectoryOrCreate")
-		}
-		for _, m := range v.mounts {
-			d.moveSubPath(m, goal)
-		}
-	}
-	for _, c := range d.containers {
-		paths := d.pathGoals(c)
-		for _, m := range c.mounts {
-			if paths[m] != m.path {
-				d.setPath(m.pathAt(), paths[m])
-			}
-		}
-		d.moveTexts(c, paths)
-		if c.endpoint != nil {
-			if m := c.covering(c.endpoint.address); m != nil && m.host != d.hostGoal(m) {
-				d.movedSocket = true
-			}
-		}
-	}
-}
-
-// moveSubPath gives a mount the right host side if its volume's does not.
-func (d *draft) moveSubPath(m *mount, volumeGoal string) {
-	goal := d.hostGoal(m)
-	if m.sub == "" || m.host == "" || path.Join(volumeGoal, m.sub) == goal {
+func (p *plan) appendTo(cause, list object.Path, item *object.Node) {
+	if made := p.newLists[list.String()]; made != nil {
+		made.Values = append(made.Values, item)
 		return
 	}
-	sub, ok := below(goal, volumeGoal)
-	if !ok {
-		// The new volume ends where the subPath can stay as it is, or else before
-		// any variable, which a hostPath cannot hold.
-		dir, same := strings.CutSuffix(goal, "/"+clean(m.sub))
-		if !same || !d.bases.locate(dir).ok {
-			fixed, _, _ := strings.Cut(goal, "$(")
-			dir = path.Dir(fixed)
-		}
-		sub, _ = below(goal, dir)
-		d.set(m.at.Key("name"), d.volumeAt(dir))
+	op := object.Set(p.spec, list.Key(object.End), item)
+	if op.Value != item {
+		p.newLists[list.String()] = op.Value
 	}
-	if sub != clean(m.sub) {
-		d.set(m.at.Key(m.subKey), sub)
-	}
+	p.edit(cause, op)
 }
 
-// pathGoals returns each mount's new container path. A mount stays if another
-// is at its goal, or if it would come to lie inside a Bidirectional one.
-func (d *draft) pathGoals(c *container) map[*mount]string {
-	paths, taken := map[*mount]string{}, map[string]bool{}
-	for _, m := range c.mounts {
-		paths[m], taken[m.path] = d.pathGoal(m), true
-	}
-	for _, m := range c.mounts {
-		cover := c.covering(paths[m])
-		if taken[paths[m]] || cover != nil && cover != m.parent() && cover.bidirectional() && cover.inPlace() && paths[cover] == cover.path {
-			paths[m] = m.path
+// planVolume moves a volume's host side.
+func (p *plan) planVolume(v *volume) {
+	desired := p.desiredVolume(v)
+	if v.host != desired {
+		p.setPath(v.hostAt(), v.hostAt(), desired)
+		if len(v.mounts) == 0 {
+			p.broken(p.misplaced(v, "", v.hostAt(), v.host, desired))
 		}
-		taken[paths[m]] = true
 	}
-	return paths
-}
-
-// volumeAt returns the name of a volume with this hostPath, adding one if need be.
-func (d *draft) volumeAt(host string) string {
-	var names []string
-	for _, v := range d.edited.Items("volumes") {
-		if clean(v.Str("hostPath", "path")) == host {
-			return v.Str("name")
+	if pin := v.pinnedBy; pin != nil && pin.sub == "" && desired != p.Layout.Path(v.place.entry) {
+		at := v.at.Key("hostPath", "type")
+		p.set(at, at, "DirectoryOrCreate")
+	}
+	for _, m := range v.mounts {
+		if m.host != m.after.host && !p.holdsEndpoint(m) {
+			p.broken(p.misplaced(v, m.sub, m.hostAt(), m.host, m.after.host))
 		}
-		names = append(names, v.Str("name"))
+		if m.sub == "" || m.host == "" || path.Join(desired, m.sub) == m.after.host {
+			continue
+		}
+		if sub, ok := below(m.after.host, desired); ok {
+			p.set(m.hostAt(), m.at.Key(m.subKey), sub)
+		} else if dir, ok := strings.CutSuffix(m.after.host, "/"+clean(m.sub)); ok && p.bases.locate(dir).ok {
+			// Safety: moving a volume must not take away a subPath that stays, such as device-plugins.
+			p.set(m.hostAt(), m.at.Key("name"), p.volumeAt(m.hostAt(), dir))
+		}
 	}
-	stem := "kubelet-root"
-	if first, _, _ := strings.Cut(d.bases.locate(host).entry, "/"); first != "" {
-		words := strings.FieldsFunc(strings.ToLower(first), func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') })
-		stem = strings.Join(append([]string{"kubelet"}, words...), "-")
-		stem = strings.TrimRight(stem[:min(len(stem), 50)], "-")
-	}
-	name := stem
-	for n := 2; slices.Contains(names, name); n++ {
-		name = fmt.Sprintf("%s-%d", stem, n)
-	}
-	d.appendTo(object.Path{"volumes"}, object.NewMap().With("name", object.NewString(name)).
-		With("hostPath", object.NewMap().With("path", object.NewString(host))))
-	return name
 }
 
 // A need is a host path that a container must be shown, at a container path,
@@ -149,68 +121,83 @@ func (d *draft) volumeAt(host string) string {
 type need struct {
 	host, path string
 	like       *mount
+	// cause is the field that needs it.
+	cause object.Path
+}
+
+// planContainer moves what a container names and the container side of its
+// mounts, and adds mounts for what that leaves out of its sight.
+func (p *plan) planContainer(c *container) {
+	needs, stranded := p.planArgs(c)
+	for _, r := range c.compiledIn {
+		m, want := p.mountFor(c, r), p.Layout.Path(r.entry)
+		if c.hostPath(r.path) != want && !m.hostToBlame(r) {
+			p.broken(findingf(report.Error, report.RuleContainerPath, m.pathAt(),
+				"container %q opens %s, a compiled-in path, but does not see the host's %s there", c.name, r.path, want).
+				causes("it finds nothing there"))
+		}
+		if r.direct || m.after.path == m.path {
+			needs = append(needs, need{want, r.path, m, m.pathAt()})
+		}
+	}
+	for _, m := range c.mounts {
+		if !m.place.ok && p.handedOver(m) != nil {
+			needs = append(needs, need{p.Layout.Root, p.Layout.Root, m, m.pathAt()})
+		}
+		if m.after.path == m.path {
+			continue
+		}
+		// A mount with no fault of its own may move for a reference that stays.
+		cause := m.pathAt()
+		i := slices.IndexFunc(stranded, func(n need) bool { return overlap(n.path, m.after.path) || within(n.path, m.path) })
+		if i >= 0 && p.field(cause, false).Severity != report.Error {
+			cause = stranded[i].cause
+		}
+		p.setPath(cause, m.pathAt(), m.after.path)
+	}
+	p.meet(c, needs)
 }
 
 // meet adds a mount for each need that no mount meets, beside the others and
-// never inside one that cannot take it.
-func (d *draft) meet(c *container, needs []need) {
+// never inside one that cannot take it. virt-handler needs both roots.
+func (p *plan) meet(c *container, needs []need) {
 	slices.SortStableFunc(needs, func(a, b need) int { return len(a.path) - len(b.path) })
-	view := &container{mounts: slices.Clone(c.mounts)}
 	for _, n := range needs {
-		cover := view.covering(n.path)
+		cover := c.after.covering(n.path)
 		if cover.resolve(n.path) == n.host || cover != nil && (cover.takesNoNested() || cover.path == n.path) {
 			continue
 		}
-		added := &mount{path: n.path, host: n.host, readOnly: n.like.readOnly, propagation: n.like.propagation}
-		view.mounts = append(view.mounts, added)
-		item := object.NewMap().With("name", object.NewString(d.volumeAt(n.host))).With("mountPath", object.NewString(n.path))
+		c.after.mounts = append(c.after.mounts, &mount{path: n.path, host: n.host, readOnly: n.like.readOnly, propagation: n.like.propagation})
+		item := object.NewMap().With("name", object.NewString(p.volumeAt(n.cause, n.host))).With("mountPath", object.NewString(n.path))
 		for _, key := range []string{"mountPropagation", "readOnly"} {
-			if value := d.spec.Get(n.like.at.Key(key)...); value != nil {
+			if value := p.spec.Get(n.like.at.Key(key)...); value != nil {
 				item = item.With(key, value)
 			}
 		}
-		d.appendTo(c.at.Key("volumeMounts"), item)
+		p.appendTo(n.cause, c.at.Key("volumeMounts"), item)
 	}
 }
 
-// reconnect adds mounts for what the move has left out of a container's sight.
-func (d *draft) reconnect() {
-	for _, c := range d.containers {
-		var needs []need
-		for _, m := range c.mounts {
-			if d.csi && !m.place.ok && d.handedOver(m) != nil {
-				needs = append(needs, need{d.Layout.Root, d.Layout.Root, m})
-			}
-		}
-		for _, m := range c.compiledIn {
-			needs = append(needs, need{d.Layout.Path(m.entry), m.path, d.mountFor(c, m)})
-		}
-		d.meet(c, needs)
+// volumeAt returns the name of a volume with this hostPath, adding one if need be.
+func (p *plan) volumeAt(cause object.Path, host string) string {
+	if i := slices.IndexFunc(p.volumes, func(v *volume) bool { return p.desiredVolume(v) == host }); i >= 0 {
+		return p.volumes[i].name
 	}
-}
-
-// propagate makes the mount at the kubelet's path Bidirectional, if the same
-// directory is mounted so under another root.
-func (d *draft) propagate() {
-	if !d.csi {
-		return
+	stem := "kubelet-root"
+	if first, _, _ := strings.Cut(p.bases.locate(host).entry, "/"); first != "" {
+		words := strings.FieldsFunc(strings.ToLower(first), func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') })
+		stem = strings.Join(append([]string{"kubelet"}, words...), "-")
+		stem = strings.TrimRight(stem[:min(len(stem), 50)], "-")
 	}
-	for _, c := range d.containers {
-		if m := c.covering(d.Layout.PodsDir()); m != nil && m.place.ok && d.needsPropagation(m) {
-			d.set(m.at.Key("mountPropagation"), "Bidirectional")
+	name := stem
+	for n := 2; p.newVolumes[name] != host; n++ {
+		if p.newVolumes[name] != "" || slices.ContainsFunc(p.volumes, func(v *volume) bool { return v.name == name }) {
+			name = fmt.Sprintf("%s-%d", stem, n)
+			continue
 		}
+		p.newVolumes[name] = host
+		p.appendTo(cause, object.Path{"volumes"}, object.NewMap().With("name", object.NewString(name)).
+			With("hostPath", object.NewMap().With("path", object.NewString(host))))
 	}
-}
-
-// readvertise points each registrar at its driver's socket, if moving its
-// path to the new root has not done so. A path that comes from outside the
-// manifest cannot have followed the socket, and is written out.
-func (d *draft) readvertise() {
-	for _, c := range d.registrars() {
-		wrong := c.endpoint.elsewhere != ""
-		socket, flag := c.listening(), c.endpoint.flag
-		if socket != "" && (wrong || c.endpoint.advertised == "" && d.movedSocket) && socket != c.endpoint.advertised && flag.text.canHold(socket) {
-			d.set(flag.text.at, flag.text.value[:flag.start]+socket+flag.text.value[flag.end:])
-		}
-	}
+	return name
 }

@@ -18,10 +18,10 @@ type pod struct {
 	bases      bases
 	volumes    []*volume
 	containers []*container
+	// mounts are those of all containers.
+	mounts []*mount
 	// csi is set for a CSI node plugin.
 	csi bool
-	// movedSocket is set while fixing, once a CSI driver's socket has moved.
-	movedSocket bool
 	// paths counts the kubelet paths. If excess names a limit, the pod is read only in part.
 	paths  int
 	excess string
@@ -36,7 +36,7 @@ type volume struct {
 	mounts []*mount
 	// mustExist is set if the hostPath's type keeps the runtime from making it.
 	mustExist bool
-	// pinnedBy, spare and use are what goals.go finds the volume to be.
+	// pinnedBy, spare and use are what roles.go finds the volume to be.
 	pinnedBy *mount
 	spare    bool
 	use      rootUse
@@ -48,13 +48,15 @@ type container struct {
 	node   *object.Node
 	known  catalog.Container
 	mounts []*mount
-	texts  []*text
+	args   []*arg
 	env    environment
-	// mentions are the paths that its texts name for its own use, and compiledIn
+	// refs are the paths that its args and env name for its own use, and compiledIn
 	// those that the catalog says it opens.
-	mentions, compiledIn []mention
+	refs, compiledIn []pathRef
 	// endpoint is what a CSI registrar advertises, and nil in other containers.
 	endpoint *endpoint
+	// after holds its mounts as they are once fixed.
+	after *container
 }
 
 // Judging a pod compares its paths with each other, so their number is bounded.
@@ -93,7 +95,8 @@ func (e *engine) readPod(spec *object.Node) *pod {
 	for _, list := range []string{"initContainers", "containers"} {
 		for i, n := range spec.Items(list) {
 			c := p.readContainer(n, object.Path{list}.Item(i))
-			p.containers, p.csi = append(p.containers, c), p.csi || c.endpoint != nil || c.known.CSINode
+			p.containers, p.mounts = append(p.containers, c), append(p.mounts, c.mounts...)
+			p.csi = p.csi || c.endpoint != nil || c.known.CSINode
 		}
 	}
 	p.locate()
@@ -115,21 +118,19 @@ func (p *pod) locate() {
 			p.count()
 		}
 	}
-	for _, c := range p.containers {
-		for _, m := range c.mounts {
-			m.place, m.inside = p.bases.locate(m.host), p.bases.locate(m.path)
-			m.holdsRoot = m.host != "" && !m.place.ok && slices.ContainsFunc(p.bases, func(b base) bool { return within(b.dir, m.host) })
-			if m.place.ok || m.inside.ok || m.holdsRoot {
-				p.count()
-			}
+	for _, m := range p.mounts {
+		m.place, m.inside = p.bases.locate(m.host), p.bases.locate(m.path)
+		m.holdsRoot = m.host != "" && !m.place.ok && slices.ContainsFunc(p.bases, func(b base) bool { return within(b.dir, m.host) })
+		if m.place.ok || m.inside.ok || m.holdsRoot {
+			p.count()
 		}
 	}
 	// A driver may register itself. No other plugin shares its mounts under pods.
 	p.csi = p.csi || p.mountsEntry(entryRegistry) &&
-		slices.ContainsFunc(p.mounts(), func(m *mount) bool { return m.inPlace() && m.bidirectional() && m.place.covers(entryPods) })
+		slices.ContainsFunc(p.mounts, func(m *mount) bool { return m.inPlace() && m.bidirectional() && m.place.covers(entryPods) })
 	for _, c := range p.containers {
 		if p.excess == "" {
-			p.findMentions(c)
+			p.findRefs(c)
 		}
 	}
 }
@@ -137,6 +138,7 @@ func (p *pod) locate() {
 // rootsShown returns the roots that the pod is plainly written for: X where it
 // mounts X/plugins_registry, where a CSI driver takes X/pods for the kubelet's,
 // or where a setting for the root says X.
+// Safety: a driver that is written for an unknown root would otherwise pass.
 func (p *pod) rootsShown() []string {
 	var roots []string
 	show := func(path, entry string) {
@@ -148,17 +150,17 @@ func (p *pod) rootsShown() []string {
 	for _, v := range p.volumes {
 		show(v.host, entryRegistry)
 	}
-	for _, c := range p.containers {
-		for _, m := range c.mounts {
-			show(m.host, entryRegistry)
-			if pl := p.bases.locate(m.path); p.csi && m.bidirectional() && !p.bases.locate(m.host).ok {
-				if pl.covers(entryPods) {
-					show(m.host, pl.entry)
-				} else if m.host == m.path && strings.HasSuffix(m.host, "/kubelet/pods") {
-					show(m.host, entryPods)
-				}
+	for _, m := range p.mounts {
+		show(m.host, entryRegistry)
+		if pl := p.bases.locate(m.path); p.csi && m.bidirectional() && !p.bases.locate(m.host).ok {
+			if pl.covers(entryPods) {
+				show(m.host, pl.entry)
+			} else if m.host == m.path && strings.HasSuffix(m.host, "/kubelet/pods") {
+				show(m.host, entryPods)
 			}
 		}
+	}
+	for _, c := range p.containers {
 		for _, s := range c.known.Settings {
 			if value, _ := c.env.lookup(s.Env); s.Flag == "" {
 				show(value, s.Entry)
@@ -172,7 +174,7 @@ func (p *pod) rootsShown() []string {
 
 func (p *pod) readContainer(n *object.Node, at object.Path) *container {
 	c := &container{name: n.Str("name"), at: at, node: n, known: p.Catalog.Container(n.Str("image"), n.Str("name"))}
-	c.readTexts()
+	c.readArgs()
 	c.endpoint = c.readEndpoint()
 	for i, n := range n.Items("volumeMounts") {
 		m := &mount{

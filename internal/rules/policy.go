@@ -23,27 +23,27 @@ func (e *engine) allowedHostPaths(policy *object.Node) []Finding {
 	for i, prefix := range slices.Clone(prefixes) {
 		moves := slices.DeleteFunc(slices.Clone(e.Facts.consult().moves), func(m move) bool { return prefix == "" || !within(m.from, prefix) })
 		pl := e.bases.locate(prefix)
-		var goals []string
+		var wanted []string
 		if pl.ok && (len(moves) == 0 || slices.ContainsFunc(moves, func(m move) bool { return m.from != m.to })) {
-			goals = append(goals, e.Layout.Path(pl.entry))
+			wanted = append(wanted, e.Layout.Path(pl.entry))
 		}
 		for _, m := range moves {
-			goals = append(goals, m.to)
+			wanted = append(wanted, m.to)
 		}
 		needed := !pl.ok || slices.ContainsFunc(moves, func(m move) bool { return within(m.to, prefix) })
-		for _, goal := range goals {
-			if allowed(goal) {
+		for _, desired := range wanted {
+			if allowed(desired) {
 				continue
 			}
 			at := list.Item(i).Key("pathPrefix")
-			f := findingf(report.Error, report.RuleHostPath, at, "the policy allows %s, but not %s", prefix, goal).causes("the fixed pod is refused")
+			f := findingf(report.Error, report.RuleHostPath, at, "the policy allows %s, but not %s", prefix, desired).causes("the fixed pod is refused")
 			if needed {
-				item := policy.Get(list.Item(i)...).With("pathPrefix", object.NewString(goal))
-				f.Remedy, f.Edits = "allow "+goal+" too", []object.Op{object.Set(policy, list.Key(object.End), item)}
-				prefixes = append(prefixes, goal)
+				item := policy.Get(list.Item(i)...).With("pathPrefix", object.NewString(desired))
+				f.Remedy, f.Edits = "allow "+desired+" too", []object.Op{object.Set(policy, list.Key(object.End), item)}
+				prefixes = append(prefixes, desired)
 			} else {
-				f.Remedy, f.Edits = "set pathPrefix to "+goal, []object.Op{object.Set(policy, at, object.NewString(respell(policy.Str(at...), goal)))}
-				prefixes[i], needed = goal, true
+				f.Remedy, f.Edits = "set pathPrefix to "+desired, []object.Op{object.Set(policy, at, object.NewString(respell(policy.Str(at...), desired)))}
+				prefixes[i], needed = desired, true
 			}
 			found = append(found, f)
 		}

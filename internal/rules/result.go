@@ -2,6 +2,11 @@
 // findings, each with the edits that fix it. It does no I/O.
 //
 // Call [Review], then apply [Result.Edits].
+//
+// A pod is read (pod.go), its volumes are given roles (roles.go), and each field
+// gets one desired value (desired.go). The plan (plan.go) files each edit under
+// the field whose contract wants it. The edited pod is then judged again
+// (verdict.go), so that only a fault that has gone is called fixed.
 package rules
 
 import (
@@ -11,8 +16,8 @@ import (
 	"github.com/reroot-project/reroot/internal/report"
 )
 
-// A Finding is a broken contract (an error), a guess (a warning), or an edit
-// that only goes along with others (a note).
+// A Finding is a broken contract (an error), something that the manifest cannot
+// settle (a warning), or an edit that only goes along with others (a note).
 type Finding struct {
 	// Finding has no file or position: Path gives the place.
 	report.Finding

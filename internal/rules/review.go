@@ -28,8 +28,8 @@ type Target struct {
 	Versions map[string]catalog.Release
 	// Facts are what the rest of the input says, if there is any.
 	Facts *Facts
-	// Admission leaves out the edits that nobody would get to review: guesses
-	// and operators' settings.
+	// Admission leaves out the edits that nobody would get to review: those that
+	// come with a warning, and operators' settings.
 	Admission bool
 }
 
@@ -37,19 +37,18 @@ type Target struct {
 type engine struct {
 	Target
 	bases bases
+	// roots are the bases that a stray path may start at.
+	roots []anchor
 }
 
-var presets struct {
-	once sync.Once
-	bases
-}
+var presetBases = sync.OnceValue(func() (all bases) {
+	for _, p := range kubelet.Presets() {
+		all = all.with(layoutBases(p.Layout)...)
+	}
+	return all
+})
 
 func newEngine(t Target) *engine {
-	presets.once.Do(func() {
-		for _, p := range kubelet.Presets() {
-			presets.bases = presets.with(layoutBases(p.Layout)...)
-		}
-	})
 	if t.Catalog == nil {
 		t.Catalog = catalog.Builtin()
 	}
@@ -61,9 +60,16 @@ func newEngine(t Target) *engine {
 		more = append(more, base{dir: root})
 	}
 	for _, root := range t.Facts.roots {
-		more = append(more, base{dir: root, hearsay: true})
+		more = append(more, base{dir: root, inferred: true})
 	}
-	return &engine{t, presets.with(more...)}
+	e := &engine{Target: t, bases: presetBases().with(more...)}
+	e.roots = make([]anchor, 0, len(e.bases))
+	for _, b := range e.bases {
+		if b.entry == "" && !b.inferred {
+			e.roots = append(e.roots, anchor{b.dir, b.dir})
+		}
+	}
+	return e
 }
 
 // Review judges an object, or every object in a List.

@@ -8,20 +8,17 @@ import (
 
 const effectFalseMount = "volumes fail to mount, or seem to while writes go to the node's disk"
 
-// samePaths checks that a CSI driver sees the paths that the kubelet hands it.
-func (p *pod) samePaths() []Finding {
-	if !p.csi {
-		return nil
-	}
-	var found []Finding
-	var pods []*mount // the mounts through which containers see the pods directory
-	for _, m := range p.mounts() {
+// checkSamePaths checks that a CSI driver sees the paths that the kubelet hands it.
+func (p *plan) checkSamePaths() {
+	var pods *mount // the first mount through which a container sees the pods directory
+	seesAll := true
+	for _, m := range p.mounts {
 		c := m.container
 		for _, entry := range p.handedOver(m) {
 			want := p.Layout.Path(entry)
 			if c.hostPath(want) == want {
-				if within(entry, entryPods) {
-					pods = append(pods, c.covering(want))
+				if pods == nil && within(entry, entryPods) {
+					pods = c.covering(want)
 				}
 				continue
 			}
@@ -29,23 +26,20 @@ func (p *pod) samePaths() []Finding {
 			if m.place.ok && within(want, m.path) {
 				at = m.hostAt()
 			}
-			found = append(found, findingf(report.Error, report.RuleSamePath, at,
+			seesAll = false
+			p.broken(findingf(report.Error, report.RuleSamePath, at,
 				"the kubelet hands the driver paths in %s, which container %q does not see", want, c.name).causes(effectFalseMount))
 		}
 	}
-	if found != nil || pods == nil || slices.ContainsFunc(p.mounts(), p.propagatesPods) {
-		return found
+	if seesAll && pods != nil && !slices.ContainsFunc(p.mounts, p.propagatesPods) {
+		p.broken(findingf(report.Error, report.RuleSamePath, pods.at, "no container mounts %s with Bidirectional propagation", p.Layout.PodsDir()).
+			causes("mounts stay inside the driver's container, and writes go to the node's disk").
+			byHand("set mountPropagation to Bidirectional in the driver's container, which must be privileged"))
 	}
-	f := findingf(report.Error, report.RuleSamePath, pods[0].at, "no container mounts %s with Bidirectional propagation", p.Layout.PodsDir()).
-		causes("mounts stay inside the driver's container, and writes go to the node's disk")
-	if !slices.ContainsFunc(pods, p.needsPropagation) {
-		f = f.byHand("set mountPropagation to Bidirectional in the driver's container, which must be privileged")
-	}
-	return []Finding{f}
 }
 
 // propagatesPods reports whether what is mounted in the pods directory through m
-// reaches the host. Some drivers do that through a mount of the host's /.
+// reaches the host. BeeGFS's driver does that through a mount of the host's /.
 func (p *pod) propagatesPods(m *mount) bool {
 	dir := p.Layout.PodsDir()
 	return m.bidirectional() && (m.holdsRoot && within(dir, m.host) || m.path == m.host && overlap(dir, m.host))
@@ -55,8 +49,9 @@ func (p *pod) propagatesPods(m *mount) bool {
 // is there to show.
 func (p *pod) handedOver(m *mount) []string {
 	// A parent mount such as /var/lib is in place too, for all that it holds.
+	// Safety: a driver that has only that one would strand data.
 	parent := m.host == m.path && m.bidirectional() && m.holdsRoot && within(onDefaultNode(""), m.host) && !m.container.mountsEntry(entryPods)
-	if !m.inPlace() && !parent || m.container.translates() {
+	if !p.csi || !m.inPlace() && !parent || m.container.translates() {
 		return nil
 	}
 	var entries []string
@@ -68,12 +63,4 @@ func (p *pod) handedOver(m *mount) []string {
 		}
 	}
 	return entries
-}
-
-// needsPropagation reports whether m, which shows the pods directory, lacks the
-// propagation that the container's mount of it under another root has.
-func (p *pod) needsPropagation(m *mount) bool {
-	return !m.bidirectional() && slices.ContainsFunc(m.container.mounts, func(other *mount) bool {
-		return other.bidirectional() && slices.Contains(p.handedOver(other), entryPods)
-	})
 }

@@ -13,13 +13,12 @@ import (
 // registrationSuffix follows a driver's name in that of its registration socket.
 const registrationSuffix = "-reg.sock"
 
-// socketLengths checks the sockets that the kubelet dials, by their host paths,
+// checkSocketLengths checks the sockets that the kubelet dials, by their host paths,
 // and those that containers name, by theirs.
-func (p *pod) socketLengths() []Finding {
-	var found []Finding
+func (p *plan) checkSocketLengths() {
 	check := func(name string, at object.Path, effect, remedy string) {
 		if len(name) > socket.MaxPath && !strings.Contains(name, "$") {
-			found = append(found, findingf(report.Error, report.RuleSocketLength, at,
+			p.broken(findingf(report.Error, report.RuleSocketLength, at,
 				"the socket path %s is %d bytes long, and %d fit", name, len(name), socket.MaxPath).causes(effect).
 				byHand("shorten the kubelet's root%s by %s", remedy, report.Count(len(name)-socket.MaxPath, "byte")))
 		}
@@ -36,9 +35,9 @@ func (p *pod) socketLengths() []Finding {
 			check(path.Join(dir, driver+registrationSuffix), at, undialled, " or the driver's name")
 		}
 	}
-	for _, m := range p.mounts() {
+	for _, m := range p.mounts {
 		if m.place.in(entryRegistry) && p.registrars() == nil {
-			check(path.Join(p.hostGoal(m), "a.io"+registrationSuffix), m.hostAt(), "whatever its name, "+undialled, "")
+			check(path.Join(m.after.host, "a.io"+registrationSuffix), m.hostAt(), "whatever its name, "+undialled, "")
 		} else if m.place.in("pod-resources") {
 			check(p.Layout.PodResourcesSocket(), m.hostAt(), "the kubelet cannot listen there, and exits", "")
 		}
@@ -49,22 +48,21 @@ func (p *pod) socketLengths() []Finding {
 		}
 	}
 	for _, c := range p.containers {
-		for _, t := range c.texts {
-			for _, m := range t.mentions {
-				if t.at != nil && (strings.HasSuffix(m.path, "sock") || strings.HasSuffix(m.path, "socket") || strings.HasPrefix(t.value, "unix:")) {
-					check(m.path, t.source().at, "listening or connecting fails with \"invalid argument\"", " or the path")
+		for _, a := range c.args {
+			for _, r := range a.refs {
+				if a.at != nil && (strings.HasSuffix(r.path, "sock") || strings.HasSuffix(r.path, "socket") || strings.HasPrefix(a.value, "unix:")) {
+					check(r.path, a.source().at, "listening or connecting fails with \"invalid argument\"", " or the path")
 				}
 			}
 		}
 	}
-	return found
 }
 
 // registry returns the host directory in which a registrar makes its socket,
 // which may be below the kubelet's registry, and where that is written.
 func (p *pod) registry(c *container) (string, object.Path) {
 	if i := slices.IndexFunc(c.mounts, func(m *mount) bool { return m.place.in(entryRegistry) }); i >= 0 {
-		return p.hostGoal(c.mounts[i]), c.mounts[i].hostAt()
+		return c.mounts[i].after.host, c.mounts[i].hostAt()
 	}
 	return p.Layout.PluginRegistry(), c.endpoint.at()
 }
@@ -80,6 +78,7 @@ func (e *endpoint) socketDir() string {
 
 // driverName returns the name of the driver that a container registers: that of
 // its CSIDriver object if the input has one, and else its socket's directory.
+// Cloud Director's name is one byte too long on MicroK8s.
 func (p *pod) driverName(c *container) string {
 	dir, facts := c.endpoint.socketDir(), p.Facts.consult()
 	if slices.Contains(facts.drivers, dir) {
@@ -100,10 +99,10 @@ func (p *pod) driverName(c *container) string {
 	return best
 }
 
-// says reports whether some text of the pod ends in this value.
+// says reports whether some arg of the pod ends in this value.
 func (p *pod) says(value string) bool {
 	return slices.ContainsFunc(p.containers, func(c *container) bool {
-		return slices.ContainsFunc(c.texts, func(t *text) bool { return t.value == value || strings.HasSuffix(t.value, "="+value) })
+		return slices.ContainsFunc(c.args, func(a *arg) bool { return a.value == value || strings.HasSuffix(a.value, "="+value) })
 	})
 }
 

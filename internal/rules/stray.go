@@ -10,12 +10,13 @@ import (
 )
 
 // strayEntry returns an entry that does not follow the root, if a script puts it
-// after a variable in a container that is told the root.
-func (p *pod) strayEntry(c *container, t *text) string {
-	if !slices.ContainsFunc(c.mentions, func(m mention) bool { return m.entry == "" && m.path == p.Layout.Root }) {
+// after a variable in a container that is told the root. Safety: moving the
+// variable moves that entry too, and nothing else would say so.
+func (p *pod) strayEntry(c *container, a *arg) string {
+	if !slices.ContainsFunc(c.refs, func(r pathRef) bool { return r.entry == "" && r.path == p.Layout.Root }) {
 		return ""
 	}
-	for _, ref := range strings.Split(t.value, "$")[1:] {
+	for _, ref := range strings.Split(a.value, "$")[1:] {
 		name := strings.IndexFunc(ref, func(r rune) bool { return r >= 0x80 || !isNameByte(byte(r)) && !strings.ContainsRune(`{}"`, r) })
 		if rest := ref[max(name, 0):]; name > 0 && pathLength(rest) > 1 {
 			if entry := rest[1:pathLength(rest)]; p.Layout.Path(entry) != path.Join(p.Layout.Root, entry) {
@@ -26,16 +27,10 @@ func (p *pod) strayEntry(c *container, t *text) string {
 	return ""
 }
 
-// unexplained returns a text without its mentions, and without the paths that
+// unexplained returns an arg without its references, and without the paths that
 // lie in a mount with a name of its own.
-func (p *pod) unexplained(c *container, t *text) string {
-	var b strings.Builder
-	done := 0
-	for _, m := range t.mentions {
-		b.WriteString(t.value[done:m.start] + " ")
-		done = m.end
-	}
-	rest := b.String() + t.value[done:]
+func (p *pod) unexplained(c *container, a *arg) string {
+	rest := replaceRefs(a.value, a.refs, func(int) string { return " " })
 	for _, m := range c.mounts {
 		if !m.inPlace() && !m.holdsRoot && m.path != "/" {
 			rest = strings.ReplaceAll(rest, m.path, " ")
@@ -45,26 +40,15 @@ func (p *pod) unexplained(c *container, t *text) string {
 }
 
 // strayRoot returns a root that s holds, even without its first slash, where
-// this node keeps nothing of that name. A whole text that also names the right
-// root is taken to allow for both.
+// this node keeps nothing of that name, as node-exporter's pattern does. A whole
+// text that also names the right root is taken to allow for both.
 func (e *engine) strayRoot(s, whole string) string {
-	for _, b := range e.bases {
-		name := b.dir[1:]
-		if b.entry != "" || b.hearsay || !strings.Contains(s, name) {
-			continue
+	for m := range scan(s, e.roots) {
+		entry := strings.TrimPrefix(clean(m.tail), "/")
+		right := path.Join(m.dir, entry) == e.Layout.Path(entry)
+		if !right && (m.dir == e.Layout.Root || !e.namesRootBeside(whole, m.dir[1:])) {
+			return m.dir
 		}
-		parts := strings.Split(s, name)
-		for i, after := range parts[1:] {
-			if before := parts[i]; before != "" && isNameByte(before[len(before)-1]) || after != "" && isNameByte(after[0]) {
-				continue
-			}
-			entry := strings.TrimPrefix(clean(after[:pathLength(after)]), "/")
-			right := strings.TrimSuffix(b.dir+"/"+entry, "/") == e.Layout.Path(entry)
-			if !right && (b.dir == e.Layout.Root || !e.namesRootBeside(whole, name)) {
-				return b.dir
-			}
-		}
-		s = strings.Join(parts, " ") // so that a shorter root is not found inside this one
 	}
 	return ""
 }

@@ -1,7 +1,7 @@
 package rules
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
 	"strings"
 
@@ -9,106 +9,93 @@ import (
 	"github.com/reroot-project/reroot/internal/report"
 )
 
-// review judges the pod. If a contract is broken it fixes the pod, judges that
-// too, and gives each fault that has gone the edits that made it go.
+// review judges the pod. If the plan fixes a broken contract, it judges the
+// edited pod too, and keeps the edits only if they leave nothing more to edit.
 func (p *pod) review() []Finding {
 	if p.excess != "" {
 		return []Finding{findingf(report.Error, report.RuleLimit, nil, "the pod has more than %s, which is the limit", p.excess).
 			causes("it is neither judged nor fixed").byHand("edit it by hand, and exempt it with the annotation %s", IgnoreAnnotation)}
 	}
-	faults := p.faults()
-	advice := fmt.Sprintf("edit it by hand, so that it leads to the path under %s", p.Layout.Root)
-	after, left := p.settled(faults)
-	if after == nil {
-		after, left = p, faults
-	}
-	if i := slices.IndexFunc(left, func(f Finding) bool { return f.Rule == report.RuleNestedMount && !holds(faults, f) }); i >= 0 {
-		// The edits would do more harm than the faults.
-		after, left, advice = p, faults, "no safe edit exists: "+left[i].Remedy
-	}
-	guessed := after.guesses()
-	for i, c := range p.containers {
-		if now := after.containers[i].endpoint; c.endpoint != nil && c.endpoint.advertised == "" && now != nil && now.advertised != "" {
-			guessed = append(guessed, findingf(report.Warning, report.RuleEndpoint, c.endpoint.at(),
-				"the registration path of container %q comes from outside the manifest, and is written out as its socket moves", c.name).
-				causes("that source no longer decides it").byHand("to keep using the source, set it to %s there", now.advertised))
+	planned := p.plan()
+	advice := "edit it by hand, so that it leads to the path under " + p.Layout.Root
+	if after := p.edited(planned); after != nil {
+		left := after.plan()
+		// Safety: a new nested mount does more harm than the faults.
+		if i := slices.IndexFunc(left, func(f Finding) bool { return f.Rule == report.RuleNestedMount && !holds(planned, f) }); i >= 0 {
+			advice = "no safe edit exists: " + left[i].Remedy
+		} else if !slices.ContainsFunc(left, fixable) {
+			return slices.Concat(p.fixed(planned, left), unfixed(left, advice), after.warnings(), p.writtenOut(after))
 		}
 	}
-	gone := slices.DeleteFunc(slices.Clone(faults), func(f Finding) bool { return holds(left, f) })
-	return slices.Concat(p.shareOut(gone, object.Diff(p.spec, after.spec)), unfixed(left, advice), guessed)
+	return append(unfixed(planned, advice), p.warnings()...)
 }
 
-// settled fixes the pod until fixing would change nothing more, and returns it
-// with the faults that are left. An added mount can change what another is for,
-// so one round may not do. It returns nil if the rules do not come to rest.
-func (p *pod) settled(faults []Finding) (*pod, []Finding) {
-	for range 4 {
-		if !slices.ContainsFunc(faults, func(f Finding) bool { return !f.manual }) {
-			return p, faults
-		}
-		next := p.fixed()
-		if next.excess != "" {
-			break
-		} else if object.Equal(next.spec, p.spec) {
-			return p, faults
-		}
-		p, faults = next, next.faults()
-	}
-	return nil, nil
-}
+func fixable(f Finding) bool { return f.Severity == report.Error && f.Edits != nil }
 
 func holds(findings []Finding, f Finding) bool {
 	return slices.ContainsFunc(findings, func(have Finding) bool { return have.Rule == f.Rule && slices.Equal(have.Path, f.Path) })
 }
 
-func unfixed(faults []Finding, advice string) []Finding {
-	for i, f := range faults {
-		if !f.manual {
-			faults[i] = f.byHand("%s", advice)
-		}
+// edited returns the pod with a plan's edits made, or nil if they are for no
+// fault or give a pod that cannot be judged.
+func (p *pod) edited(planned []Finding) *pod {
+	if !slices.ContainsFunc(planned, fixable) {
+		return nil
 	}
-	return faults
+	spec, err := object.Apply(p.spec, Result{Findings: planned}.Edits())
+	if err != nil {
+		return nil
+	}
+	e := *p.engine
+	e.bases = p.bases // a root that only the old hostPaths showed stays known
+	if after := e.readPod(spec); after.excess == "" {
+		return after
+	}
+	return nil
 }
 
-// shareOut gives each edit to the fault that it is most plainly for, or else to
-// a note of its own.
-func (p *pod) shareOut(faults []Finding, edits []object.Op) []Finding {
-	served := func(f Finding) bool { return f.Edits != nil }
-	for _, isFor := range []func(object.Op, Finding) bool{
-		func(op object.Op, f Finding) bool { return slices.Equal(op.Path, f.Path) },
-		func(op object.Op, f Finding) bool { return op.Verb == object.Add && op.Path.Within(f.Path) },
-		func(op object.Op, f Finding) bool { return !served(f) && op.Path.Within(f.Path[:2]) }, // in its container
-		func(op object.Op, f Finding) bool { return !served(f) && op.Path[0] == "volumes" },
-		func(object.Op, Finding) bool { return !slices.ContainsFunc(faults, served) },
-	} {
-		edits = slices.DeleteFunc(edits, func(op object.Op) bool {
-			i := slices.IndexFunc(faults, func(f Finding) bool { return isFor(op, f) })
-			if i >= 0 {
-				faults[i].Edits = append(faults[i].Edits, op)
+// fixed returns the faults that their edits made go, and a note for each other
+// edit. A fault that went with no edit of its own followed from another.
+func (p *pod) fixed(planned, left []Finding) []Finding {
+	var found []Finding
+	for _, f := range planned {
+		if fixable(f) && !holds(left, f) {
+			var steps []string
+			for _, op := range f.Edits {
+				steps = append(steps, p.describeEdit(op))
 			}
-			return i >= 0
-		})
-	}
-	for _, op := range edits {
-		rule, message := report.RuleContainerPath, "%s changes along with the rest"
-		if op.Path[0] == "volumes" {
-			rule = report.RuleHostPath
+			f.Remedy = strings.Join(steps, "\n")
+			found = append(found, f)
+			continue
 		}
-		if op.Path[len(op.Path)-1] == object.End {
-			message = "an addition to %s goes with the rest"
-		}
-		note := findingf(report.Note, rule, op.Path, message, p.describe(op.Path))
-		note.Edits = []object.Op{op}
-		faults = append(faults, note)
-	}
-	// A fault with no edit left is a consequence of another.
-	faults = slices.DeleteFunc(faults, func(f Finding) bool { return f.Edits == nil })
-	for i, f := range faults {
-		var steps []string
 		for _, op := range f.Edits {
-			steps = append(steps, p.describeEdit(op))
+			found = append(found, p.noteOf(op))
 		}
-		faults[i].Remedy = strings.Join(steps, "\n")
+	}
+	return found
+}
+
+func (p *pod) noteOf(op object.Op) Finding {
+	rule, message := report.RuleContainerPath, "%s changes along with the rest"
+	if op.Path[0] == "volumes" {
+		rule = report.RuleHostPath
+	}
+	if op.Path[len(op.Path)-1] == object.End {
+		message = "an addition to %s goes with the rest"
+	}
+	note := findingf(report.Note, rule, op.Path, message, p.describe(op.Path))
+	note.Remedy, note.Edits = p.describeEdit(op), []object.Op{op}
+	return note
+}
+
+// unfixed returns a plan's faults without their edits, and with advice.
+func unfixed(planned []Finding, advice string) []Finding {
+	var faults []Finding
+	for _, f := range planned {
+		if f.Severity == report.Error {
+			f.Edits, f.Remedy = nil, cmp.Or(f.Remedy, advice)
+			faults = append(faults, f)
+		}
 	}
 	return faults
 }

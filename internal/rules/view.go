@@ -27,6 +27,9 @@ type mount struct {
 
 	propagation string
 	readOnly    bool
+
+	// after is the mount with both sides as they are once fixed.
+	after *mount
 }
 
 func (m *mount) pathAt() object.Path { return m.at.Key("mountPath") }
@@ -85,14 +88,5 @@ func (c *container) mountsEntry(entry string) bool {
 }
 
 func (p *pod) mountsEntry(entry string) bool {
-	return slices.ContainsFunc(p.containers, func(c *container) bool { return c.mountsEntry(entry) })
-}
-
-// mounts returns the mounts of all containers.
-func (p *pod) mounts() []*mount {
-	var all []*mount
-	for _, c := range p.containers {
-		all = append(all, c.mounts...)
-	}
-	return all
+	return slices.ContainsFunc(p.mounts, func(m *mount) bool { return m.place.in(entry) })
 }

@@ -136,23 +136,23 @@ func (f files) subcharts() []files {
 	return subs
 }
 
-// A mention is a value that a chart's files name, whether or not it is set.
-type mention struct {
+// A valueRef is a value that a chart's files name, whether or not it is set.
+type valueRef struct {
 	path object.Path
 	// nearRoot is set if the line that names it also names a kubelet directory,
 	// as in {{ .Values.dir | default "/var/lib/kubelet" }}.
 	nearRoot bool
 }
 
-// mentions returns the values that the part's templates read, and those that its
+// valueRefs returns the values that the part's templates read, and those that its
 // values.yaml leaves null, which helm may drop.
-func (p part) mentions() []mention {
-	var found []mention
+func (p part) valueRefs() []valueRef {
+	var found []valueRef
 	add := func(path object.Path, nearRoot bool) {
 		if path[0] != "global" {
 			path = p.prefix.Key(path...)
 		}
-		found = append(found, mention{path, nearRoot})
+		found = append(found, valueRef{path, nearRoot})
 	}
 	reference := regexp.MustCompile(`\.Values((?:\)*\.\w+)+)`)
 	for _, name := range slices.Sorted(maps.Keys(p.files)) {

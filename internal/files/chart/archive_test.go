@@ -31,14 +31,14 @@ func umbrella(t testing.TB) []byte {
 	})
 }
 
-func TestMentions(t *testing.T) {
+func TestValueRefs(t *testing.T) {
 	chart, err := unpack(umbrella(t))
 	if err != nil {
 		t.Fatal(err)
 	}
 	got := map[string]bool{}
 	for _, p := range chart.parts(nil) {
-		for _, m := range p.mentions() {
+		for _, m := range p.valueRefs() {
 			got[strings.Join(m.path, ".")] = m.nearRoot
 		}
 	}
@@ -71,7 +71,7 @@ func FuzzArchive(f *testing.F) {
 			t.Fatalf("got %q, %v", chart, err)
 		}
 		for _, p := range chart.parts(nil) {
-			p.mentions()
+			p.valueRefs()
 		}
 	})
 }

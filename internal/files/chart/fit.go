@@ -87,7 +87,7 @@ func (s *search) run(ctx context.Context) (trial, error) {
 	best.rendered, s.values = base.rendered, base.values
 	s.trials[noValues] = best
 	// Guesses come second, so that an empty override never takes the place of the value that it overrides.
-	for _, keys := range [][]key{knownKeys(s.values, newMover(s.target)), guessedKeys(s.values, s.bench.parts, s.target)} {
+	for _, keys := range [][]key{knownKeys(s.values, rules.NewMover(s.target)), guessedKeys(s.values, s.bench.parts, s.target)} {
 		if best, err = s.improve(ctx, best, keys); err != nil {
 			return trial{}, err
 		}

@@ -1,7 +1,6 @@
 package chart
 
 import (
-	"cmp"
 	"iter"
 	"regexp"
 	"slices"
@@ -9,7 +8,6 @@ import (
 
 	"github.com/reroot-project/reroot/internal/object"
 	"github.com/reroot-project/reroot/internal/rules"
-	"github.com/reroot-project/reroot/kubelet"
 )
 
 // A key is one value of a chart that may have to do with the kubelet's root.
@@ -74,48 +72,11 @@ func leaves(n *object.Node) iter.Seq2[object.Path, *object.Node] {
 	}
 }
 
-// A mover finds kubelet paths in text and moves them to a layout.
-type mover struct {
-	layout kubelet.Layout
-	// paths matches a Windows drive or whatever else comes before a path, then its root, then what lies below that.
-	paths *regexp.Regexp
-}
-
-func newMover(t rules.Target) mover {
-	roots := append([]string{t.Layout.Root}, t.From...)
-	for _, preset := range kubelet.Presets() {
-		roots = append(roots, preset.Layout.Root)
-	}
-	slices.SortFunc(roots, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
-	for i, root := range roots {
-		roots[i] = regexp.QuoteMeta(root)
-	}
-	return mover{t.Layout, regexp.MustCompile(`(?:((?:^|[\s="'])[A-Za-z]:)|^|[\s=,;"'(\[]|:/*)(` + strings.Join(slices.Compact(roots), "|") + `)([\w./-]*)`)}
-}
-
-// move returns text with its kubelet paths moved, and where in text they start.
-// A trailing slash stays: the chart may append to it.
-func (m mover) move(text string) (moved string, roots []int) {
-	done := 0
-	for _, match := range m.paths.FindAllStringSubmatchIndex(text, -1) {
-		onDrive, start, below := match[2] >= 0, match[4], text[match[6]:match[7]]
-		if onDrive || below != "" && below[0] != '/' || strings.Contains(below+"/", "/../") {
-			continue // a Windows path, a look-alike, or a path that may climb out of the root
-		}
-		moved += text[done:start] + m.layout.Path(below)
-		if strings.HasSuffix(below, "/") {
-			moved += "/"
-		}
-		done, roots = match[7], append(roots, start)
-	}
-	return moved + text[done:], roots
-}
-
 // knownKeys returns the values that hold a kubelet path.
-func knownKeys(values *object.Node, m mover) []key {
+func knownKeys(values *object.Node, move rules.Mover) []key {
 	var keys []key
 	for at, value := range leaves(values) {
-		if moved, roots := m.move(value.Text); roots != nil {
+		if moved, roots := move(value.Text); roots != nil {
 			keys = append(keys, key{path: at, old: value.Text, value: moved, roots: roots})
 		}
 	}
@@ -126,10 +87,10 @@ func knownKeys(values *object.Node, m mover) []key {
 // one: those that the catalog lists, and those that sound like it.
 func guessedKeys(values *object.Node, parts []part, t rules.Target) []key {
 	var keys []key
-	m := newMover(t)
+	move := rules.NewMover(t)
 	add := func(at object.Path, value string, trusted bool) {
 		old := values.Get(at...)
-		_, roots := m.move(old.Str())
+		_, roots := move(old.Str())
 		unset := old.Is(object.Null) || old.Is(object.String) && old.Text == "" || old == nil && settable(values, at)
 		// Any other text, such as "None", is a choice that the root does not overrule.
 		if (unset || strings.HasPrefix(old.Str(), "/") && roots == nil) && !slices.ContainsFunc(keys, key{path: at}.is) {
@@ -138,7 +99,7 @@ func guessedKeys(values *object.Node, parts []part, t rules.Target) []key {
 	}
 	for _, p := range parts {
 		for _, listed := range t.Catalog.ChartValues(p.name) {
-			moved, _ := m.move(listed.Value)
+			moved, _ := move(listed.Value)
 			add(p.prefix.Key(strings.Split(listed.Key, ".")...), moved, moved != listed.Value)
 		}
 	}
@@ -149,9 +110,9 @@ func guessedKeys(values *object.Node, parts []part, t rules.Target) []key {
 		}
 	}
 	for _, p := range parts {
-		for _, mention := range p.mentions() {
-			if mention.nearRoot || likely.MatchString(strings.Join(mention.path, ".")) {
-				add(mention.path, t.Layout.Root, false)
+		for _, ref := range p.valueRefs() {
+			if ref.nearRoot || likely.MatchString(strings.Join(ref.path, ".")) {
+				add(ref.path, t.Layout.Root, false)
 			}
 		}
 	}

@@ -8,22 +8,27 @@ import (
 	"github.com/reroot-project/reroot/kubelet"
 )
 
-func k0sMover() mover {
+func k0sMover() rules.Mover {
 	layout, _ := kubelet.ForDistro("k0s")
-	return newMover(rules.Target{Layout: layout, From: []string{"/old"}})
+	return rules.NewMover(rules.Target{Layout: layout, From: []string{"/old"}})
 }
 
 func TestMove(t *testing.T) {
 	for text, want := range map[string]string{
 		"/var/lib/kubelet":                               "R",
 		"/var/lib/kubelet/":                              "R/",
-		"/var/lib/kubelet//pods/":                        "R/pods/",
+		"/var/lib/kubelet//pods/":                        "R//pods/",
 		"/var/lib/kubelet/pki":                           "R/pki",
 		"/old/plugins":                                   "R/plugins",
 		"/var/snap/microk8s/common/var/lib/kubelet/pods": "R/pods",
 		"/var/lib/k0s/kubelet/device-plugins":            "/var/lib/kubelet/device-plugins",
 		"--a=unix:///var/lib/kubelet/a.sock --b /old":    "--a=unix://R/a.sock --b R",
 		"/var/lib/kubelet/plugins/{{ .Name }}":           "R/plugins/{{ .Name }}",
+		"${K:-/var/lib/kubelet}/pods":                    "${K:-R}/pods",
+		"/var/lib//kubelet/pods":                         "/var/lib/k0s//kubelet/pods",
+		"/var/snap/microk8s/current/certs/ca.crt":        "R/pki/ca.crt",
+		"echo >/var/lib/kubelet/plugins/x":               "echo >R/plugins/x",
+		"(/var/lib/kubelet|/run)":                        "",
 		"/var/lib/kubelet/device-plugins":                "",
 		"/var/lib/kubelet/config.yaml":                   "",
 		"/var/lib/kubelet-cache":                         "",
@@ -35,7 +40,7 @@ func TestMove(t *testing.T) {
 		if want = strings.ReplaceAll(want, "R", "/var/lib/k0s/kubelet"); want == "" {
 			want = text
 		}
-		if got, _ := k0sMover().move(text); got != want {
+		if got, _ := k0sMover()(text); got != want {
 			t.Errorf("%s: got %s, want %s", text, got, want)
 		}
 	}
@@ -43,10 +48,10 @@ func TestMove(t *testing.T) {
 
 func FuzzMove(f *testing.F) {
 	f.Add("--a=unix:///var/lib/kubelet/a.sock --b /old/./device-plugins//")
-	m := k0sMover()
+	move := k0sMover()
 	f.Fuzz(func(t *testing.T, text string) {
-		moved, roots := m.move(text)
-		if again, _ := m.move(moved); again != moved {
+		moved, roots := move(text)
+		if again, _ := move(moved); again != moved {
 			t.Errorf("%q moves to %q, and then to %q", text, moved, again)
 		}
 		if roots == nil && moved != text {

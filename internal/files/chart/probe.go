@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/reroot-project/reroot/internal/rules"
 )
 
 // A probed key is one whose mark has been looked for in a render.
@@ -48,7 +50,7 @@ func (s *search) probe(ctx context.Context, from trial, keys []key) ([]probed, e
 		have.addObject(obj)
 	}
 	found := make([]probed, len(keys))
-	mounts := from.mountsKubelet(newMover(s.target))
+	mounts := from.mountsKubelet(rules.NewMover(s.target))
 	for i, k := range keys {
 		p := trace(k, mark(i), have, from)
 		p.overruled = got.values.Str(k.path...) != marked[i].value
@@ -109,9 +111,9 @@ func solve(want, before, after string) (string, bool) {
 }
 
 // mountsKubelet reports whether any pod has a kubelet path as a hostPath.
-func (t trial) mountsKubelet(m mover) bool {
+func (t trial) mountsKubelet(move rules.Mover) bool {
 	for place, text := range t.have {
-		if _, roots := m.move(text); roots != nil && strings.HasSuffix(place, "/hostPath/path") {
+		if _, roots := move(text); roots != nil && strings.HasSuffix(place, "/hostPath/path") {
 			return true
 		}
 	}

@@ -9,11 +9,11 @@ import (
 	"github.com/reroot-project/reroot/kubelet"
 )
 
-// guesses returns a warning for each thing that the manifest cannot settle.
-func (p *pod) guesses() []Finding {
+// warnings returns a warning for each thing that the manifest cannot settle.
+func (p *pod) warnings() []Finding {
 	var found []Finding
 	for _, v := range p.volumes {
-		if v.place.isRoot() && p.Layout.Root != kubelet.DefaultRoot && !v.spare && v.use.guessed {
+		if v.place.isRoot() && p.Layout.Root != kubelet.DefaultRoot && !v.spare && v.use.unknown {
 			found = append(found, findingf(report.Warning, report.RuleHostPath, v.hostAt(),
 				"volume %q is the whole kubelet root, and nothing says which part is read", v.name).
 				causes("pods and pod-resources are under "+p.Layout.Root+", but device-plugins and config.yaml are not: one mount cannot show both").
@@ -22,19 +22,19 @@ func (p *pod) guesses() []Finding {
 	}
 	for _, c := range p.containers {
 		for _, m := range c.mounts {
-			found = append(found, p.mountGuess(m)...)
+			found = append(found, p.mountWarning(m)...)
 		}
 		found = append(found, p.unseenValues(c)...)
-		found = append(found, p.csiGuesses(c)...)
-		for _, t := range c.texts {
-			if entry := p.strayEntry(c, t); entry != "" {
-				found = append(found, findingf(report.Warning, report.RuleContainerPath, t.at,
-					"%s of container %q may look for %s under the root, where it is not", t.describe(), c.name, entry).
+		found = append(found, p.csiWarnings(c)...)
+		for _, a := range c.args {
+			if entry := p.strayEntry(c, a); entry != "" {
+				found = append(found, findingf(report.Warning, report.RuleContainerPath, a.at,
+					"%s of container %q may look for %s under the root, where it is not", a.describe(), c.name, entry).
 					causes("it finds nothing there").byHand("write the path out as %s", p.Layout.Path(entry)))
 			}
-			if root := p.strayRoot(p.unexplained(c, t), t.value); root != "" && t.at != nil {
-				found = append(found, findingf(report.Warning, report.RuleContainerPath, t.at,
-					"%s of container %q holds %s in a pattern or a longer path, which is left as it is", t.describe(), c.name, root).
+			if root := p.strayRoot(p.unexplained(c, a), a.value); root != "" && a.at != nil {
+				found = append(found, findingf(report.Warning, report.RuleContainerPath, a.at,
+					"%s of container %q holds %s in a pattern or a longer path, which is left as it is", a.describe(), c.name, root).
 					causes("it may no longer match this node's paths").byHand("if it means the kubelet's root, make it match %s", p.Layout.Root))
 			}
 		}
@@ -42,7 +42,7 @@ func (p *pod) guesses() []Finding {
 	return found
 }
 
-func (p *pod) mountGuess(m *mount) []Finding {
+func (p *pod) mountWarning(m *mount) []Finding {
 	c, parent := m.container, m.parent()
 	warn := func(f Finding) []Finding { return []Finding{f} }
 	switch {
@@ -70,8 +70,8 @@ func (p *pod) mountGuess(m *mount) []Finding {
 	return nil
 }
 
-// csiGuesses warns of what a CSI node plugin's container does that seldom works.
-func (p *pod) csiGuesses(c *container) []Finding {
+// csiWarnings warns of what a CSI node plugin's container does that seldom works.
+func (p *pod) csiWarnings(c *container) []Finding {
 	if !p.csi {
 		return nil
 	}
@@ -108,7 +108,7 @@ func (p *pod) unseenValues(c *container) []Finding {
 			causes("it may still name another root").byHand("see that it is %s", want))
 	}
 	if c.endpoint != nil && c.endpoint.advertised == "" {
-		unseen(report.RuleEndpoint, c.endpoint.flag.text.at, "the registration path", "the host path of the driver's socket")
+		unseen(report.RuleEndpoint, c.endpoint.flag.arg.at, "the registration path", "the host path of the driver's socket")
 	}
 	for _, s := range c.known.Settings {
 		if s.Env != "" && c.env[s.Env] == nil && c.hasEnv(s.Env) {
@@ -118,6 +118,19 @@ func (p *pod) unseenValues(c *container) []Finding {
 	fromConfigMap := slices.ContainsFunc(c.node.Items("envFrom"), func(n *object.Node) bool { return n.Get("configMapRef") != nil })
 	if fromConfigMap && (c.endpoint != nil || slices.ContainsFunc(c.mounts, func(m *mount) bool { return m.inPlace() && m.path != onDefaultNode(m.place.entry) })) {
 		unseen(report.RuleContainerPath, c.at.Key("envFrom"), "part of the environment", "free of paths under any root but "+p.Layout.Root)
+	}
+	return found
+}
+
+// writtenOut warns of each registration path that the edits have written out.
+func (p *pod) writtenOut(after *pod) []Finding {
+	var found []Finding
+	for i, c := range p.containers {
+		if now := after.containers[i].endpoint; c.endpoint != nil && c.endpoint.advertised == "" && now != nil && now.advertised != "" {
+			found = append(found, findingf(report.Warning, report.RuleEndpoint, c.endpoint.at(),
+				"the registration path of container %q comes from outside the manifest, and is written out as its socket moves", c.name).
+				causes("that source no longer decides it").byHand("to keep using the source, set it to %s there", now.advertised))
+		}
 	}
 	return found
 }

@@ -8,29 +8,29 @@ import (
 	"github.com/reroot-project/reroot/internal/object"
 )
 
-// A text is one of a container's strings: a word of its command, arguments,
-// probes or hooks, a variable's value, or its working directory.
-type text struct {
+// An arg is one item of a container's args and env: a word of its command,
+// arguments, probes or hooks, a variable's value, or its working directory.
+type arg struct {
 	at object.Path
-	// raw is the text as written, and value the same with $(VAR) filled in.
+	// raw is the arg as written, and value the same with $(VAR) filled in.
 	raw, value string
 	// expands is set if Kubernetes fills in $(VAR) here.
 	expands bool
 	// env is the name of the variable that this is the value of, if any.
 	env string
 	// uses lists the variables that were filled in, and used is set on each.
-	uses []*text
+	uses []*arg
 	used bool
 	// setting is set if the catalog says that this must name a kubelet path.
 	// If the container lacks it, at is nil and value holds its default.
-	setting  *catalog.Setting
-	mentions []mention
+	setting *catalog.Setting
+	refs    []pathRef
 }
 
 // An environment holds the variables whose values the manifest shows.
-type environment map[string]*text
+type environment map[string]*arg
 
-// maxExpansion bounds a text whose variables multiply each other. Linux passes
+// maxExpansion bounds an arg whose variables multiply each other. Linux passes
 // no longer argument or variable to a program.
 const maxExpansion = 128 << 10
 
@@ -65,16 +65,16 @@ func expandRefs(s string, lookup func(name string) (string, bool)) string {
 }
 
 func (env environment) lookup(name string) (string, bool) {
-	if t := env[name]; t != nil {
-		return t.value, true
+	if a := env[name]; a != nil {
+		return a.value, true
 	}
 	return "", false
 }
 
 func (env environment) expand(s string) string { return expandRefs(s, env.lookup) }
 
-// readTexts lists variables first and in order, since later texts use them.
-func (c *container) readTexts() {
+// readArgs lists variables first and in order, since later args use them.
+func (c *container) readArgs() {
 	c.env = environment{}
 	for i, n := range c.node.Items("env") {
 		name := n.Str("name")
@@ -82,8 +82,8 @@ func (c *container) readTexts() {
 			delete(c.env, name)
 			continue
 		}
-		t := c.addText(c.at.Key("env").Item(i).Key("value"), n.Str("value"), true)
-		t.env, c.env[name] = name, t
+		a := c.addArg(c.at.Key("env").Item(i).Key("value"), n.Str("value"), true)
+		a.env, c.env[name] = name, a
 	}
 	for _, list := range []object.Path{
 		{"command"}, {"args"},
@@ -91,11 +91,11 @@ func (c *container) readTexts() {
 		{"lifecycle", "postStart", "exec", "command"}, {"lifecycle", "preStop", "exec", "command"},
 	} {
 		for i, n := range c.node.Items(list...) {
-			c.addText(c.at.Key(list...).Item(i), n.Str(), list[0] != "lifecycle")
+			c.addArg(c.at.Key(list...).Item(i), n.Str(), list[0] != "lifecycle")
 		}
 	}
 	if dir := c.node.Str("workingDir"); dir != "" {
-		c.addText(c.at.Key("workingDir"), dir, false)
+		c.addArg(c.at.Key("workingDir"), dir, false)
 	}
 	for _, s := range c.known.Settings {
 		if s.Include(catalog.ReleaseOf(c.node.Str("image"))) {
@@ -104,50 +104,59 @@ func (c *container) readTexts() {
 	}
 }
 
-func (c *container) addText(at object.Path, raw string, expands bool) *text {
-	t := &text{at: at, raw: raw, value: raw, expands: expands}
+func (c *container) addArg(at object.Path, raw string, expands bool) *arg {
+	a := &arg{at: at, raw: raw, value: raw, expands: expands}
 	if expands {
-		t.value = expandRefs(raw, func(name string) (string, bool) {
+		a.value = expandRefs(raw, func(name string) (string, bool) {
 			if v := c.env[name]; v != nil {
-				v.used, t.uses = true, append(t.uses, v)
+				v.used, a.uses = true, append(a.uses, v)
 			}
 			return c.env.lookup(name)
 		})
 	}
-	c.texts = append(c.texts, t)
-	return t
+	c.args = append(c.args, a)
+	return a
 }
 
-// readSetting marks the text that gives a setting, or adds one for its default.
+// readSetting marks the arg that gives a setting, or adds one for its default.
 func (c *container) readSetting(s *catalog.Setting) {
-	t := c.env[s.Env]
+	a := c.env[s.Env]
 	if s.Flag != "" {
-		t = c.flag(s.Flag).text
-	} else if t == nil && c.hasEnv(s.Env) {
+		a = c.flag(s.Flag).arg
+	} else if a == nil && c.hasEnv(s.Env) {
 		return // its value comes from elsewhere
 	}
-	if t == nil {
-		t = c.addText(nil, "", true)
+	if a == nil {
+		a = c.addArg(nil, "", true)
 	}
-	if t.value == "" {
-		t.raw, t.value = onDefaultNode(s.Entry), onDefaultNode(s.Entry)
+	if a.value == "" {
+		a.raw, a.value = onDefaultNode(s.Entry), onDefaultNode(s.Entry)
 	}
-	t.setting = s
+	a.setting = s
 }
 
 func (c *container) hasEnv(name string) bool {
 	return slices.ContainsFunc(c.node.Items("env"), func(n *object.Node) bool { return n.Str("name") == name })
 }
 
-// describe names a text for a message.
-func (t *text) describe() string {
+// describe names an arg for a message.
+func (a *arg) describe() string {
 	switch {
-	case t.env != "":
-		return "variable " + t.env
-	case t.setting != nil:
-		return t.setting.Env + t.setting.Flag
-	case t.at[2] == "args":
+	case a.env != "":
+		return "variable " + a.env
+	case a.setting != nil:
+		return a.setting.Env + a.setting.Flag
+	case a.at[2] == "args":
 		return "an argument"
 	}
-	return "the " + t.at[2]
+	return "the " + a.at[2]
+}
+
+// source returns the arg in which a's path references are written: a itself, or
+// the variable that it takes them from.
+func (a *arg) source() *arg {
+	if i := slices.IndexFunc(a.uses, func(v *arg) bool { return v.refs != nil }); i >= 0 {
+		return a.uses[i].source()
+	}
+	return a
 }

@@ -1,13 +1,13 @@
 package rules
 
 import (
-	"path"
 	"slices"
 	"strings"
 )
 
-// This file says where each side of a mount belongs. The contracts judge a pod
-// by it, and the plan moves things to it.
+// This file says what a pod's volumes and mounts are for. Each role is an
+// exception to "the host side moves and the container side stays", and names the
+// add-on or the harm that it is there for.
 
 // classify works out what each volume is for.
 func (p *pod) classify() {
@@ -22,12 +22,13 @@ func (p *pod) classify() {
 	}
 }
 
-// named reports whether the container's texts name a path in the mount or above it.
+// named reports whether the container's args and env name a path in the mount or above it.
 func (m *mount) named() bool {
-	return slices.ContainsFunc(m.container.mentions, func(n mention) bool { return n.direct && overlap(n.entry, m.inside.entry) })
+	return slices.ContainsFunc(m.container.refs, func(n pathRef) bool { return n.direct && overlap(n.entry, m.inside.entry) })
 }
 
 // translates reports whether the container turns the kubelet's paths into its own.
+// Mountpoint for S3 does, to keep its sockets' paths short.
 func (c *container) translates() bool {
 	return c.known.HostRootEnv != "" && c.hasEnv(c.known.HostRootEnv)
 }
@@ -35,6 +36,7 @@ func (c *container) translates() bool {
 // keepsView reports whether the container's own paths all stay. One that is told
 // a root, and mounts below it an entry that does not follow the root, may build
 // both kinds of path from it: no new root would do, so only host sides move.
+// Safety: moving its root would cut it off from device-plugins.
 func (p *pod) keepsView(c *container) bool {
 	if c.translates() {
 		return true
@@ -42,15 +44,15 @@ func (p *pod) keepsView(c *container) bool {
 	if p.csi || p.mountsEntry(entryRegistry) || c.known.Settings != nil || slices.ContainsFunc(c.mounts, func(m *mount) bool { return m.place.isRoot() }) {
 		return false
 	}
-	return slices.ContainsFunc(c.mentions, func(n mention) bool { return n.entry == "" && n.path == onDefaultNode("") }) &&
+	return slices.ContainsFunc(c.refs, func(n pathRef) bool { return n.entry == "" && n.path == onDefaultNode("") }) &&
 		slices.ContainsFunc(c.mounts, func(m *mount) bool {
 			return m.inPlace() && m.path == onDefaultNode(m.place.entry) && p.rootHolding(m.place.entry) != p.Layout.Root
 		})
 }
 
-// served returns those of the mentions that m is meant to serve.
-func (p *pod) served(m *mount, mentions []mention) []mention {
-	return slices.DeleteFunc(slices.Clone(mentions), func(n mention) bool { return p.mountFor(m.container, n) != m })
+// served returns those of the references that m is meant to serve.
+func (p *pod) served(m *mount, refs []pathRef) []pathRef {
+	return slices.DeleteFunc(slices.Clone(refs), func(n pathRef) bool { return p.mountFor(m.container, n) != m })
 }
 
 func (p *pod) readAtCompiledPath(m *mount) bool {
@@ -68,7 +70,8 @@ func (p *pod) advertises(m *mount) bool {
 }
 
 // pin returns the mount whose compiled-in path is advertised, and so keeps
-// the volume where it is on both sides.
+// the volume where it is on both sides. DRA drivers with no setting, such as
+// DRANET, are dialled at an empty place otherwise.
 func (p *pod) pin(v *volume) *mount {
 	for _, m := range v.mounts {
 		if p.advertises(m) && !m.named() {
@@ -80,20 +83,21 @@ func (p *pod) pin(v *volume) *mount {
 
 // fallsBack reports whether m is the registry of a device plugin that
 // advertises a compiled-in path inside it. Such plugins register the classic
-// way when they find no registry at that path.
+// way when they find no registry at that path: the SR-IOV and RDMA plugins.
 func (p *pod) fallsBack(m *mount) bool {
 	return !p.csi && m.inPlace() && m.place.in(entryRegistry) && !m.named() &&
 		p.mountsEntry(entryDevicePlugins) && !p.mountsEntry(entryPlugins)
 }
 
 // sharesMounts reports whether m looks like the mount of a program that is
-// handed the kubelet's paths and mounts things there, as CSI controllers do.
+// handed the kubelet's paths and mounts things there, as the NFS and Manila
+// drivers' controllers do.
 func (p *pod) sharesMounts(m *mount) bool {
 	return m.bidirectional() && (m.place.in(entryPods) || m.place.in(entryPlugins)) && !p.mountsEntry(entryRegistry)
 }
 
 // isSpare reports whether v is a harmless mount of another root, in a pod whose
-// containers also mount the right one.
+// containers also mount the right one. Rook's users are advised so for mixed roots.
 func (p *pod) isSpare(v *volume) bool {
 	if !v.place.ok || len(v.mounts) == 0 || v.mustExist && v.host != onDefaultNode("") ||
 		!v.place.isRoot() && !v.place.in(entryPods) && !v.place.in(entryPlugins) {
@@ -108,14 +112,16 @@ func (p *pod) isSpare(v *volume) bool {
 
 // A rootUse is what is known of how a whole-root volume is used.
 type rootUse struct {
-	// goal is the directory that holds what is needed.
-	goal string
-	// guessed is set if nothing says what is needed.
-	guessed bool
+	// dir is the directory that holds what is needed.
+	dir string
+	// unknown is set if nothing says what is needed.
+	unknown bool
 	// held is set if the volume stays because of that.
 	held bool
 }
 
+// useOfRoot finds the root that holds what is read from v. Node Feature Discovery
+// and kube-bench mount the default one for entries that never leave it.
 func (p *pod) useOfRoot(v *volume) rootUse {
 	var compiled, named []string // the roots that hold each entry that is needed
 	known := true
@@ -125,29 +131,29 @@ func (p *pod) useOfRoot(v *volume) rootUse {
 			named = append(named, p.rootHolding(m.place.entry))
 			continue
 		case p.csi && m.inPlace():
-			return rootUse{goal: p.Layout.Root}
+			return rootUse{dir: p.Layout.Root}
 		}
 		for _, n := range p.served(m, m.container.compiledIn) {
 			compiled = append(compiled, p.rootHolding(n.entry))
 		}
-		for _, n := range p.served(m, m.container.mentions) {
+		for _, n := range p.served(m, m.container.refs) {
 			if n.direct || n.entry != "" {
 				named = append(named, p.rootHolding(n.entry))
 			}
 		}
 		known = known && (p.csi || m.container.known.Reads != nil)
 	}
-	// A text can be pointed elsewhere and a compiled-in path cannot.
+	// An arg can be pointed elsewhere and a compiled-in path cannot.
 	needed := compiled
 	if needed == nil {
 		needed = named
 	}
 	if needed = slices.Compact(needed); len(needed) == 1 && needed[0] != "" && (known || needed[0] != p.Layout.Root) {
-		return rootUse{goal: needed[0]}
+		return rootUse{dir: needed[0]}
 	}
-	use := rootUse{goal: p.Layout.Root, guessed: !known}
-	if use.guessed && v.host != use.goal && (p.Admission || p.wouldNest(v)) {
-		use.goal, use.held = v.host, true
+	use := rootUse{dir: p.Layout.Root, unknown: !known}
+	if use.unknown && v.host != use.dir && (p.Admission || p.wouldNest(v)) {
+		use.dir, use.held = v.host, true
 	}
 	return use
 }
@@ -166,58 +172,11 @@ func (p *pod) rootHolding(entry string) string {
 
 // wouldNest reports whether moving a whole-root volume's host side would leave
 // another directory mounted inside a mount that cannot take it.
+// Safety: the container would not start, or would leak mounts to the host.
 func (p *pod) wouldNest(v *volume) bool {
-	return slices.ContainsFunc(p.mounts(), func(child *mount) bool {
+	return slices.ContainsFunc(p.mounts, func(child *mount) bool {
 		parent := child.parent()
 		return parent != nil && parent.volume == v && parent.takesNoNested() && (!parent.inPlace() || !parent.named()) &&
 			child.place.ok && p.rootHolding(child.place.entry) != p.Layout.Root
 	})
-}
-
-// volumeGoal returns where a volume's hostPath belongs.
-func (p *pod) volumeGoal(v *volume) string {
-	pin := v.pinnedBy
-	switch {
-	case !v.place.ok || v.spare:
-		return v.host
-	case pin != nil && pin.sub == "":
-		return p.pathGoal(pin)
-	case v.place.isRoot():
-		return v.use.goal
-	}
-	return p.Layout.Path(v.place.entry)
-}
-
-// hostGoal returns where a mount's host side belongs.
-func (p *pod) hostGoal(m *mount) string {
-	switch {
-	case m.sub == "" || m.volume.spare:
-		return path.Join(p.volumeGoal(m.volume), m.sub)
-	case !m.place.ok:
-		return m.host
-	case m.volume.pinnedBy == m:
-		return p.pathGoal(m)
-	}
-	return p.Layout.Path(m.place.entry)
-}
-
-// pathGoal returns where a mount's container side belongs.
-func (p *pod) pathGoal(m *mount) string {
-	scratch := p.csi && m.host == "" && m.inside.ok // an emptyDir that stands in for a kubelet directory
-	if !m.inPlace() && !scratch || p.keepsView(m.container) || m.volume.spare {
-		return m.path
-	}
-	stock, goal := onDefaultNode(m.inside.entry), p.Layout.Path(m.inside.entry)
-	if m.volume.place.isRoot() && m.sub == "" {
-		goal = p.volumeGoal(m.volume)
-	}
-	switch {
-	case p.readAtCompiledPath(m), goal == stock:
-		return stock
-	case m.place.in(entryPlugins) && m.volume.pinnedBy != nil:
-		return m.path
-	case p.csi && !m.inside.in(entryDevicePlugins), m.named(), p.sharesMounts(m), p.fallsBack(m):
-		return goal
-	}
-	return m.path
 }
