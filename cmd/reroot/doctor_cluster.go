@@ -101,9 +101,9 @@ func newProbeVolume(streams) *cobra.Command {
 		RunE: func(_ *cobra.Command, args []string) error {
 			switch args[0] {
 			case "write":
-				return clusterdoctor.WriteMark(args[1], args[2])
+				return clusterdoctor.WriteToken(args[1], args[2])
 			case "read":
-				return clusterdoctor.ReadMark(args[1], args[2])
+				return clusterdoctor.ReadToken(args[1], args[2])
 			}
 			return fmt.Errorf("%q is neither write nor read", args[0])
 		},

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"log/slog"
+	"net"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -10,23 +11,22 @@ import (
 
 	"github.com/reroot-project/reroot/internal/catalog"
 	"github.com/reroot-project/reroot/internal/cluster/agent"
-	"github.com/reroot-project/reroot/internal/cluster/typed"
 	"github.com/reroot-project/reroot/internal/cluster/webhook"
+	"github.com/reroot-project/reroot/internal/kube"
 	"github.com/reroot-project/reroot/internal/report"
 	"github.com/reroot-project/reroot/kubelet"
 )
 
-// These two are what the chart's pods run. People do not, so help leaves them out.
-// inCluster returns a client, and a logger that writes JSON lines for client-go too.
-func inCluster(s streams, flags *kubeFlags) (*slog.Logger, *typed.Client, error) {
+// inCluster returns what the chart's pods need: a client, and a logger that writes
+// JSON lines for client-go too. People do not run their commands, so help leaves them out.
+func inCluster(s streams, flags *kubeFlags) (*slog.Logger, *kube.Client, error) {
 	log := slog.New(slog.NewJSONHandler(s.err, nil))
 	klog.SetSlogLogger(log)
 	client, err := flags.client()
 	if err != nil {
 		return nil, nil, err
 	}
-	typed, err := typed.NewClient(client.Config)
-	return log, typed, err
+	return log, client.Throttled(), nil
 }
 
 func newAgent(s streams) *cobra.Command {
@@ -60,9 +60,10 @@ func newAgent(s streams) *cobra.Command {
 
 func newWebhook(s streams) *cobra.Command {
 	var (
-		api            kubeFlags
-		o              webhook.Options
-		from, catalogs []string
+		api             kubeFlags
+		o               webhook.Options
+		from, catalogs  []string
+		reviews, status string
 	)
 	cmd := &cobra.Command{
 		Use:     "webhook --namespace NAME --pod NAME",
@@ -89,6 +90,14 @@ func newWebhook(s streams) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if o.Reviews, err = net.Listen("tcp", reviews); err != nil {
+				return err
+			}
+			defer o.Reviews.Close()
+			if o.Status, err = net.Listen("tcp", status); err != nil {
+				return err
+			}
+			defer o.Status.Close()
 			ctx, stop := interruptible(cmd)
 			defer stop()
 			return webhook.Serve(ctx, log, client, o)
@@ -97,8 +106,8 @@ func newWebhook(s streams) *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&o.Namespace, "namespace", "", "`name` of this pod's namespace")
 	flags.StringVar(&o.Pod, "pod", "", "`name` of this pod")
-	flags.StringVar(&o.Listen, "listen", ":9443", "`address` for admission reviews")
-	flags.StringVar(&o.MetricsListen, "metrics-listen", ":8080", "`address` for metrics and probes")
+	flags.StringVar(&reviews, "listen", ":9443", "`address` for admission reviews")
+	flags.StringVar(&status, "metrics-listen", ":8080", "`address` for metrics and probes")
 	flags.DurationVar(&o.GateTimeout, "gate-timeout", 5*time.Minute, "how long a pod that is no CSI node plugin waits for its node's root")
 	flags.DurationVar(&o.CertificateLifetime, "certificate-lifetime", 30*24*time.Hour, "how long each certificate lasts")
 	flags.DurationVar(&o.Drain, "drain", 5*time.Second, "how long to go on answering after SIGTERM")

@@ -10,18 +10,18 @@ func newUninstall(s streams) *cobra.Command {
 	var (
 		api       kubeFlags
 		namespace string
-		marksOnly bool
+		sweepOnly bool
 	)
 	cmd := &cobra.Command{
 		Use:   "uninstall",
-		Short: "Remove the webhook, the agents and every mark that they left",
+		Short: "Remove the webhook, the agents and their labels and annotations",
 		Long: `Remove what 'reroot install' applied, the webhook's registration first, and then
 reroot's labels, annotations and scheduling gates from all nodes and pods.
 
 Fixed pods run on, but their replacements will not be fixed: put the add-ons
 right with 'reroot fix' or 'reroot values' beforehand.
 
-After 'helm uninstall', this removes the marks that are left.`,
+After 'helm uninstall', this removes the labels and annotations that are left.`,
 		Example: `  reroot uninstall`,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -30,8 +30,8 @@ After 'helm uninstall', this removes the marks that are left.`,
 				return err
 			}
 			var removal install.Removal
-			if marksOnly {
-				removal, err = install.RemoveMarks(cmd.Context(), client)
+			if sweepOnly {
+				removal, err = install.Sweep(cmd.Context(), client)
 			} else {
 				removal, err = install.Uninstall(cmd.Context(), client, namespace, s.sayf)
 			}
@@ -42,7 +42,7 @@ After 'helm uninstall', this removes the marks that are left.`,
 		},
 	}
 	cmd.Flags().StringVarP(&namespace, "namespace", "n", "", "refuse unless reroot runs in the namespace of this `name` (default: wherever it is)")
-	cmd.Flags().BoolVar(&marksOnly, "marks-only", false, "delete no object of the chart; this is what its Helm hook runs")
+	cmd.Flags().BoolVar(&sweepOnly, "marks-only", false, "remove only the labels, annotations and gates, as the chart's Helm hook does")
 	api.register(cmd)
 	return cmd
 }

@@ -9,7 +9,7 @@ from: []
 # The text of a catalog file of your own: --set-file catalog=FILE.
 catalog: ""
 
-# Adds a post-delete hook that takes reroot's marks off nodes and pods. It is
+# Adds a post-delete hook that takes reroot's labels and annotations off nodes and pods. It is
 # off by default because `helm template | kubectl apply` would apply it too.
 uninstallHook: false
 

@@ -1,36 +1,49 @@
 // Package kube is the one client of the Kubernetes API.
 //
-// [Connect] makes a [Client].
+// [Connect] makes a [Client]. [List], [Follow] and [Wait] are for what takes
+// more than one request, and [Client.Drain] evicts.
 package kube
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
-	"time"
+	"sync"
 
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/client-go/dynamic"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // as kubectl does
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/util/flowcontrol"
 
 	"github.com/reroot-project/reroot/internal/report"
 )
 
-// A Client speaks JSON to one API server. Paths are the API's own, such as
-// "/api/v1/nodes". Errors answer to k8s.io/apimachinery/pkg/api/errors.
+// A Client speaks to one API server, and caches nothing. Paths are the API's own,
+// such as "/api/v1/nodes". Errors answer to k8s.io/apimachinery/pkg/api/errors.
 type Client struct {
-	// Config is for making other clients of the same cluster.
+	// Config is what the client was made from.
 	Config *rest.Config
 	// Namespace is that of the kubeconfig's context, or of the pod.
 	Namespace string
 	rest      *rest.RESTClient
+	limiter   flowcontrol.RateLimiter
 }
+
+// scheme has the groups that are watched, or read in bulk. A command that
+// connects to no cluster never pays for it.
+var scheme = sync.OnceValue(func() *runtime.Scheme {
+	s := runtime.NewScheme()
+	utilruntime.Must(errors.Join(corev1.AddToScheme(s), appsv1.AddToScheme(s), registrationv1.AddToScheme(s)))
+	return s
+})
 
 // ErrNoCluster means that [Connect] found no kubeconfig.
 var ErrNoCluster = errors.New("no cluster is configured")
@@ -62,20 +75,20 @@ func New(config *rest.Config) (*Client, error) {
 	config.UserAgent = "reroot"
 	config.WarningHandler = rest.NoWarnings{}
 	config.QPS = -1 // callers bound their concurrency, and the server's 429 is obeyed
-	client, err := rest.UnversionedRESTClientFor(dynamic.ConfigFor(config))
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme()).WithoutConversion()
+	client, err := rest.UnversionedRESTClientFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
 	return &Client{Config: config, Namespace: "default", rest: client}, nil
 }
 
-// serverPatience is an API server's own limit on a request. Without one here,
-// a load balancer with no server behind it would be waited on for ever.
-const serverPatience = time.Minute
-
-// Request starts a request that the other methods do not cover. [Do] sends it.
-func (c *Client) Request(method, path string) *rest.Request {
-	return c.rest.Verb(method).AbsPath(path).SetHeader("Accept", "application/json").Timeout(cmp.Or(c.Config.Timeout, serverPatience))
+// Throttled returns a client that sends at most 50 requests a second, after a
+// burst of 100. It is for work that grows with the cluster, and that nobody waits on.
+func (c *Client) Throttled() *Client {
+	throttled := *c
+	throttled.limiter = flowcontrol.NewTokenBucketRateLimiter(50, 100)
+	return &throttled
 }
 
 // Host names the API server, without the password that its URL may hold.
@@ -93,62 +106,4 @@ func Explain(err error) error {
 		return report.WithHint(err, "see whether 'kubectl get nodes' works; --kubeconfig and --context choose the cluster")
 	}
 	return err
-}
-
-// Do sends r and decodes the answer into out, unless that is nil.
-func Do(ctx context.Context, r *rest.Request, out any) error {
-	result := r.Do(ctx)
-	if err := result.Error(); err != nil || out == nil {
-		return err
-	}
-	body, _ := result.Raw() // its error is the one above, with less detail
-	if err := json.Unmarshal(body, out); err != nil {
-		return fmt.Errorf("the answer from %s is not what an API server sends: %w", r.URL().Path, err)
-	}
-	return nil
-}
-
-// Get reads one object.
-func (c *Client) Get(ctx context.Context, path string, out any) error {
-	return Do(ctx, c.Request(http.MethodGet, path), out)
-}
-
-// Create adds object to the collection at path, and decodes what was stored into out.
-func (c *Client) Create(ctx context.Context, path string, object, out any) error {
-	body, err := json.Marshal(object)
-	if err != nil {
-		return err
-	}
-	return Do(ctx, c.Request(http.MethodPost, path).SetHeader("Content-Type", "application/json").Body(body), out)
-}
-
-// List calls visit for each object of the collection at path, holding one page
-// at a time. T should have only the fields that are needed. query may hold a
-// labelSelector or a fieldSelector.
-func List[T any](ctx context.Context, c *Client, path string, query url.Values, visit func(T) error) error {
-	const pageSize = "500"
-	for next := ""; ; {
-		r := c.Request(http.MethodGet, path).Param("limit", pageSize)
-		for key := range query {
-			r.Param(key, query.Get(key))
-		}
-		if next != "" {
-			r.Param("continue", next)
-		}
-		var page struct {
-			Metadata struct{ Continue string }
-			Items    []T
-		}
-		if err := Do(ctx, r, &page); err != nil {
-			return err
-		}
-		for _, item := range page.Items {
-			if err := visit(item); err != nil {
-				return err
-			}
-		}
-		if next = page.Metadata.Continue; next == "" {
-			return nil
-		}
-	}
 }

@@ -2,7 +2,6 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -12,6 +11,9 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // A DrainPlan says what draining a node would do.
@@ -31,7 +33,7 @@ func (c *Client) PlanDrain(ctx context.Context, name string) (DrainPlan, error) 
 		Spec   struct{ Unschedulable bool }
 		Status struct{ NodeInfo struct{ MachineID string } }
 	}
-	if err := c.Get(ctx, "/api/v1/nodes/"+name, &node); err != nil {
+	if err := c.Get(ctx, NodePath(name), &node); err != nil {
 		return DrainPlan{}, err
 	}
 	plan := DrainPlan{MachineID: node.Status.NodeInfo.MachineID, Cordoned: node.Spec.Unschedulable}
@@ -66,7 +68,7 @@ func (p Pod) Owner() string {
 // PodsOn lists a node's pods that have not ended. Its own kubelet may ask.
 func (c *Client) PodsOn(ctx context.Context, node string) (pods []Pod, err error) {
 	running := url.Values{"fieldSelector": {"spec.nodeName=" + node + ",status.phase!=Succeeded,status.phase!=Failed"}}
-	err = List(ctx, c, "/api/v1/pods", running, func(pod Pod) error {
+	err = List(ctx, c, Pods, running, func(pod Pod) error {
 		pods = append(pods, pod)
 		return nil
 	})
@@ -83,8 +85,7 @@ func (c *Client) Registered(ctx context.Context, node, driver string) (bool, err
 
 // Cordon closes a node to new pods, or opens it.
 func (c *Client) Cordon(ctx context.Context, name string, closed bool) error {
-	patch := fmt.Appendf(nil, `{"spec":{"unschedulable":%t}}`, closed)
-	return Do(ctx, c.Request(http.MethodPatch, "/api/v1/nodes/"+name).SetHeader("Content-Type", "application/merge-patch+json").Body(patch), nil)
+	return c.Patch(ctx, NodePath(name), types.MergePatchType, map[string]any{"spec": map[string]bool{"unschedulable": closed}})
 }
 
 // Drain cordons a node, evicts the pods that [Client.PlanDrain] names, and waits
@@ -93,32 +94,36 @@ func (c *Client) Drain(ctx context.Context, name string) error {
 	if err := c.Cordon(ctx, name, true); err != nil {
 		return err
 	}
-	plan, err := c.PlanDrain(ctx, name)
+	first, err := c.PlanDrain(ctx, name)
 	if err != nil {
 		return err
 	}
-	// Replacements that tolerate the cordon come straight back, so only these are waited for.
-	awaited := plan.Evicted
 	var obstacle error
-	for len(plan.Evicted) > 0 {
-		obstacle = fmt.Errorf("pod %s/%s has not ended", plan.Evicted[0].Namespace, plan.Evicted[0].Name)
-		for _, pod := range plan.Evicted {
-			if err := c.evict(ctx, pod); err != nil && ctx.Err() == nil {
-				if obstacle = fmt.Errorf("evicting pod %s/%s: %w", pod.Namespace, pod.Name, err); !apierrors.IsTooManyRequests(err) {
-					return obstacle
-				}
+	err = wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
+		now, err := c.PlanDrain(ctx, name)
+		if err != nil {
+			return false, err
+		}
+		// Replacements that tolerate the cordon come straight back, so only the first pods are waited for.
+		left := slices.DeleteFunc(now.Evicted, func(pod metav1.ObjectMeta) bool {
+			return !slices.ContainsFunc(first.Evicted, func(old metav1.ObjectMeta) bool { return old.UID == pod.UID })
+		})
+		if len(left) == 0 {
+			return true, nil
+		}
+		obstacle = fmt.Errorf("pod %s/%s has not ended", left[0].Namespace, left[0].Name)
+		for _, pod := range left {
+			if err := c.evict(ctx, pod); apierrors.IsTooManyRequests(err) {
+				obstacle = err
+			} else if err != nil && ctx.Err() == nil {
+				obstacle = nil
+				return false, err
 			}
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(time.Second):
-		}
-		if plan, err = c.PlanDrain(ctx, name); err != nil {
-			return errors.Join(obstacle, err)
-		}
-		plan.Evicted = slices.DeleteFunc(plan.Evicted, func(pod metav1.ObjectMeta) bool {
-			return !slices.ContainsFunc(awaited, func(old metav1.ObjectMeta) bool { return old.UID == pod.UID })
-		})
+		return false, nil
+	})
+	if err != nil {
+		return errors.Join(obstacle, err)
 	}
 	return nil
 }
@@ -127,7 +132,7 @@ func (c *Client) evict(ctx context.Context, pod metav1.ObjectMeta) error {
 	if pod.DeletionTimestamp != nil {
 		return nil
 	}
-	body, err := json.Marshal(struct {
+	eviction := struct {
 		metav1.TypeMeta
 		Metadata      metav1.ObjectMeta     `json:"metadata"`
 		DeleteOptions *metav1.DeleteOptions `json:"deleteOptions"`
@@ -136,14 +141,10 @@ func (c *Client) evict(ctx context.Context, pod metav1.ObjectMeta) error {
 		metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
 		// A StatefulSet may have put a pod of the same name on another node by now.
 		metav1.NewPreconditionDeleteOptions(string(pod.UID)),
-	})
-	if err != nil {
-		return err
 	}
-	request := c.Request(http.MethodPost, "/api/v1/namespaces/"+pod.Namespace+"/pods/"+pod.Name+"/eviction")
-	err = Do(ctx, request.SetHeader("Content-Type", "application/json").Body(body).MaxRetries(0), nil)
-	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
-		return nil
+	request := c.Request(http.MethodPost, PodPath(pod.Namespace, pod.Name)+"/eviction").MaxRetries(0)
+	if err := send(ctx, request, runtime.ContentTypeJSON, eviction, nil); err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
+		return fmt.Errorf("evicting pod %s/%s: %w", pod.Namespace, pod.Name, err)
 	}
-	return err
+	return nil
 }

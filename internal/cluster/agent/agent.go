@@ -10,24 +10,25 @@ package agent
 import (
 	"context"
 	"log/slog"
+	"net/url"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/reroot-project/reroot/internal/cluster/layouts"
-	"github.com/reroot-project/reroot/internal/cluster/typed"
+	"github.com/reroot-project/reroot/internal/kube"
 	"github.com/reroot-project/reroot/kubelet"
 )
 
 const interval = 2 * time.Second
 
 // Run keeps the Node's annotation and label right. It returns when ctx ends or the layout has changed.
-func Run(ctx context.Context, log *slog.Logger, client *typed.Client, name string) {
+func Run(ctx context.Context, log *slog.Logger, client *kube.Client, name string) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	updates := make(chan *corev1.Node)
-	go typed.Follow(ctx, log, typed.Query{Client: client.Core, Resource: "nodes", Fields: "metadata.name=" + name}, typed.Sink[*corev1.Node]{
+	go kube.Follow(ctx, log, client, kube.Nodes, url.Values{"fieldSelector": {"metadata.name=" + name}}, kube.Sink[corev1.Node]{
 		Put: func(n *corev1.Node) {
 			select {
 			case updates <- n:
@@ -38,7 +39,9 @@ func Run(ctx context.Context, log *slog.Logger, client *typed.Client, name strin
 	a := agent{
 		log:    log,
 		detect: kubelet.Detect,
-		mark:   func(ctx context.Context, marks typed.Marks) error { return client.Mark(ctx, "nodes", "", name, marks) },
+		patch: func(ctx context.Context, m kube.Metadata) error {
+			return client.PatchMetadata(ctx, kube.NodePath(name), m)
+		},
 	}
 	a.run(ctx, updates)
 }
@@ -46,7 +49,7 @@ func Run(ctx context.Context, log *slog.Logger, client *typed.Client, name strin
 type agent struct {
 	log    *slog.Logger
 	detect func(context.Context) (kubelet.Detection, error)
-	mark   func(context.Context, typed.Marks) error
+	patch  func(context.Context, kube.Metadata) error
 	// complaint is the last reason logged for seeing no layout.
 	complaint string
 }
@@ -95,26 +98,26 @@ func (a *agent) look(ctx context.Context) string {
 }
 
 func (a *agent) publish(ctx context.Context, node *corev1.Node, believed string) error {
-	var marks typed.Marks
+	var changes kube.Metadata
 	annotations := node.Annotations
 	if believed != "" && annotations[layouts.LayoutAnnotation] != believed {
-		marks.Annotations = map[string]*string{layouts.LayoutAnnotation: &believed}
+		changes.Annotations = map[string]*string{layouts.LayoutAnnotation: &believed}
 		annotations = labels.Merge(annotations, labels.Set{layouts.LayoutAnnotation: believed})
 	}
 	// The label follows the override too, and goes if there is no usable layout.
 	hash, labelled := node.Labels[layouts.HashLabel]
 	layout, err := layouts.AnnotatedLayout(annotations)
 	if want := layouts.HashLayout(layout); err == nil && hash != want {
-		marks.Labels = map[string]*string{layouts.HashLabel: &want}
+		changes.Labels = map[string]*string{layouts.HashLabel: &want}
 	} else if err != nil && labelled {
-		marks.Labels = map[string]*string{layouts.HashLabel: nil}
+		changes.Labels = map[string]*string{layouts.HashLabel: nil}
 	}
-	if marks.Labels == nil && marks.Annotations == nil {
+	if changes.Labels == nil && changes.Annotations == nil {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
-	if err := a.mark(ctx, marks); err != nil {
+	if err := a.patch(ctx, changes); err != nil {
 		return err
 	}
 	if err != nil {

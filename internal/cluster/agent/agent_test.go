@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/reroot-project/reroot/internal/cluster/layouts"
-	"github.com/reroot-project/reroot/internal/cluster/typed"
+	"github.com/reroot-project/reroot/internal/kube"
 	"github.com/reroot-project/reroot/kubelet"
 )
 
@@ -31,7 +31,7 @@ type fakeNode struct {
 
 func (f *fakeNode) start() {
 	f.ended, f.updates = false, make(chan *corev1.Node, 100)
-	a := agent{log: slog.New(slog.DiscardHandler), detect: f.detect, mark: f.mark}
+	a := agent{log: slog.New(slog.DiscardHandler), detect: f.detect, patch: f.patch}
 	go func() {
 		a.run(f.t.Context(), f.updates)
 		f.Lock()
@@ -48,7 +48,7 @@ func (f *fakeNode) detect(context.Context) (kubelet.Detection, error) {
 	return kubelet.Detection{Layout: layout}, err
 }
 
-func (f *fakeNode) mark(_ context.Context, marks typed.Marks) error {
+func (f *fakeNode) patch(_ context.Context, changes kube.Metadata) error {
 	f.Lock()
 	defer f.Unlock()
 	if f.apiDown {
@@ -61,8 +61,8 @@ func (f *fakeNode) mark(_ context.Context, marks typed.Marks) error {
 			}
 		}
 	}
-	merge(f.node.Labels, marks.Labels)
-	merge(f.node.Annotations, marks.Annotations)
+	merge(f.node.Labels, changes.Labels)
+	merge(f.node.Annotations, changes.Annotations)
 	f.writes++
 	f.updates <- f.node.DeepCopy()
 	return nil

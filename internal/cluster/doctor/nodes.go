@@ -35,7 +35,7 @@ type NodeCheck struct {
 // podsAtOnce bounds the node checks in flight, and so the load on the registry.
 const podsAtOnce = 50
 
-// Nodes runs the node checks on each Linux node of [cluster.Client.Layouts], in
+// Nodes runs the node checks on each Linux node of [layouts.Survey], in
 // privileged pods that it deletes again. It fails only if ctx ends or it may
 // not create such pods; any other fault leaves one node Unchecked.
 func Nodes(ctx context.Context, client *kube.Client, nodes []layouts.NodeLayout, o Options) ([]NodeCheck, error) {
@@ -73,12 +73,7 @@ func Nodes(ctx context.Context, client *kube.Client, nodes []layouts.NodeLayout,
 
 // mayCreate asks for a dry run, so that a refusal comes once and before any work.
 func (s *scratch) mayCreate(ctx context.Context, resource string, object any) error {
-	body, err := json.Marshal(object)
-	if err != nil {
-		return err
-	}
-	r := s.client.Request(http.MethodPost, s.path(resource)).Param("dryRun", "All")
-	return kube.Do(ctx, r.SetHeader("Content-Type", "application/json").Body(body), nil)
+	return s.client.DryRun(ctx, s.path(resource), object, nil)
 }
 
 func (s *scratch) nodePod(name, node string) corev1.Pod {
@@ -180,11 +175,11 @@ func (b *byReason) add(reason, node string) {
 	b.nodes[reason] = append(b.nodes[reason], node)
 }
 
-func (b *byReason) warnings(rule report.Rule, message, fix string) []Finding {
+func (b *byReason) warnings(rule report.Rule, message, remedy string) []Finding {
 	var findings []Finding
 	for _, reason := range b.order {
 		findings = append(findings, Finding{Nodes: b.nodes[reason], Finding: report.Finding{
-			Rule: rule, Severity: report.Warning, Subject: onNodes(b.nodes[reason]), Message: message + ": " + reason, Remedy: fix,
+			Rule: rule, Severity: report.Warning, Subject: onNodes(b.nodes[reason]), Message: message + ": " + reason, Remedy: remedy,
 		}})
 	}
 	return findings

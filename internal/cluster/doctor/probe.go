@@ -186,7 +186,7 @@ func (s *scratch) runToEnd(ctx context.Context, pod corev1.Pod, claim string) (c
 		}
 		return end != nil, nil
 	})
-	if errors.Is(err, errTimeout) {
+	if errors.Is(err, kube.ErrTimeout) {
 		err = fmt.Errorf("the pod did not start: %w", err)
 		if event := s.lastWarning(ctx, claim); event != "" {
 			err = fmt.Errorf("%w; of its claim: %s", err, event)
@@ -210,7 +210,7 @@ func unschedulable(pod corev1.Pod) string {
 }
 
 func (s *scratch) awaitGone(ctx context.Context, path string) error {
-	return s.poll(ctx, func(ctx context.Context) (bool, error) {
+	return kube.Wait(ctx, s.Timeout, func(ctx context.Context) (bool, error) {
 		return apierrors.IsNotFound(s.client.Get(ctx, path, nil)), nil
 	})
 }

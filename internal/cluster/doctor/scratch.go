@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"net/http"
 	"strings"
 	"time"
 
@@ -13,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/reroot-project/reroot/internal/kube"
 	"github.com/reroot-project/reroot/internal/rules"
@@ -37,7 +35,6 @@ const (
 	// writePatience bounds a write, which no interrupt may cut short: a create
 	// that is abandoned may land after the delete that was meant to undo it.
 	writePatience = 30 * time.Second
-	pollInterval  = 400 * time.Millisecond
 )
 
 // newScratch prepares for work that waits for at most this many timeouts in a row.
@@ -111,32 +108,15 @@ func (s *scratch) create(ctx context.Context, path string, object, out any) erro
 func (s *scratch) remove(ctx context.Context, path string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writePatience)
 	defer cancel()
-	r := s.client.Request(http.MethodDelete, path).Param("propagationPolicy", "Background")
-	if err := kube.Do(ctx, r, nil); err != nil && !apierrors.IsNotFound(err) {
+	if err := s.client.Delete(ctx, path); err != nil && !apierrors.IsNotFound(err) {
 		s.Say("could not delete %s: %v", path, err)
 	}
-}
-
-var errTimeout = errors.New("timed out")
-
-// poll calls done until it says so or fails. Past the timeout it returns errTimeout.
-func (s *scratch) poll(ctx context.Context, done wait.ConditionWithContextFunc) error {
-	limited, cancel := context.WithTimeout(ctx, s.Timeout)
-	defer cancel()
-	err := wait.PollUntilContextCancel(limited, pollInterval, true, done)
-	switch {
-	case err != nil && ctx.Err() != nil:
-		return context.Cause(ctx)
-	case err != nil && limited.Err() != nil:
-		return fmt.Errorf("%w after %s", errTimeout, s.Timeout)
-	}
-	return err
 }
 
 // awaitPod polls a pod until done says so, or it is clear that it will never run.
 func (s *scratch) awaitPod(ctx context.Context, name string, done func(context.Context, corev1.Pod) (bool, error)) (corev1.Pod, error) {
 	var last corev1.Pod
-	err := s.poll(ctx, func(ctx context.Context) (bool, error) {
+	err := kube.Wait(ctx, s.Timeout, func(ctx context.Context) (bool, error) {
 		var pod corev1.Pod
 		if err := s.client.Get(ctx, s.path("pods", name), &pod); apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 			return false, err
@@ -149,7 +129,7 @@ func (s *scratch) awaitPod(ctx context.Context, name string, done func(context.C
 		}
 		return done(ctx, pod)
 	})
-	if errors.Is(err, errTimeout) {
+	if errors.Is(err, kube.ErrTimeout) {
 		if event := s.lastWarning(ctx, name); event != "" {
 			err = fmt.Errorf("%w: %s", err, event)
 		}

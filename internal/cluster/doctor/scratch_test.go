@@ -152,9 +152,9 @@ func TestProbe(t *testing.T) {
 			var err error
 			switch args[1] {
 			case "write":
-				err = errors.Join(WriteMark(dir, args[3]), between(markFile(dir, args[3])))
+				err = errors.Join(WriteToken(dir, args[3]), between(tokenFile(dir, args[3])))
 			case "read":
-				err = ReadMark(dir, args[3])
+				err = ReadToken(dir, args[3])
 			}
 			if err != nil {
 				return err.Error(), 2

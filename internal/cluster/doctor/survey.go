@@ -113,7 +113,7 @@ func newSurvey(client *kube.Client, nodes []layouts.NodeLayout, checks []NodeChe
 func (s *survey) read(ctx context.Context) error {
 	s.readDrivers(ctx)
 	alive := url.Values{"fieldSelector": {"status.phase!=Succeeded,status.phase!=Failed"}}
-	if err := kube.List(ctx, s.client, "/api/v1/pods", alive, s.visit); err != nil {
+	if err := kube.List(ctx, s.client, kube.Pods, alive, s.visit); err != nil {
 		return fmt.Errorf("listing pods: %w", err)
 	}
 	// Not while listing: a slow page would let the list expire.

@@ -96,7 +96,7 @@ func (s *survey) workloads(ctx context.Context) []Finding {
 	return t.findings
 }
 
-// podNames stands in a fix for the pods that turn out to share it.
+// podNames stands in a remedy for the pods that turn out to share it.
 const podNames = "\x00"
 
 // A webhook is what is known of 'reroot install'.

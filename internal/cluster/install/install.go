@@ -64,7 +64,7 @@ func Install(ctx context.Context, client *kube.Client, o Options) (Result, error
 			"leave out --namespace to upgrade it, or run 'reroot uninstall' first")
 	}
 	var some struct{ Items []struct{} }
-	if err := kube.Do(ctx, client.Request(http.MethodGet, "/api/v1/nodes").Param("limit", "2"), &some); err != nil {
+	if err := kube.Do(ctx, client.Request(http.MethodGet, kube.Nodes).Param("limit", "2"), &some); err != nil {
 		return Result{}, err
 	}
 	if len(some.Items) == 1 {
@@ -186,8 +186,8 @@ func (in installation) strandedData(ctx context.Context) ([]report.Finding, erro
 		return nil, report.WithHint(fmt.Errorf("looking for stranded data: %w", err), skip)
 	}
 	if len(checks) > 0 && !slices.ContainsFunc(checks, func(c doctor.NodeCheck) bool { return c.Unchecked == "" }) {
-		const hint = "each node must be able to pull the image that 'make image' builds, or have it imported. If that is not the cause, " + skip
-		return nil, report.WithHint(fmt.Errorf("no node could be checked for stranded data; on %s: %s", checks[0].Node, checks[0].Unchecked), hint)
+		return nil, report.WithHint(fmt.Errorf("no node could be checked for stranded data; on %s: %s", checks[0].Node, checks[0].Unchecked),
+			"each node must be able to pull the image that 'make image' builds, or have it imported. If that is not the cause, "+skip)
 	}
 	// The node checks' other faults are what an install is there to fix.
 	return slices.DeleteFunc(doctor.Plain(doctor.NodeFindings(checks)), func(f report.Finding) bool {

@@ -104,7 +104,7 @@ func apply(ctx context.Context, client *kube.Client, o deploy.Object) error {
 }
 
 func remove(ctx context.Context, client *kube.Client, o deploy.Object) error {
-	err := kube.Do(ctx, client.Request(http.MethodDelete, pathOf(o)).Param("propagationPolicy", "Background"), nil)
+	err := client.Delete(ctx, pathOf(o))
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("deleting %s %s: %w", o.Kind, o.Name, err)
 	}

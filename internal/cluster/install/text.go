@@ -53,9 +53,9 @@ func (r Result) Text(w io.Writer) error {
 func (r Removal) Text(w io.Writer) error {
 	var b strings.Builder
 	if pods := len(r.Fixed) + len(r.Released); r.Objects+r.Nodes+pods == 0 {
-		b.WriteString("reroot is not installed, and has left no mark.\n")
+		b.WriteString("reroot is not installed, and has left no label or annotation.\n")
 	} else {
-		fmt.Fprintf(&b, "Removed %s, and reroot's marks from %s and %s.\n", report.Count(r.Objects, "object"), report.Count(r.Nodes, "node"), report.Count(pods, "pod"))
+		fmt.Fprintf(&b, "Removed %s, and reroot's labels and annotations from %s and %s.\n", report.Count(r.Objects, "object"), report.Count(r.Nodes, "node"), report.Count(pods, "pod"))
 	}
 	for _, part := range []struct {
 		title string

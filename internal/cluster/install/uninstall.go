@@ -4,22 +4,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/reroot-project/reroot/deploy"
 	"github.com/reroot-project/reroot/internal/kube"
 	"github.com/reroot-project/reroot/internal/report"
 )
 
-// Uninstall removes reroot and its marks. It finds both by looking, so it also
-// finishes an earlier run, or follows 'helm uninstall'. A namespace, if given, must be reroot's.
+// Uninstall removes reroot's objects, and then does a [Sweep]. It finds all by looking,
+// so it also finishes an earlier run, or follows 'helm uninstall'. A namespace, if given, must be reroot's.
 func Uninstall(ctx context.Context, client *kube.Client, namespace string, say func(format string, args ...any)) (Removal, error) {
 	objects, err := installed(ctx, client, "uninstall")
 	if err != nil {
@@ -40,7 +38,7 @@ func Uninstall(ctx context.Context, client *kube.Client, namespace string, say f
 		}
 		count++
 	}
-	// With their rights gone the agents mark nothing, but a replica may still be answering.
+	// With their rights gone the agents write nothing, but a replica may still be answering.
 	if in.Namespace != "" {
 		say("waiting for the webhook to stop")
 		err := await(ctx, patience, "the webhook to stop", func(ctx context.Context) (left string, err error) {
@@ -54,7 +52,7 @@ func Uninstall(ctx context.Context, client *kube.Client, namespace string, say f
 			return Removal{}, err
 		}
 	}
-	removal, err := RemoveMarks(ctx, client)
+	removal, err := Sweep(ctx, client)
 	removal.Objects = count
 	for _, o := range objects {
 		if err == nil && o.Kind == kindNamespace {
@@ -66,7 +64,7 @@ func Uninstall(ctx context.Context, client *kube.Client, namespace string, say f
 
 // tolerate lets a wait end in vain, as it will for a pod on a dead node.
 func (in installation) tolerate(err error) error {
-	if errors.Is(err, errTimeout) {
+	if errors.Is(err, kube.ErrTimeout) {
 		in.Say("%v", err)
 		return nil
 	}
@@ -89,9 +87,8 @@ func (in installation) removeNamespace(ctx context.Context, namespace deploy.Obj
 		}
 		if found != "" {
 			in.Say("keeping the namespace %s, which holds %s/%s", namespace.Name, resource, found)
-			unlabel := fmt.Sprintf(`{"metadata": {"labels": {%q: null, %q: null, "pod-security.kubernetes.io/enforce": null}}}`, nameLabel, componentLabel)
-			r := in.client.Request(http.MethodPatch, pathOf(namespace)).SetHeader("Content-Type", string(types.MergePatchType))
-			return kube.Do(ctx, r.Body([]byte(unlabel)), nil)
+			ours := map[string]*string{nameLabel: nil, componentLabel: nil, "pod-security.kubernetes.io/enforce": nil}
+			return in.client.PatchMetadata(ctx, pathOf(namespace), kube.Metadata{Labels: ours})
 		}
 	}
 	if err := remove(ctx, in.client, namespace); err != nil {

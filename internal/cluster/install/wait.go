@@ -2,9 +2,9 @@ package install
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -16,7 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/reroot-project/reroot/internal/cluster/layouts"
-	"github.com/reroot-project/reroot/internal/cluster/typed"
+	"github.com/reroot-project/reroot/internal/cluster/webhook"
 	"github.com/reroot-project/reroot/internal/kube"
 	"github.com/reroot-project/reroot/internal/object"
 	"github.com/reroot-project/reroot/internal/report"
@@ -25,28 +25,20 @@ import (
 // patience bounds the waits that a single dead node could make endless.
 const patience = 30 * time.Second
 
-var errTimeout = errors.New("timed out")
-
 // await calls look until it fails, or has nothing left to say is missing.
 func await(ctx context.Context, timeout time.Duration, what string, look func(context.Context) (missing string, err error)) error {
-	limited, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
 	last := "the API server did not answer"
-	for {
-		missing, err := look(limited)
-		if err == nil && missing == "" || err != nil && limited.Err() == nil {
-			return err
-		}
+	err := kube.Wait(ctx, timeout, func(ctx context.Context) (bool, error) {
+		missing, err := look(ctx)
 		if err == nil {
 			last = missing
 		}
-		if !typed.Sleep(limited, 500*time.Millisecond) {
-			if ctx.Err() != nil {
-				return context.Cause(ctx)
-			}
-			return fmt.Errorf("%w after %s waiting for %s: %s", errTimeout, timeout, what, report.Printable(last))
-		}
+		return missing == "", err
+	})
+	if errors.Is(err, kube.ErrTimeout) {
+		return fmt.Errorf("%w waiting for %s: %s", err, what, report.Printable(last))
 	}
+	return err
 }
 
 func (in installation) awaitWebhook(ctx context.Context) error {
@@ -83,7 +75,7 @@ func (in installation) awaitWebhook(ctx context.Context) error {
 
 func (in installation) eachPod(ctx context.Context, component string, visit func(corev1.Pod) error) error {
 	query := url.Values{"labelSelector": {nameLabel + "=reroot," + componentLabel + "=" + component}}
-	return kube.List(ctx, in.client, "/api/v1/namespaces/"+in.Namespace+"/pods", query, visit)
+	return kube.List(ctx, in.client, kube.PodPath(in.Namespace, ""), query, visit)
 }
 
 // obstacleOf returns what a pod's status says keeps it from running, or "".
@@ -109,7 +101,7 @@ func (in installation) awaitAgents(ctx context.Context) ([]layouts.NodeLayout, e
 	var nodes []layouts.NodeLayout
 	look := func(ctx context.Context) (string, error) {
 		var now []layouts.NodeLayout
-		err := kube.List(ctx, in.client, "/api/v1/nodes", nil, func(n nodeState) error {
+		err := kube.List(ctx, in.client, kube.Nodes, nil, func(n nodeState) error {
 			if n.Metadata.Labels[corev1.LabelOSStable] != string(corev1.Windows) {
 				now = append(now, n.layout())
 			}
@@ -125,14 +117,14 @@ func (in installation) awaitAgents(ctx context.Context) ([]layouts.NodeLayout, e
 		return "", nil
 	}
 	err := await(ctx, min(in.Timeout, patience), "the agents", look)
-	if errors.Is(err, errTimeout) && !slices.ContainsFunc(nodes, layouts.NodeLayout.Known) {
+	if errors.Is(err, kube.ErrTimeout) && !slices.ContainsFunc(nodes, layouts.NodeLayout.Known) {
 		err = await(ctx, in.Timeout, "the agents", look)
 	}
-	if errors.Is(err, errTimeout) {
+	if errors.Is(err, kube.ErrTimeout) {
 		if slices.ContainsFunc(nodes, layouts.NodeLayout.Known) {
 			return nodes, nil
 		}
-		err = fmt.Errorf("%w; see: kubectl -n %s describe daemonset reroot-agent", err, in.Namespace)
+		err = report.WithHint(err, "see: kubectl -n %s describe daemonset reroot-agent", in.Namespace)
 	}
 	return nodes, err
 }
@@ -165,19 +157,18 @@ const probePod = `{"apiVersion": "v1", "kind": "Pod", "metadata": {"generateName
 // awaitAdmission proves the whole path by dry runs. It takes several in a row,
 // since each reaches one API server and one replica.
 func (in installation) awaitAdmission(ctx context.Context) error {
-	body := fmt.Appendf(nil, probePod, object.Quote(in.Release.image))
+	body := json.RawMessage(fmt.Sprintf(probePod, object.Quote(in.Release.image)))
 	return await(ctx, in.Timeout, "the API server to call the webhook", func(ctx context.Context) (string, error) {
 		for range 10 {
 			var pod corev1.Pod
-			r := in.client.Request(http.MethodPost, "/api/v1/namespaces/"+in.Namespace+"/pods").Param("dryRun", "All")
-			switch err := kube.Do(ctx, r.SetHeader("Content-Type", "application/json").Body(body), &pod); {
+			switch err := in.client.DryRun(ctx, kube.PodPath(in.Namespace, ""), body, &pod); {
 			case apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) || apierrors.IsInvalid(err):
 				// Policies are asked only after the webhook has answered.
 				in.Say("a policy of the cluster refuses the trial pod, so its edits were not seen: %v", err)
 				return "", nil
 			case err != nil:
 				return err.Error(), ctx.Err()
-			case pod.Annotations[layouts.FixedAnnotation] == "" && !typed.Gated(&pod):
+			case pod.Annotations[layouts.FixedAnnotation] == "" && !webhook.Gated(&pod):
 				return "a trial pod comes back unchanged; has the namespace " + in.Namespace + " opted out?", nil
 			}
 		}

@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/reroot-project/reroot/internal/cluster/layouts"
-	"github.com/reroot-project/reroot/internal/cluster/typed"
+	"github.com/reroot-project/reroot/internal/kube"
 )
 
 // An auditor reports pods that the webhook would fix if they were made now.
@@ -76,7 +76,7 @@ func (s *namespaceSet) has(name string) bool {
 }
 
 // sink calls changed for each namespace that joins or leaves, and filled after each full list.
-func (s *namespaceSet) sink(changed func(name string), filled func()) typed.Sink[*corev1.Namespace] {
+func (s *namespaceSet) sink(changed func(name string), filled func()) kube.Sink[corev1.Namespace] {
 	set := func(name string, member bool) {
 		s.mu.Lock()
 		_, was := s.seen[name]
@@ -88,7 +88,7 @@ func (s *namespaceSet) sink(changed func(name string), filled func()) typed.Sink
 			changed(name)
 		}
 	}
-	return typed.Sink[*corev1.Namespace]{
+	return kube.Sink[corev1.Namespace]{
 		Put:  func(n *corev1.Namespace) { set(n.Name, true) },
 		Drop: func(n *corev1.Namespace) { set(n.Name, false) },
 		Listed: func(start time.Time) {

@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 
-	"github.com/reroot-project/reroot/internal/cluster/typed"
+	"github.com/reroot-project/reroot/internal/kube"
 	"github.com/reroot-project/reroot/internal/object"
 )
 
@@ -46,7 +46,7 @@ const reminder = 20 * time.Minute
 // Both replicas run the loops, with no leader: every write is conditional on
 // the pod being as it was read, and an Event's name follows from what it says.
 type caseload struct {
-	client *typed.Client
+	client *kube.Client
 	log    *slog.Logger
 	// tend does what it can for a pod, and returns what is still wrong.
 	tend  func(context.Context, *corev1.Pod) (trouble, error)
@@ -85,7 +85,7 @@ func work[T comparable](ctx context.Context, log *slog.Logger, queue workqueue.T
 	}
 }
 
-func newCaseload(client *typed.Client, log *slog.Logger, tend func(context.Context, *corev1.Pod) (trouble, error)) *caseload {
+func newCaseload(client *kube.Client, log *slog.Logger, tend func(context.Context, *corev1.Pod) (trouble, error)) *caseload {
 	return &caseload{client: client, log: log, tend: tend, queue: newQueue[types.NamespacedName](), pods: map[types.NamespacedName]podCase{}}
 }
 
@@ -151,7 +151,7 @@ func (c *caseload) handle(ctx context.Context, key types.NamespacedName) error {
 	if event.Name == known.event && time.Since(known.told) < reminder/2 {
 		return nil
 	}
-	err = c.client.Core.Post().Namespace(pod.Namespace).Resource("events").Body(event).Do(ctx).Error()
+	err = c.client.Create(ctx, "/api/v1/namespaces/"+pod.Namespace+"/events", event, nil)
 	if err != nil && !apierrors.IsAlreadyExists(err) {
 		return fmt.Errorf("recording an Event: %w", err)
 	}

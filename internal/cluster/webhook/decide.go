@@ -54,24 +54,24 @@ type fixer struct {
 	nodes  *nodeCache
 }
 
-func (m *fixer) review(pod *object.Node, layout kubelet.Layout, from ...string) rules.Result {
-	t := m.target
+func (x *fixer) review(pod *object.Node, layout kubelet.Layout, from ...string) rules.Result {
+	t := x.target
 	t.Layout, t.Admission, t.From = layout, true, slices.Concat(t.From, from)
 	return rules.Review(pod, t)
 }
 
-func (m *fixer) isCSI(pod *object.Node) bool { return rules.IsCSINodePod(pod, m.target.Catalog) }
+func (x *fixer) isCSI(pod *object.Node) bool { return rules.IsCSINodePod(pod, x.target.Catalog) }
 
 // dependsOnRoot reports whether a root that no manifest is written for would break the pod.
-func (m *fixer) dependsOnRoot(pod *object.Node) bool {
+func (x *fixer) dependsOnRoot(pod *object.Node) bool {
 	elsewhere, _ := kubelet.ForRoot("/reroot/any") // it is a valid root
 	elsewhere.CertDir = elsewhere.Root + "/pki"
-	return slices.ContainsFunc(m.review(pod, elsewhere).Findings, func(f rules.Finding) bool { return f.Severity == report.Error })
+	return slices.ContainsFunc(x.review(pod, elsewhere).Findings, func(f rules.Finding) bool { return f.Severity == report.Error })
 }
 
-// decide has no side effect, so a dry run is safe. It reads no mark of its own
-// from the pod, so a second call finds nothing to do and a forged mark gains nothing.
-func (m *fixer) decide(ctx context.Context, pod *object.Node) (decision, error) {
+// decide has no side effect, so a dry run is safe. It goes by none of reroot's own
+// annotations, so a second call finds nothing to do and a forged one gains nothing.
+func (x *fixer) decide(ctx context.Context, pod *object.Node) (decision, error) {
 	p, err := readPlacement(pod)
 	if err != nil {
 		return decision{}, err
@@ -83,14 +83,14 @@ func (m *fixer) decide(ctx context.Context, pod *object.Node) (decision, error) 
 
 	var s site
 	if d.node == "" {
-		s = m.nodes.choose(p)
+		s = x.nodes.choose(p)
 		// An autoscaler adds no node for a gated or pinned pod. The new one is likely to be as the others.
-		if errors.Is(s.unknown, errNoNode) && !m.isCSI(pod) {
-			if everywhere := m.nodes.choose(placement{}); everywhere.unknown == nil && !everywhere.pin {
+		if errors.Is(s.unknown, errNoNode) && !x.isCSI(pod) {
+			if everywhere := x.nodes.choose(placement{}); everywhere.unknown == nil && !everywhere.pin {
 				s = everywhere
 			}
 		}
-	} else if n := m.nodes.current(ctx, d.node); n.windows {
+	} else if n := x.nodes.current(ctx, d.node); n.windows {
 		return d, nil
 	} else if n.unknown != nil {
 		s.unknown = fmt.Errorf("the kubelet root of node %s is unknown: %w", d.node, n.unknown)
@@ -98,27 +98,27 @@ func (m *fixer) decide(ctx context.Context, pod *object.Node) (decision, error) 
 		s.layout = n.layout.Value()
 	}
 	if s.unknown != nil {
-		if !m.dependsOnRoot(pod) {
+		if !x.dependsOnRoot(pod) {
 			return d, nil
 		}
-		return m.hold(pod, p, d, s.unknown.Error()), nil
+		return x.hold(pod, p, d, s.unknown.Error()), nil
 	}
 
 	d.root = s.layout.Root
-	result := m.review(pod, s.layout)
+	result := x.review(pod, s.layout)
 	d.edits = result.Edits()
 	for _, f := range result.Findings {
 		if f.Severity != report.Error || len(f.Edits) > 0 {
 			continue
 		}
 		why := fmt.Sprintf("cannot be fixed for %s: %s", d.root, f.Message)
-		if mayStrand(pod, f) && m.isCSI(pod) {
-			return m.hold(pod, p, d, "the driver "+why), nil
+		if mayStrand(pod, f) && x.isCSI(pod) {
+			return x.hold(pod, p, d, "the driver "+why), nil
 		}
 		d.warnings = append(d.warnings, "the pod "+why)
 	}
 	pin := object.Path{"spec", "nodeSelector", layouts.HashLabel}
-	if s.pin && pod.Get(pin...) == nil && (len(d.edits) > 0 || m.dependsOnRoot(pod)) {
+	if s.pin && pod.Get(pin...) == nil && (len(d.edits) > 0 || x.dependsOnRoot(pod)) {
 		d.edits = append(d.edits, object.Set(pod, pin, object.NewString(layouts.HashLayout(s.layout))))
 	}
 	if len(d.edits) == 0 {
@@ -136,13 +136,13 @@ func mayStrand(pod *object.Node, f rules.Finding) bool {
 }
 
 // hold keeps a pod from running as written, as far as that is possible and safe.
-func (m *fixer) hold(pod *object.Node, p placement, d decision, why string) decision {
+func (x *fixer) hold(pod *object.Node, p placement, d decision, why string) decision {
 	d.why, d.edits, d.warnings = why, nil, nil
 	// The API server refuses a gate on a pod that has a nodeName.
-	switch csi := m.isCSI(pod); {
+	switch csi := x.isCSI(pod); {
 	case csi && p.nodeName != "":
 		d.outcome = denied
-	case !csi && (p.nodeName != "" || !m.nodes.live.Load()): // cut off, this replica could not release it
+	case !csi && (p.nodeName != "" || !x.nodes.live.Load()): // cut off, this replica could not release it
 		d.outcome, d.warnings = unchecked, []string{"the pod runs as written, since " + why}
 	default:
 		d.outcome, d.warnings = gated, []string{"the pod waits, since " + why}

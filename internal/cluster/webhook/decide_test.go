@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/reroot-project/reroot/internal/cluster/layouts"
-	"github.com/reroot-project/reroot/internal/cluster/typed"
 	"github.com/reroot-project/reroot/kubelet"
 )
 
@@ -28,7 +27,7 @@ func fate(t *testing.T, h *handler, pod *corev1.Pod) string {
 	}
 	root := path.Dir(stored.Spec.Volumes[0].HostPath.Path)
 	switch pin := stored.Spec.NodeSelector[layouts.HashLabel]; {
-	case typed.Gated(stored):
+	case Gated(stored):
 		return "gated"
 	case response.Patch == nil && response.Warnings != nil:
 		return "warned"

@@ -4,20 +4,22 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/reroot-project/reroot/internal/cluster/layouts"
-	"github.com/reroot-project/reroot/internal/cluster/typed"
+	"github.com/reroot-project/reroot/internal/kube"
 )
 
 // A gatekeeper ends the wait of gated pods. A pod's volumes cannot be changed,
 // so one that needs edits is deleted for its controller to make again. It has
 // never run, so that is not the restart that buries stranded data.
 type gatekeeper struct {
-	client  *typed.Client
+	client  *kube.Client
 	log     *slog.Logger
 	fixer   *fixer
 	ignored *namespaceSet
@@ -28,7 +30,7 @@ type gatekeeper struct {
 }
 
 func (g *gatekeeper) tend(ctx context.Context, pod *corev1.Pod) (trouble, error) {
-	if !typed.Gated(pod) {
+	if !Gated(pod) {
 		return trouble{}, nil
 	}
 	tree, err := treeOf(pod.ObjectMeta, &pod.Spec)
@@ -63,5 +65,18 @@ func (g *gatekeeper) tend(ctx context.Context, pod *corev1.Pod) (trouble, error)
 
 func (g *gatekeeper) release(ctx context.Context, pod *corev1.Pod, why string) error {
 	g.log.Info("releasing a gated pod as written", "namespace", pod.Namespace, "pod", pod.Name, "why", why)
-	return g.client.LiftGate(ctx, pod)
+	return LiftGate(ctx, g.client, pod)
+}
+
+// Gated reports whether a pod waits behind reroot's scheduling gate.
+func Gated(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && slices.Contains(pod.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: layouts.SchedulingGate})
+}
+
+// LiftGate removes reroot's gate from a pod, unless that has changed since it was read.
+func LiftGate(ctx context.Context, client *kube.Client, pod *corev1.Pod) error {
+	return client.Patch(ctx, kube.PodPath(pod.Namespace, pod.Name), types.StrategicMergePatchType, map[string]any{
+		"metadata": map[string]any{"resourceVersion": pod.ResourceVersion},
+		"spec":     map[string]any{"schedulingGates": []map[string]string{{"$patch": "delete", "name": layouts.SchedulingGate}}},
+	})
 }

@@ -13,7 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/reroot-project/reroot/internal/cluster/layouts"
-	"github.com/reroot-project/reroot/internal/cluster/typed"
+	"github.com/reroot-project/reroot/internal/kube"
 	"github.com/reroot-project/reroot/kubelet"
 )
 
@@ -64,8 +64,8 @@ type nodeCache struct {
 	index map[string]int
 }
 
-func (c *nodeCache) sink() typed.Sink[*corev1.Node] {
-	return typed.Sink[*corev1.Node]{
+func (c *nodeCache) sink() kube.Sink[corev1.Node] {
+	return kube.Sink[corev1.Node]{
 		Put:  c.put,
 		Drop: func(full *corev1.Node) { c.write(func() { c.drop(full.Name) }) },
 		Listed: func(start time.Time) {

@@ -5,7 +5,9 @@ import (
 	"crypto/tls"
 	"errors"
 	"log/slog"
+	"net"
 	"net/http"
+	"net/url"
 	"sync"
 	"time"
 
@@ -15,8 +17,8 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/reroot-project/reroot/internal/cluster/layouts"
-	"github.com/reroot-project/reroot/internal/cluster/typed"
 	"github.com/reroot-project/reroot/internal/cluster/webhook/certs"
+	"github.com/reroot-project/reroot/internal/kube"
 	"github.com/reroot-project/reroot/internal/rules"
 )
 
@@ -24,8 +26,8 @@ import (
 type Options struct {
 	// Namespace and Pod name the replica.
 	Namespace, Pod string
-	// Listen serves reviews over TLS, and MetricsListen metrics and probes in the clear.
-	Listen, MetricsListen string
+	// Reviews are served over TLS, and Status, which is metrics and probes, in the clear.
+	Reviews, Status net.Listener
 	// Target gives the engine its From and Catalog.
 	Target                           rules.Target
 	GateTimeout, CertificateLifetime time.Duration
@@ -35,7 +37,7 @@ type Options struct {
 }
 
 type replica struct {
-	client     *typed.Client
+	client     *kube.Client
 	log        *slog.Logger
 	metrics    *metrics
 	nodes      *nodeCache
@@ -50,7 +52,7 @@ type replica struct {
 	recovered chan struct{}
 }
 
-func newReplica(log *slog.Logger, client *typed.Client, o Options) (*replica, error) {
+func newReplica(log *slog.Logger, client *kube.Client, o Options) (*replica, error) {
 	r := &replica{
 		client: client, log: log, metrics: newMetrics(), ignored: &namespaceSet{seen: map[string]time.Time{}},
 		sweeps: newQueue[string](), recovered: make(chan struct{}, 1),
@@ -79,7 +81,7 @@ func newReplica(log *slog.Logger, client *typed.Client, o Options) (*replica, er
 }
 
 // Serve runs a replica until ctx ends, and then finishes the reviews under way.
-func Serve(ctx context.Context, log *slog.Logger, client *typed.Client, o Options) error {
+func Serve(ctx context.Context, log *slog.Logger, client *kube.Client, o Options) error {
 	if o.CertificateLifetime < 10*time.Second {
 		return errors.New("a certificate must last at least 10s")
 	}
@@ -88,7 +90,7 @@ func Serve(ctx context.Context, log *slog.Logger, client *typed.Client, o Option
 		return err
 	}
 	h := newHandler(r.fixer, log, r.metrics)
-	reviews := newServer(log, o.Listen, http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+	reviews := newServer(log, http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		if ctx.Err() != nil {
 			// A connection that is kept would stay with this replica until it is cut.
 			w.Header().Set("Connection", "close")
@@ -96,18 +98,18 @@ func Serve(ctx context.Context, log *slog.Logger, client *typed.Client, o Option
 		h.ServeHTTP(w, request)
 	}))
 	reviews.TLSConfig = &tls.Config{GetCertificate: r.keeper.Certificate, MinVersion: tls.VersionTLS12}
-	status := newServer(log, o.MetricsListen, r.status(ctx))
+	status := newServer(log, r.status(ctx))
 	defer status.Close()
 	defer reviews.Close()
 	failed := make(chan error, 2)
-	go func() { failed <- reviews.ListenAndServeTLS("", "") }()
-	go func() { failed <- status.ListenAndServe() }()
+	go func() { failed <- reviews.ServeTLS(o.Reviews, "", "") }()
+	go func() { failed <- status.Serve(o.Status) }()
 
 	// The cache and the certificate must outlast ctx by the drain.
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	r.start(background)
-	log.Info("started", "listen", o.Listen, "metricsListen", o.MetricsListen)
+	log.Info("started", "listen", o.Reviews.Addr().String(), "metricsListen", o.Status.Addr().String())
 	select {
 	case err := <-failed:
 		return err
@@ -120,12 +122,12 @@ func Serve(ctx context.Context, log *slog.Logger, client *typed.Client, o Option
 	return reviews.Shutdown(deadline)
 }
 
-func newServer(log *slog.Logger, address string, h http.Handler) *http.Server {
+func newServer(log *slog.Logger, h http.Handler) *http.Server {
 	// API servers speak HTTP/1 to a webhook's Service.
 	protocols := new(http.Protocols)
 	protocols.SetHTTP1(true)
 	return &http.Server{
-		Addr: address, Handler: h, Protocols: protocols, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn), MaxHeaderBytes: 64 << 10,
+		Handler: h, Protocols: protocols, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn), MaxHeaderBytes: 64 << 10,
 		ReadTimeout: 10 * time.Second, WriteTimeout: 15 * time.Second,
 		// Longer than an API server keeps a connection, so that it is never caught reusing a closed one.
 		IdleTimeout: 3 * time.Minute,
@@ -152,8 +154,8 @@ func (r *replica) status(ctx context.Context) http.Handler {
 func (r *replica) start(ctx context.Context) {
 	go r.keeper.Run(ctx)
 	go r.wakeAfterOutages(ctx)
-	go typed.Follow(ctx, r.log, typed.Query{Client: r.client.Registration, Resource: configurations, Fields: "metadata.name=" + Name},
-		typed.Sink[*registrationv1.MutatingWebhookConfiguration]{Put: func(*registrationv1.MutatingWebhookConfiguration) { r.keeper.Changed() }})
+	go kube.Follow(ctx, r.log, r.client, configurations, url.Values{"fieldSelector": {"metadata.name=" + Name}},
+		kube.Sink[registrationv1.MutatingWebhookConfiguration]{Put: func(*registrationv1.MutatingWebhookConfiguration) { r.keeper.Changed() }})
 
 	// Pods are judged only once their nodes and namespaces are known.
 	var filling sync.WaitGroup
@@ -164,8 +166,8 @@ func (r *replica) start(ctx context.Context) {
 		listed(start)
 		nodesFilled()
 	}
-	go typed.Follow(ctx, r.log, typed.Query{Client: r.client.Core, Resource: "nodes"}, nodes)
-	go typed.Follow(ctx, r.log, typed.Query{Client: r.client.Core, Resource: "namespaces", Labels: layouts.IgnoreLabel + "=true"},
+	go kube.Follow(ctx, r.log, r.client, kube.Nodes, nil, nodes)
+	go kube.Follow(ctx, r.log, r.client, "/api/v1/namespaces", url.Values{"labelSelector": {layouts.IgnoreLabel + "=true"}},
 		r.ignored.sink(func(name string) { r.sweeps.Add("metadata.namespace=" + name) }, sync.OnceFunc(filling.Done)))
 	go func() {
 		filling.Wait()
@@ -175,17 +177,19 @@ func (r *replica) start(ctx context.Context) {
 
 func (r *replica) tendPods(ctx context.Context) {
 	notice := func(pod *corev1.Pod) {
-		r.gatekeeper.cases.notice(pod, typed.Gated(pod))
+		r.gatekeeper.cases.notice(pod, Gated(pod))
 		t, err := r.auditor.tend(ctx, pod)
 		r.auditor.cases.notice(pod, t.cause != "" || err != nil)
 	}
 	go r.gatekeeper.cases.run(ctx)
 	go r.auditor.cases.run(ctx)
 	go work(ctx, r.log, r.sweeps, func(ctx context.Context, fields string) error {
-		_, err := typed.List(ctx, typed.Query{Client: r.client.Core, Resource: "pods", Fields: fields}, notice)
-		return err
+		return kube.List(ctx, r.client, kube.Pods, url.Values{"fieldSelector": {fields}}, func(pod corev1.Pod) error {
+			notice(&pod)
+			return nil
+		})
 	})
-	typed.Follow(ctx, r.log, typed.Query{Client: r.client.Core, Resource: "pods"}, typed.Sink[*corev1.Pod]{
+	kube.Follow(ctx, r.log, r.client, kube.Pods, nil, kube.Sink[corev1.Pod]{
 		Put: notice, Drop: notice,
 		Listed: func(time.Time) { // some may have gone unseen
 			r.gatekeeper.cases.reopen("")

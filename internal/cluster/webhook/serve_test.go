@@ -17,13 +17,13 @@ import (
 
 	"k8s.io/client-go/rest"
 
-	"github.com/reroot-project/reroot/internal/cluster/typed"
+	"github.com/reroot-project/reroot/internal/kube"
 )
 
-func freeAddress() string {
+func listen(t *testing.T) net.Listener {
 	l := must(net.Listen("tcp", "127.0.0.1:0"))
-	defer l.Close()
-	return l.Addr().String()
+	t.Cleanup(func() { l.Close() })
+	return l
 }
 
 // The API server here has no webhook configuration, and holds back its nodes until told.
@@ -46,12 +46,12 @@ func TestReadinessAndShutdown(t *testing.T) {
 		}
 	}))
 	defer api.Close()
-	o := Options{Namespace: "n", Pod: "p", Listen: freeAddress(), MetricsListen: freeAddress(), CertificateLifetime: time.Hour}
+	o := Options{Namespace: "n", Pod: "p", Reviews: listen(t), Status: listen(t), CertificateLifetime: time.Hour}
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	ended := make(chan error)
 	go func() {
-		ended <- Serve(ctx, slog.New(slog.DiscardHandler), must(typed.NewClient(&rest.Config{Host: api.URL})), o)
+		ended <- Serve(ctx, slog.New(slog.DiscardHandler), must(kube.New(&rest.Config{Host: api.URL})), o)
 	}()
 
 	client := &http.Client{Transport: &http.Transport{ExpectContinueTimeout: time.Minute, TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
@@ -62,7 +62,7 @@ func TestReadinessAndShutdown(t *testing.T) {
 			if time.Now().After(deadline) {
 				t.Fatalf("readiness is %q, want %q", got, want)
 			}
-			if response, err := client.Get("http://" + o.MetricsListen + "/readyz"); err == nil {
+			if response, err := client.Get("http://" + o.Status.Addr().String() + "/readyz"); err == nil {
 				got = fmt.Sprintf("%d %s", response.StatusCode, must(io.ReadAll(response.Body)))
 				response.Body.Close()
 			}
@@ -82,7 +82,7 @@ func TestReadinessAndShutdown(t *testing.T) {
 		must(sender.Write(review[10:]))
 		sender.Close()
 	}()
-	request := must(http.NewRequest(http.MethodPost, "https://"+o.Listen+"/mutate", body))
+	request := must(http.NewRequest(http.MethodPost, "https://"+o.Reviews.Addr().String()+"/mutate", body))
 	request.TransferEncoding = []string{"chunked"} // or the client would peek at the body first
 	request.Header = http.Header{"Content-Type": {"application/json"}, "Expect": {"100-continue"}}
 	response, err := client.Do(request)

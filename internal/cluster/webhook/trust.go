@@ -2,24 +2,23 @@ package webhook
 
 import (
 	"context"
-	"encoding/json"
 	"time"
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/reroot-project/reroot/internal/cluster/typed"
+	"github.com/reroot-project/reroot/internal/kube"
 )
 
 // Name is the name of the webhook's configuration and of its Service.
 const Name = "reroot"
 
-const configurations = "mutatingwebhookconfigurations"
+const configurations = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
 
 // trust is the [certs.Cluster] of a real API server.
 type trust struct {
-	client    *typed.Client
+	client    *kube.Client
 	namespace string
 }
 
@@ -27,7 +26,7 @@ func (t trust) EditBundle(ctx context.Context, edit func([]byte) []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
 	var config registrationv1.MutatingWebhookConfiguration
-	if err := t.client.Registration.Get().Resource(configurations).Name(Name).Do(ctx).Into(&config); apierrors.IsNotFound(err) {
+	if err := t.client.Get(ctx, configurations+"/"+Name, &config); apierrors.IsNotFound(err) {
 		return nil
 	} else if err != nil {
 		return err
@@ -49,11 +48,8 @@ func (t trust) EditBundle(ctx context.Context, edit func([]byte) []byte) error {
 		return nil
 	}
 	// A patch, since an update would drop any field that is newer than this program.
-	patch, err := json.Marshal(map[string]any{"metadata": map[string]string{"resourceVersion": config.ResourceVersion}, "webhooks": changed})
-	if err != nil {
-		return err
-	}
-	return t.client.Registration.Patch(types.StrategicMergePatchType).Resource(configurations).Name(Name).Body(patch).Do(ctx).Error()
+	patch := map[string]any{"metadata": map[string]string{"resourceVersion": config.ResourceVersion}, "webhooks": changed}
+	return t.client.Patch(ctx, configurations+"/"+Name, types.StrategicMergePatchType, patch)
 }
 
 func (t trust) PodGone(ctx context.Context, pod string) bool {

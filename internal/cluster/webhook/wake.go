@@ -3,13 +3,14 @@ package webhook
 import (
 	"context"
 	"errors"
+	"net/url"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/reroot-project/reroot/internal/cluster/typed"
+	"github.com/reroot-project/reroot/internal/kube"
 )
 
 // WakeLabel is put on a Node and taken off again at once.
@@ -28,8 +29,10 @@ func (r *replica) wakeAfterOutages(ctx context.Context) {
 		}
 		// It takes some seconds for the API server to be sent to this replica.
 		for _, pause := range []time.Duration{5 * time.Second, 10 * time.Second, 30 * time.Second} {
-			if !typed.Sleep(ctx, pause) {
+			select {
+			case <-ctx.Done():
 				return
+			case <-time.After(pause):
 			}
 			if err := r.wake(ctx); err != nil && ctx.Err() == nil {
 				r.log.Warn("cannot wake the DaemonSet controller", "error", err)
@@ -40,13 +43,14 @@ func (r *replica) wakeAfterOutages(ctx context.Context) {
 
 func (r *replica) wake(ctx context.Context) error {
 	var short []*appsv1.DaemonSet
-	_, err := typed.List(ctx, typed.Query{Client: r.client.Apps, Resource: "daemonsets"}, func(set *appsv1.DaemonSet) {
+	err := kube.List(ctx, r.client, "/apis/apps/v1/daemonsets", nil, func(set appsv1.DaemonSet) error {
 		if set.Status.CurrentNumberScheduled >= set.Status.DesiredNumberScheduled {
-			return
+			return nil
 		}
 		if pod, err := treeOf(set.Spec.Template.ObjectMeta, &set.Spec.Template.Spec); err == nil && r.fixer.isCSI(pod) {
-			short = append(short, set.DeepCopy())
+			short = append(short, &set)
 		}
+		return nil
 	})
 	for _, set := range short {
 		err = errors.Join(err, r.wakeFor(ctx, set))
@@ -57,8 +61,12 @@ func (r *replica) wake(ctx context.Context) error {
 // wakeFor touches one node, which is enough for the controller to serve them all.
 func (r *replica) wakeFor(ctx context.Context, set *appsv1.DaemonSet) error {
 	served := map[string]bool{}
-	pods := typed.Query{Client: r.client.Core, Resource: "pods", Namespace: set.Namespace, Labels: metav1.FormatLabelSelector(set.Spec.Selector)}
-	if _, err := typed.List(ctx, pods, func(pod *corev1.Pod) { served[placementOf(&pod.Spec).onlyNode()] = true }); err != nil {
+	selected := url.Values{"labelSelector": {metav1.FormatLabelSelector(set.Spec.Selector)}}
+	err := kube.List(ctx, r.client, kube.PodPath(set.Namespace, ""), selected, func(pod corev1.Pod) error {
+		served[placementOf(&pod.Spec).onlyNode()] = true
+		return nil
+	})
+	if err != nil {
 		return err
 	}
 	p := placementOf(&set.Spec.Template.Spec)
@@ -74,7 +82,7 @@ func (r *replica) wakeFor(ctx context.Context, set *appsv1.DaemonSet) error {
 	}
 	r.log.Info("waking the DaemonSet controller", "namespace", set.Namespace, "daemonSet", set.Name, "node", chosen.name)
 	label := func(value *string) error {
-		return r.client.Mark(ctx, "nodes", "", chosen.name, typed.Marks{Labels: map[string]*string{WakeLabel: value}})
+		return r.client.PatchMetadata(ctx, kube.NodePath(chosen.name), kube.Metadata{Labels: map[string]*string{WakeLabel: value}})
 	}
 	return errors.Join(label(new("true")), label(nil))
 }

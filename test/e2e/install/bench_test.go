@@ -3,14 +3,15 @@ package install_test
 import (
 	"bytes"
 	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -68,10 +69,14 @@ func BenchmarkLargeCluster(b *testing.B) {
 	var podsListed atomic.Bool
 	api := httptest.NewServer(mockAPI(b, nodes, &podsListed))
 	defer api.Close()
-	reviews, status := freeAddress(b), freeAddress(b)
-	webhook := exec.Command(lab.Reroot(b), "webhook", "--namespace=n", "--pod=p", "--listen", reviews, "--metrics-listen", status, "--kubeconfig", os.DevNull, "--server", api.URL)
+	log, err := os.Create(filepath.Join(b.TempDir(), "log"))
+	check(b, err)
+	defer log.Close()
+	webhook := exec.Command(lab.Reroot(b), "webhook", "--namespace=n", "--pod=p", "--listen=127.0.0.1:0", "--metrics-listen=127.0.0.1:0", "--kubeconfig", os.DevNull, "--server", api.URL)
+	webhook.Stderr = log
 	check(b, webhook.Start())
 	defer func() { _, _ = webhook.Process.Kill(), webhook.Wait() }()
+	reviews, status := addressesIn(b, log.Name())
 
 	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
 	lab.Until(b, "the webhook to read the cluster", func() error {
@@ -97,11 +102,20 @@ func BenchmarkLargeCluster(b *testing.B) {
 	}
 }
 
-func freeAddress(t testing.TB) string {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
-	defer l.Close()
-	return l.Addr().String()
+// addressesIn waits for the line of the webhook's log that says which ports it was given.
+func addressesIn(t testing.TB, log string) (reviews, status string) {
+	var started struct{ Listen, MetricsListen string }
+	lab.Until(t, "the webhook to listen", func() error {
+		text, err := os.ReadFile(log)
+		check(t, err)
+		for line := range bytes.Lines(text) {
+			if json.Unmarshal(line, &started) == nil && started.Listen != "" {
+				return nil
+			}
+		}
+		return fmt.Errorf("its log is %q", text)
+	})
+	return started.Listen, started.MetricsListen
 }
 
 // mockAPI serves lists a page at a time, in protobuf, and watches on which nothing happens.

@@ -16,17 +16,17 @@ import (
 // errNotAVolume starts the message by which the probe knows this fault.
 var errNotAVolume = errors.New("the volume is only a folder on the node's disk")
 
-func markFile(dir, token string) string { return filepath.Join(dir, "."+token) }
+func tokenFile(dir, token string) string { return filepath.Join(dir, "."+token) }
 
-// WriteMark writes the token to a file of that name, durably.
-func WriteMark(dir, token string) error {
+// WriteToken writes the token to a file of that name, durably.
+func WriteToken(dir, token string) error {
 	// Without /proc the check is lost, and the reading pod still finds the fault.
 	mounts, _ := mountinfo.GetMounts(mountinfo.SingleEntryFilter(dir))
 	if len(mounts) == 1 && isBareTarget(mounts[0].Root) {
 		// A write would itself be stranded data, and keep the kubelet from cleaning up.
 		return fmt.Errorf("%w: nothing is mounted at %s", errNotAVolume, mounts[0].Root)
 	}
-	f, err := os.OpenFile(markFile(dir, token), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	f, err := os.OpenFile(tokenFile(dir, token), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
@@ -40,9 +40,9 @@ func isBareTarget(root string) bool {
 	return path.Base(root) == "mount" && path.Base(path.Dir(path.Dir(root))) == "kubernetes.io~csi"
 }
 
-// ReadMark checks and removes what [WriteMark] wrote.
-func ReadMark(dir, token string) error {
-	switch text, err := os.ReadFile(markFile(dir, token)); {
+// ReadToken checks and removes what [WriteToken] wrote.
+func ReadToken(dir, token string) error {
+	switch text, err := os.ReadFile(tokenFile(dir, token)); {
 	case errors.Is(err, fs.ErrNotExist):
 		return errors.New("the file that the first pod wrote is gone")
 	case err != nil:
@@ -50,5 +50,5 @@ func ReadMark(dir, token string) error {
 	case string(text) != token:
 		return errors.New("the file that the first pod wrote has changed")
 	}
-	return os.Remove(markFile(dir, token))
+	return os.Remove(tokenFile(dir, token))
 }

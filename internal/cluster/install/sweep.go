@@ -13,7 +13,6 @@ import (
 
 	"github.com/reroot-project/reroot/deploy"
 	"github.com/reroot-project/reroot/internal/cluster/layouts"
-	"github.com/reroot-project/reroot/internal/cluster/typed"
 	"github.com/reroot-project/reroot/internal/cluster/webhook"
 	"github.com/reroot-project/reroot/internal/kube"
 	"github.com/reroot-project/reroot/internal/report"
@@ -21,7 +20,7 @@ import (
 
 // A Removal says what an uninstall found. Pods are given as namespace/name.
 type Removal struct {
-	// Objects were deleted, and Nodes had marks.
+	// Objects were deleted, and Nodes had labels or annotations of reroot's.
 	Objects, Nodes int
 	// Overrides are the administrator's annotations that were removed, as node=value.
 	Overrides []string
@@ -29,29 +28,31 @@ type Removal struct {
 	Fixed, Released, Pinned []string
 }
 
-// RemoveMarks takes reroot's labels, annotations and gates off nodes and pods.
+// Sweep takes reroot's labels, annotations and gates off nodes and pods.
 // It refuses while the webhook is registered.
-func RemoveMarks(ctx context.Context, client *kube.Client) (Removal, error) {
+func Sweep(ctx context.Context, client *kube.Client) (Removal, error) {
 	if err := client.Get(ctx, pathOf(deploy.Object{Kind: kindConfiguration, Name: webhook.Name}), nil); err == nil {
-		return Removal{}, report.WithHint(errors.New("the webhook is still registered, and needs its marks"),
+		return Removal{}, report.WithHint(errors.New("the webhook is still registered, and needs its labels and annotations"),
 			"run 'reroot uninstall' without --marks-only")
 	} else if !apierrors.IsNotFound(err) {
 		return Removal{}, err
 	}
-	lean, err := typed.NewClient(client.Config)
-	if err != nil {
-		return Removal{}, err
-	}
-	s := &sweep{client: lean}
+	s := &sweep{client: client.Throttled()}
 	s.writes.SetLimit(16)
-	_, nodesErr := typed.List(ctx, typed.Query{Client: lean.Core, Resource: "nodes"}, func(n *corev1.Node) { s.node(ctx, n) })
-	_, podsErr := typed.List(ctx, typed.Query{Client: lean.Core, Resource: "pods"}, func(p *corev1.Pod) { s.pod(ctx, p) })
+	nodesErr := kube.List(ctx, s.client, kube.Nodes, nil, func(n corev1.Node) error {
+		s.node(ctx, &n)
+		return nil
+	})
+	podsErr := kube.List(ctx, s.client, kube.Pods, nil, func(p corev1.Pod) error {
+		s.pod(ctx, &p)
+		return nil
+	})
 	return s.Removal, errors.Join(nodesErr, podsErr, s.writes.Wait())
 }
 
 type sweep struct {
 	Removal
-	client *typed.Client
+	client *kube.Client
 	writes errgroup.Group
 }
 
@@ -76,25 +77,25 @@ func removals(have map[string]string, keys ...string) map[string]*string {
 }
 
 func (s *sweep) node(ctx context.Context, n *corev1.Node) {
-	marks := typed.Marks{
+	ours := kube.Metadata{
 		Labels:      removals(n.Labels, layouts.HashLabel, webhook.WakeLabel),
 		Annotations: removals(n.Annotations, layouts.LayoutAnnotation, layouts.OverrideAnnotation),
 	}
-	if len(marks.Labels)+len(marks.Annotations) == 0 {
+	if len(ours.Labels)+len(ours.Annotations) == 0 {
 		return
 	}
 	if override, ok := n.Annotations[layouts.OverrideAnnotation]; ok {
 		s.Overrides = append(s.Overrides, n.Name+"="+override)
 	}
 	s.Nodes++
-	s.write("node "+n.Name, func() error { return s.client.Mark(ctx, "nodes", "", n.Name, marks) })
+	s.write("node "+n.Name, func() error { return s.client.PatchMetadata(ctx, kube.NodePath(n.Name), ours) })
 }
 
 func (s *sweep) pod(ctx context.Context, pod *corev1.Pod) {
 	name := pod.Namespace + "/" + pod.Name
 	_, fixed := pod.Annotations[layouts.FixedAnnotation]
 	_, pinned := pod.Spec.NodeSelector[layouts.HashLabel]
-	gated := typed.Gated(pod)
+	gated := webhook.Gated(pod)
 	if pinned && fixed && pod.Spec.NodeName == "" && metav1.GetControllerOf(pod) != nil {
 		// It has never run and now never could.
 		s.write("pod "+name, func() error { return s.afresh(ctx, pod, s.client.DeletePod) })
@@ -106,12 +107,14 @@ func (s *sweep) pod(ctx context.Context, pod *corev1.Pod) {
 	if fixed {
 		s.Fixed = append(s.Fixed, name)
 		s.write("pod "+name, func() error {
-			return s.client.Mark(ctx, "pods", pod.Namespace, pod.Name, typed.Marks{Annotations: removals(pod.Annotations, layouts.FixedAnnotation)})
+			return s.client.PatchMetadata(ctx, kube.PodPath(pod.Namespace, pod.Name), kube.Metadata{Annotations: removals(pod.Annotations, layouts.FixedAnnotation)})
 		})
 	}
 	if gated {
 		s.Released = append(s.Released, name)
-		s.write("pod "+name, func() error { return s.afresh(ctx, pod, s.client.LiftGate) })
+		s.write("pod "+name, func() error {
+			return s.afresh(ctx, pod, func(ctx context.Context, pod *corev1.Pod) error { return webhook.LiftGate(ctx, s.client, pod) })
+		})
 	}
 }
 

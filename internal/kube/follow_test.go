@@ -1,4 +1,4 @@
-package typed
+package kube
 
 import (
 	"context"
@@ -27,24 +27,24 @@ func TestFollowResumesAndListsAgain(t *testing.T) {
 		return fmt.Sprintf(`{"apiVersion":"v1","kind":"Status","status":"Failure","code":%d,"reason":%q}`, code, reason)
 	}
 	script := []struct{ query, answer string }{
-		{"continue=&", list(`"continue":"more"`, node("a", "1"))},
+		{"limit=25&", list(`"continue":"more"`, node("a", "1"))},
 		{"continue=more&", list(`"resourceVersion":"2"`, node("b", "2"))},
 		{"resourceVersion=2&", event("DELETED", node("a", "3")) + event("BOOKMARK", node("", "4")) + event("ERROR", status(500, "InternalError"))},
 		{"resourceVersion=4&", event("ADDED", node("c", "5")) + event("ERROR", status(410, "Expired"))},
-		{"continue=&", list(`"resourceVersion":"9"`, node("d", "9"))},
+		{"limit=25&", list(`"resourceVersion":"9"`, node("d", "9"))},
 		{"resourceVersion=9&", event("MODIFIED", node("last", "10"))},
 	}
 	var step atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s := script[min(int(step.Add(1)), len(script))-1]
-		if !strings.Contains(r.URL.RawQuery, s.query) {
+		if !strings.Contains(r.URL.RawQuery, s.query) || r.URL.Query().Has("watch") == r.URL.Query().Has("timeout") {
 			t.Errorf("got the query %s, want %s", r.URL.RawQuery, s.query)
 		}
 		w.Header().Set("Content-Type", "application/json")
 		fmt.Fprint(w, s.answer)
 	}))
 	defer server.Close()
-	client, err := NewClient(&rest.Config{Host: server.URL})
+	client, err := New(&rest.Config{Host: server.URL})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -52,7 +52,7 @@ func TestFollowResumesAndListsAgain(t *testing.T) {
 	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
 	defer stop()
 	var heard []string
-	Follow(ctx, slog.New(slog.DiscardHandler), Query{Client: client.Core, Resource: "nodes"}, Sink[*corev1.Node]{
+	Follow(ctx, slog.New(slog.DiscardHandler), client, Nodes, nil, Sink[corev1.Node]{
 		Put: func(n *corev1.Node) {
 			if heard = append(heard, "+"+n.Name); n.Name == "last" {
 				stop()
