@@ -38,37 +38,44 @@ volumes: [{name: v, hostPath: {path: /var/lib/kubelet/pod-resources}}]
 )
 
 // TestInstall follows one cluster with three layouts from install to uninstall.
-// Each step leaves it as the next expects, so the first that fails ends the test.
+// A step sets up what it needs unless an earlier one has, so -run can pick any:
+//
+//	go test -count=1 ./e2e/install -run TestInstall/every_replica_dies
+//
+// One that fails may leave the cluster in any state, and so ends the test.
 func TestInstall(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, lab.Default, lab.K0s, lab.MicroK8s)
 	for _, step := range []struct {
-		name string
-		run  func(*testing.T)
+		name      string
+		need, run func(*testing.T)
 	}{
-		{"a bad image or stranded data changes nothing", c.refusals},
-		{"pods that predate it are reported and left running", c.firstInstall},
-		{"stock add-ons work on every node", c.stockAddOns},
-		{"the right pods reach the webhook", c.matching},
-		{"pods and namespaces can opt out", c.optingOut},
-		{"policies judge the fixed pod", c.policiesApply},
-		{"its accounts can write nothing else", c.accounts},
-		{"bad reviews are refused", c.badReviews},
-		{"a pod with no node yet is pinned", c.pinning},
-		{"an administrator can override a layout", c.overriding},
-		{"side by side", func(t *testing.T) {
+		{"a bad image or stranded data changes nothing", c.needDriver, c.refusals},
+		{"pods that predate it are reported and left running", c.needDriver, c.firstInstall},
+		{"stock add-ons work on every node", c.needInstall, c.stockAddOns},
+		{"the right pods reach the webhook", c.needInstall, c.matching},
+		{"pods and namespaces can opt out", c.needInstall, c.optingOut},
+		{"policies judge the fixed pod", c.needInstall, c.policiesApply},
+		{"its accounts can write nothing else", c.needInstall, c.accounts},
+		{"bad reviews are refused", c.needInstall, c.badReviews},
+		{"a pod with no node yet is pinned", c.needInstall, c.pinning},
+		{"an administrator can override a layout", c.needInstall, c.overriding},
+		{"side by side", c.needVolume, func(t *testing.T) {
 			lab.Together(t,
 				func() { t.Run("driver restarts leak no mount", c.driverRestarts) },
 				func() { t.Run("an upgrade and new certificates fail no request", c.upgrade) })
 		}},
-		{"a node joins", c.lateNode},
-		{"every replica dies", c.outage},
-		{"every node reboots", c.reboot},
-		{"a kubelet restarts, and then changes its root", c.newRoot},
-		{"uninstall leaves nothing", c.uninstall},
-		{"helm installs and removes the same", c.helm},
+		{"a node joins", c.needUpgrade, c.lateNode},
+		{"every replica dies", c.needUpgrade, c.outage},
+		{"every node reboots", c.needInstall, c.reboot},
+		{"a kubelet restarts, and then changes its root", c.needInstall, c.newRoot},
+		{"uninstall leaves nothing", c.needPinnedPod, c.uninstall},
+		{"helm installs and removes the same", c.needNoInstall, c.helm},
 	} {
-		if !t.Run(step.name, step.run) {
+		if !t.Run(step.name, func(t *testing.T) {
+			step.need(t)
+			step.run(t)
+		}) {
 			return
 		}
 	}
@@ -78,7 +85,6 @@ func (c *cluster) k0s() *lab.Node      { return c.nodes[1] }
 func (c *cluster) microK8s() *lab.Node { return c.nodes[2] }
 
 func (c *cluster) refusals(t *testing.T) {
-	c.Apply(t, csi.Manifest())
 	got := c.reroot(t, "install", "--image", lab.Busybox, "--namespace", "first-try").Exits(t, 2)
 	check(t, has(got.Stderr, "no node could be checked", "--skip-stranded-check"))
 
@@ -139,7 +145,8 @@ func (c *cluster) stockAddOns(t *testing.T) {
 	c.Kubectl(t, "delete", "daemonset", dra.Name, device.Name)
 }
 
-func (c *cluster) pinning(t *testing.T) {
+// runPinned runs a pod that may go to either of two layouts.
+func (c *cluster) runPinned(t *testing.T) {
 	pod := podOf(t, "pinned", readerSpec+`affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [
   {matchExpressions: [{key: kubernetes.io/hostname, operator: NotIn, values: [kubeadm]}]}]}}}`)
 	pod.Labels = map[string]string{"app": "pinned"}
@@ -147,9 +154,13 @@ func (c *cluster) pinning(t *testing.T) {
 	check(t, err)
 	check(t, same(len(stored.Spec.NodeSelector), 1))
 	c.k0s().WaitPod(t, "app=pinned")
+}
+
+func (c *cluster) pinning(t *testing.T) {
+	c.runPinned(t)
 	c.Kubectl(t, "exec", "pinned", "--", "test", "-S", "/sockets/kubelet.sock")
 
-	stored, err = c.dryRun(podOf(t, "free", readerSpec+"nodeSelector: {kubernetes.io/hostname: microk8s}"))
+	stored, err := c.dryRun(podOf(t, "free", readerSpec+"nodeSelector: {kubernetes.io/hostname: microk8s}"))
 	check(t, err)
 	check(t, errors.Join(same(len(stored.Spec.NodeSelector), 1), same(stored.Spec.Volumes[0].HostPath.Path, lab.MicroK8s.Root+"/pod-resources")))
 }
@@ -260,15 +271,15 @@ func (c *cluster) newRoot(t *testing.T) {
 	csi.WaitStores(t, n)
 }
 
-// marks lists every label, annotation and gate of reroot's on nodes and pods, but for the pins, which are for ever.
-func (c *cluster) marks(t *testing.T) []string {
+// traces lists every label, annotation and gate of reroot's on nodes and pods, but for the pins, which are for ever.
+func (c *cluster) traces(t *testing.T) []string {
 	var found []string
 	for _, resource := range []string{"nodes", "pods"} {
 		var list corev1.PodList // a Node's metadata reads the same
 		check(t, c.Get("/api/v1/"+resource, &list))
 		for _, o := range list.Items {
-			for _, mark := range regexp.MustCompile(`reroot/[\w-]+`).FindAllString(fmt.Sprint(slices.Collect(maps.Keys(o.Labels)), slices.Collect(maps.Keys(o.Annotations)), o.Spec.SchedulingGates), -1) {
-				found = append(found, o.Name+" "+mark)
+			for _, key := range regexp.MustCompile(`reroot/[\w-]+`).FindAllString(fmt.Sprint(slices.Collect(maps.Keys(o.Labels)), slices.Collect(maps.Keys(o.Annotations)), o.Spec.SchedulingGates), -1) {
+				found = append(found, o.Name+" "+key)
 			}
 		}
 	}
@@ -279,7 +290,7 @@ func (c *cluster) nothingLeft(t *testing.T) {
 	t.Helper()
 	const kinds = "namespaces,deployments,daemonsets,services,configmaps,serviceaccounts,poddisruptionbudgets,clusterroles,clusterrolebindings," +
 		"mutatingwebhookconfigurations,validatingadmissionpolicies,validatingadmissionpolicybindings"
-	check(t, same(fmt.Sprint(c.marks(t)), "[]"))
+	check(t, same(fmt.Sprint(c.traces(t)), "[]"))
 	lab.Until(t, "the objects to go", func() error {
 		return same(c.Kubectl(t, "get", kinds, "-A", "-l", "app.kubernetes.io/name=reroot", "-o", "name"), "")
 	})
@@ -305,7 +316,7 @@ func (c *cluster) uninstall(t *testing.T) {
 	waitPins(1)
 	c.Kubectl(t, "annotate", "node", "microk8s", "reroot/layout-override="+lab.MicroK8s.Root)
 	driver := c.k0s().WaitPod(t, drivers)
-	check(t, has(c.marks(t), "gated reroot/root-unknown", "k0s reroot/layout-hash", driver.Name+" reroot/mended"))
+	check(t, has(c.traces(t), "gated reroot/root-unknown", "k0s reroot/layout-hash", driver.Name+" reroot/mended"))
 	check(t, has(c.reroot(t, "uninstall", "--marks-only").Exits(t, 2).Stderr, "still registered"))
 
 	out := c.reroot(t, "uninstall").OK(t)

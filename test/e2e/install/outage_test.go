@@ -24,6 +24,11 @@ addons:
   - {name: own, source: this test, containers: [{image: own/driver, csiNode: true}]}
 `
 
+func (c *cluster) installUpgrade(t *testing.T) {
+	c.reroot(t, "install", "--image", image, "--skip-stranded-check",
+		"--values", c.WriteFile(t, "values.yaml", shortTimes), "--catalog", c.WriteFile(t, "catalog.yaml", ownCatalog)).OK(t)
+}
+
 func (c *cluster) upgrade(t *testing.T) {
 	driver, old := podOf(t, "driver", driverSpec+"nodeName: k0s"), c.replicas(t)
 	ctx, stop := context.WithCancel(t.Context())
@@ -38,8 +43,7 @@ func (c *cluster) upgrade(t *testing.T) {
 	}()
 
 	check(t, has(c.reroot(t, "install", "--image", image, "--namespace", "elsewhere").Exits(t, 2).Stderr, "already installed in the namespace "+namespace))
-	c.reroot(t, "install", "--image", image, "--skip-stranded-check",
-		"--values", c.WriteFile(t, "values.yaml", shortTimes), "--catalog", c.WriteFile(t, "catalog.yaml", ownCatalog)).OK(t)
+	c.installUpgrade(t)
 	for _, replica := range c.replicas(t) {
 		check(t, same(replica.UID != old[0].UID && replica.UID != old[1].UID, true))
 		lab.Until(t, "two new certificates", func() error {

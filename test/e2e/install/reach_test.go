@@ -2,7 +2,6 @@ package install_test
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -88,12 +87,10 @@ func (c *cluster) matching(t *testing.T) {
 	})
 }
 
-// corpusPods returns a pod for k0s from each workload of the real add-ons in $REROOT_CORPUS.
+// corpusPods returns a pod for k0s from each workload of the real add-ons in the corpus.
 func corpusPods(t *testing.T) (pods []*corev1.Pod) {
-	files, _ := filepath.Glob(filepath.Join(cmp.Or(os.Getenv("REROOT_CORPUS"), lab.Repo(t)+"/../shared/corpus"), "*", "default.yaml"))
-	if files == nil {
-		t.Skip("no corpus; REROOT_CORPUS names its folder")
-	}
+	files, err := filepath.Glob(filepath.Join(lab.Corpus(t), "*", "default.yaml"))
+	check(t, err)
 	for _, file := range files {
 		text, err := os.ReadFile(file)
 		check(t, err)
