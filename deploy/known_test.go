@@ -3,6 +3,7 @@ package deploy
 import (
 	"flag"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -29,12 +30,13 @@ func TestChartKnowsThePresetsAndTheCatalog(t *testing.T) {
 	for _, p := range kubelet.Presets() {
 		for _, dir := range []string{p.Layout.DevicePluginDir, p.Layout.CertDir} {
 			if !slices.ContainsFunc(slices.Concat(roots, outside), func(known string) bool { return strings.HasPrefix(dir+"/", known+"/") }) {
-				outside = append(outside, dir)
+				outside = append(outside, path.Dir(dir)) // a name such as "certs" is too common to go by
 			}
 		}
 	}
 	body, err := yaml.Marshal(map[string][]string{
 		"roots": roots, "outsideRoots": outside, "csiNodeImages": append([]string{}, catalog.Builtin().CSINodeImages()...),
+		"settingImages": catalog.Builtin().SettingImages(),
 	})
 	if err != nil {
 		t.Fatal(err)

@@ -140,6 +140,20 @@ func (c *Catalog) CSINodeImages() []string {
 	return images
 }
 
+// SettingImages returns the images, operators' aside, that have a setting for a
+// kubelet path, and so use one even if their pod names none.
+func (c *Catalog) SettingImages() []string {
+	var images []string
+	for _, addon := range c.addons {
+		for _, known := range addon.Containers {
+			if known.Settings != nil && !known.Operator {
+				images = append(images, known.Image)
+			}
+		}
+	}
+	return images
+}
+
 // ChartValues returns a chart's keys for kubelet paths that are empty by default.
 func (c *Catalog) ChartValues(chartName string) []ChartValue {
 	for _, addon := range c.addons {

@@ -5,10 +5,13 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/reroot-project/reroot/internal/object"
 )
 
 // A Sieve tells by a document's text alone that it need not be parsed. Most
 // documents of most inputs are CRDs, access rules and pods with no kubelet path.
+// It is the one test of whether a pod matters, in a file or in a cluster.
 type Sieve struct {
 	// A document with facts, or with findings, holds one of these words.
 	facts, findings [][]byte
@@ -62,4 +65,22 @@ func (s Sieve) MayTeach(text []byte) bool {
 // kind, given a text that spells out all its words.
 func (s Sieve) MayConcern(kind string, text []byte) bool {
 	return kind != kindCRD && holdsAny(text, s.findings)
+}
+
+// SeesHost reports whether a Pod can reach its node's files. One that cannot has
+// no use for a kubelet path but to hand it on, as an operator does.
+func SeesHost(pod *object.Node) bool {
+	return pod.Str("spec", "hostPID") == "true" ||
+		slices.ContainsFunc(pod.Items("spec", "volumes"), func(v *object.Node) bool { return v.Get("hostPath").Is(object.Map) })
+}
+
+// Admit is [Review] of a Pod as the webhook does it. A pod that does not see the
+// host is left alone, so that no ordinary pod depends on the webhook. The chart's
+// match conditions must pick every pod that Admit edits, and a test in deploy sees to it.
+func Admit(pod *object.Node, t Target) Result {
+	if !SeesHost(pod) {
+		return Result{}
+	}
+	t.Admission = true
+	return Review(pod, t)
 }

@@ -1,7 +1,7 @@
 # Made from the presets and the catalog by: go test ./deploy -run ChartKnows -update
 csiNodeImages: []
 outsideRoots:
-- /var/snap/microk8s/current/certs
+- /var/snap/microk8s/current
 roots:
 - /var/lib/kubelet
 - /var/lib/k0s/kubelet
@@ -15,3 +15,6 @@ roots:
 - /var/lib/edged
 - /var/lib/origin/openshift.local.volumes
 - /opt/rke/var/lib/kubelet
+settingImages:
+- csi-plugin
+- virt-handler

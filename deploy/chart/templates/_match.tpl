@@ -1,14 +1,26 @@
 {{- /*
-CEL that picks the pods worth a call. An error in it refuses the pod, so it
-takes no field for granted, and reads the strings of no pod without host access.
+CEL that picks the pods worth a call: at least those that rules.Admit edits, as
+deploy/match_test.go checks. An error in it can refuse the pod, so it takes no
+field for granted, and reads the args and env of no pod without host access.
+`[VALUE].exists(name, ...)` gives a value a name.
 */ -}}
 
 {{- define "reroot.containers" -}}
 (object.spec.?initContainers.orValue([]) + object.spec.?containers.orValue([]))
 {{- end }}
 
-{{- define "reroot.hasHostPath" -}}
-object.spec.?volumes.orValue([]).exists(v, has(v.hostPath))
+{{- define "reroot.seesHost" -}}
+(object.spec.?volumes.orValue([]).exists(v, has(v.hostPath)) || object.spec.?hostPID.orValue(false))
+{{- end }}
+
+{{- /* The clean form of a path, with a slash at its end. */ -}}
+{{- define "reroot.clean" -}}
+('/' + (({{ . }}).split('/').filter(s, s != '' && s != '.') + ['']).join('/'))
+{{- end }}
+
+{{- /* Whether the container c runs one of these images. */ -}}
+{{- define "reroot.runs" -}}
+{{ toJson . }}.exists(image, ('/' + c.?image.orValue('').replace('@', ':') + ':').contains('/' + image + ':'))
 {{- end }}
 
 {{- define "reroot.notExempt" -}}
@@ -16,6 +28,17 @@ object.metadata.?annotations[?'reroot/ignore'].orValue('').lowerAscii() != 'true
 !object.metadata.?annotations[?'kubernetes.io/config.mirror'].hasValue() &&
 object.spec.?os.?name.orValue('') != 'windows' &&
 object.spec.?nodeSelector[?'kubernetes.io/os'].orValue('') != 'windows'
+{{- end }}
+
+{{- /* Whether the host's h is a registry, and the pod shares its mounts under pods or the whole root. */ -}}
+{{- define "reroot.registersItself" -}}
+{{- $ends := list "/pods/" }}
+{{- range (.Files.Get "files/known.yaml" | fromYaml).roots }}{{ $ends = append $ends (printf "/%s/" (base .)) }}{{ end }}
+{{- range .Values.from }}{{ $ends = append $ends (printf "/%s/" (base .)) }}{{ end -}}
+h.contains('/plugins_registry') && {{ include "reroot.containers" . }}.exists(sharer,
+sharer.?volumeMounts.orValue([]).exists(m, m.?mountPropagation.orValue('') == 'Bidirectional' &&
+[{{ include "reroot.clean" "m.?mountPath.orValue('')" }}].exists(at, {{ uniq $ends | toJson }}.exists(end, at.endsWith(end)) ||
+{{ include "reroot.clean" "h" }}.startsWith(at + 'plugins_registry/'))))
 {{- end }}
 
 {{- define "reroot.isCSI" -}}
@@ -27,42 +50,54 @@ object.spec.?nodeSelector[?'kubernetes.io/os'].orValue('') != 'windows'
     {{- end }}
   {{- end }}
 {{- end -}}
-{{ include "reroot.hasHostPath" . }} &&
+{{ include "reroot.seesHost" . }} && (
+object.spec.?volumes.orValue([]).map(v, v.?hostPath.?path.orValue('')).exists(h, {{ include "reroot.registersItself" . }}) ||
 {{ include "reroot.containers" . }}.exists(c,
-{{- range $images }}
-('/' + c.?image.orValue('').replace('@', ':') + ':').contains({{ printf "/%s:" . | toJson }}) ||
+{{- with $images }}
+{{ include "reroot.runs" . }} ||
 {{- end }}
 (c.?command.orValue([]) + c.?args.orValue([]) + c.?env.orValue([]).map(e, e.?value.orValue('')))
 .exists(s, s.contains('-kubelet-registration-path')) ||
-{{- /* A driver that registers itself mounts the registry, and shares its mounts under pods or the whole root. */}}
-c.?volumeMounts.orValue([]).exists(m, m.?mountPropagation.orValue('') == 'Bidirectional' &&
-(object.spec.volumes.map(v, v.?hostPath.?path.orValue('')) + c.volumeMounts.map(other, '/' + other.?subPath.orValue('')))
-.exists(h, h.contains('/plugins_registry') && (m.?mountPath.orValue('').matches('/(pods|kubelet)/*$') ||
-h.startsWith((m.?mountPath.orValue('') + '/plugins_registry').replace('//', '/'))))))
+{{- /* The registry may also be a subPath, written out or in a variable. */}}
+[c.?env.orValue([]).filter(e, e.?value.orValue('').contains('plugins_registry'))].exists(variables,
+c.?volumeMounts.orValue([]).exists(r, [r.?subPath.orValue(r.?subPathExpr.orValue(''))].exists(written,
+([written] + variables.map(e, written.replace('$(' + e.?name.orValue('') + ')', e.value))).exists(sub, sub.contains('plugins_registry') &&
+object.spec.?volumes.orValue([]).filter(v, v.?name == r.?name).map(v, v.?hostPath.?path.orValue('') + '/' + sub)
+.exists(h, {{ include "reroot.registersItself" . }})))))))
 {{- end }}
 
 {{- /*
-A hostPath is in a known directory, or shows a root by itself; or a string names
-a root, in full or, given a mount of one of its parents, by its end.
+A hostPath is in a known directory, or shows a root by itself; or an image has a
+setting that defaults to a kubelet path; or args and env name a known directory:
+in full or, given a mount of one of its parents or a variable, by its end.
 */ -}}
 {{- define "reroot.hasKubeletPath" -}}
 {{- $known := .Files.Get "files/known.yaml" | fromYaml }}
-{{- $dirs := $known.roots }}
+{{- $images := $known.settingImages }}
+{{- range splitList "\n---" .Values.catalog }}
+  {{- range (fromYaml .).addons }}
+    {{- range .containers }}
+      {{- if and .settings (not .operator) }}{{ $images = append $images .image }}{{ end }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- $dirs := concat $known.roots $known.outsideRoots }}
 {{- range .Values.from }}{{ $dirs = append $dirs (clean .) }}{{ end }}
 {{- $ends := list "/plugins_registry" }}
 {{- range $dirs }}{{ $ends = append $ends (printf "/%s" (base .)) }}{{ end -}}
-({{ include "reroot.hasHostPath" . }} || object.spec.?hostPID.orValue(false)) &&
-[{{ concat $dirs $known.outsideRoots | toJson }}].exists(dirs,
-[object.spec.?volumes.orValue([]).filter(v, has(v.hostPath)).map(v,
-(v.hostPath.?path.orValue('').split('/').filter(s, s != '' && s != '.') + ['']).join('/')).map(h, '/' + h)].exists(hosts,
+{{ include "reroot.seesHost" . }} &&
+[{{ toJson $dirs }}].exists(dirs,
+[object.spec.?volumes.orValue([]).filter(v, has(v.hostPath)).map(v, {{ include "reroot.clean" "v.hostPath.?path.orValue('')" }})].exists(hosts,
 hosts.exists(h, h.contains('/plugins_registry/') || h.contains('/device-plugins/') || dirs.exists(d, h.startsWith(d + '/'))) ||
-{{ include "reroot.containers" . }}.exists(c, (
+{{ include "reroot.containers" . }}.exists(c,
+{{ include "reroot.runs" $images }} || [
 c.?command.orValue([]) + c.?args.orValue([]) + [c.?workingDir.orValue('')] +
 {{- range list "startupProbe" "livenessProbe" "readinessProbe" "lifecycle.?postStart" "lifecycle.?preStop" }}
 c.?{{ . }}.?exec.?command.orValue([]) +
 {{- end }}
 c.?env.orValue([]).map(e, '/' + e.?value.orValue('')) +
 c.?volumeMounts.orValue([]).map(m, '/' + m.?subPath.orValue(m.?subPathExpr.orValue('')))
-).exists(s, {{ uniq $ends | toJson }}.exists(end, s.contains(end) && (end == '/plugins_registry' ||
-dirs.exists(d, d.endsWith(end) && (s.contains(d) || hosts.exists(h, d.startsWith(h))))))))))
+].exists(texts, texts.exists(s, {{ uniq $ends | toJson }}.exists(end, s.contains(end) && (end == '/plugins_registry' ||
+dirs.exists(d, d.endsWith(end) && (s.replace('//', '/').contains(d) || hosts.exists(h, d.startsWith(h)))) ||
+texts.exists(t, t.contains('$(')))))))))
 {{- end }}

@@ -49,7 +49,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		if err == nil {
 			err = Print(&out, Options{Release: release})
 		}
-		for _, want := range []string{`"--from=/srv/k8s"`, `contains("/own:")`, `contains("/second:")`, "name: é"} {
+		for _, want := range []string{`"--from=/srv/k8s"`, `["own","second"]`, "name: é"} {
 			if !strings.Contains(out.String(), want) {
 				t.Errorf("%s: %s is missing; error %v", name, want, err)
 			}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -13,6 +12,8 @@ import (
 
 	"github.com/reroot-project/reroot/internal/cluster/layouts"
 	"github.com/reroot-project/reroot/internal/kube"
+	"github.com/reroot-project/reroot/internal/object"
+	"github.com/reroot-project/reroot/internal/rules"
 )
 
 // An auditor reports pods that the webhook would fix if they were made now.
@@ -27,12 +28,8 @@ func (a *auditor) tend(_ context.Context, pod *corev1.Pod) (trouble, error) {
 	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
 	ended := pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 	n := a.fixer.nodes.cached(pod.Spec.NodeName)
-	if mirror || ended || n == nil || n.unknown != nil || a.ignored.has(pod.Namespace) || !seesHost(&pod.Spec) {
+	if mirror || ended || n == nil || n.unknown != nil || a.ignored.has(pod.Namespace) {
 		return trouble{}, nil
-	}
-	tree, err := treeOf(pod.ObjectMeta, &pod.Spec)
-	if err != nil {
-		return trouble{}, err
 	}
 	layout := n.layout.Value()
 	t := trouble{cause: neverFixed, reason: "NotMended", message: "The pod was not fixed"}
@@ -41,8 +38,14 @@ func (a *auditor) tend(_ context.Context, pod *corev1.Pod) (trouble, error) {
 		from = []string{earlier.Layout.Root}
 		t = trouble{cause: earlierRoot, reason: "MendedForEarlierRoot", message: "The pod was fixed for " + earlier.Layout.Root}
 	}
-	if len(a.fixer.review(tree, layout, from...).Edits()) == 0 {
-		return trouble{}, nil
+	target := a.fixer.targetFor(layout, from...)
+	text, err := textOf(pod.ObjectMeta, &pod.Spec)
+	if err != nil || !rules.NewSieve(target).MayConcern("Pod", text) {
+		return trouble{}, err
+	}
+	tree, err := object.ParseJSON(text)
+	if err != nil || len(rules.Admit(tree, target).Edits()) == 0 {
+		return trouble{}, err
 	}
 	t.message += fmt.Sprintf(", and is wrong for node %s, whose kubelet root is %s. ", n.name, layout.Root)
 	if a.fixer.isCSI(tree) {
@@ -55,11 +58,6 @@ func (a *auditor) tend(_ context.Context, pod *corev1.Pod) (trouble, error) {
 	}
 	t.message += deleteCommand(pod)
 	return t, nil
-}
-
-// seesHost is false for pods that the API server never sends to the webhook, whatever they name.
-func seesHost(spec *corev1.PodSpec) bool {
-	return spec.HostPID || slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return v.HostPath != nil })
 }
 
 // A namespaceSet holds the namespaces that have opted out.

@@ -176,13 +176,17 @@ func eventOf(pod *corev1.Pod, t trouble) *corev1.Event {
 	}
 }
 
-// treeOf returns what the engine reads of a pod.
-func treeOf(meta metav1.ObjectMeta, spec *corev1.PodSpec) (*object.Node, error) {
-	text, err := json.Marshal(corev1.Pod{
+// textOf returns what the engine reads of a pod, as JSON.
+func textOf(meta metav1.ObjectMeta, spec *corev1.PodSpec) ([]byte, error) {
+	return json.Marshal(corev1.Pod{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
 		ObjectMeta: metav1.ObjectMeta{Name: meta.Name, Namespace: meta.Namespace, Labels: meta.Labels, Annotations: meta.Annotations},
 		Spec:       *spec,
 	})
+}
+
+func treeOf(meta metav1.ObjectMeta, spec *corev1.PodSpec) (*object.Node, error) {
+	text, err := textOf(meta, spec)
 	if err != nil {
 		return nil, err
 	}

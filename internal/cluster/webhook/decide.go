@@ -1,7 +1,7 @@
 // Package webhook is the webhook that fixes each new pod for the kubelet
 // root of its node, and the loops that tend the pods that it could not.
 //
-// Call [Serve]. Every edit comes from [rules.Review]: this package decides only
+// Call [Serve]. Every edit comes from [rules.Admit]: this package decides only
 // which layout a pod is for, and what happens while that is unknown.
 package webhook
 
@@ -54,10 +54,11 @@ type fixer struct {
 	nodes  *nodeCache
 }
 
-func (x *fixer) review(pod *object.Node, layout kubelet.Layout, from ...string) rules.Result {
+// targetFor returns the target for one layout, with more roots that a pod may be written for.
+func (x *fixer) targetFor(layout kubelet.Layout, from ...string) rules.Target {
 	t := x.target
-	t.Layout, t.Admission, t.From = layout, true, slices.Concat(t.From, from)
-	return rules.Review(pod, t)
+	t.Layout, t.From = layout, slices.Concat(t.From, from)
+	return t
 }
 
 func (x *fixer) isCSI(pod *object.Node) bool { return rules.IsCSINodePod(pod, x.target.Catalog) }
@@ -66,7 +67,7 @@ func (x *fixer) isCSI(pod *object.Node) bool { return rules.IsCSINodePod(pod, x.
 func (x *fixer) dependsOnRoot(pod *object.Node) bool {
 	elsewhere, _ := kubelet.ForRoot("/reroot/any") // it is a valid root
 	elsewhere.CertDir = elsewhere.Root + "/pki"
-	return slices.ContainsFunc(x.review(pod, elsewhere).Findings, func(f rules.Finding) bool { return f.Severity == report.Error })
+	return slices.ContainsFunc(rules.Admit(pod, x.targetFor(elsewhere)).Findings, func(f rules.Finding) bool { return f.Severity == report.Error })
 }
 
 // decide has no side effect, so a dry run is safe. It goes by none of reroot's own
@@ -105,7 +106,7 @@ func (x *fixer) decide(ctx context.Context, pod *object.Node) (decision, error) 
 	}
 
 	d.root = s.layout.Root
-	result := x.review(pod, s.layout)
+	result := rules.Admit(pod, x.targetFor(s.layout))
 	d.edits = result.Edits()
 	for _, f := range result.Findings {
 		if f.Severity != report.Error || len(f.Edits) > 0 {

@@ -40,8 +40,21 @@ csi:
         securityContext: {privileged: true}
         volumeMounts: [{name: r, mountPath: /r}, {name: p, mountPath: /srv/k8s, mountPropagation: Bidirectional}]
     volumes: [{name: r, hostPath: {path: /srv/k8s/plugins_registry}}, {name: p, hostPath: {path: /srv/k8s}}]
+  registers-itself-through-a-variable: |
+    containers:
+      - name: c
+        securityContext: {privileged: true}
+        env: [{name: DIR, value: k8s/plugins_registry}]
+        volumeMounts: [{name: r, mountPath: /r, subPathExpr: $(DIR)}, {name: p, mountPath: /srv//k8s/, mountPropagation: Bidirectional}]
+    volumes: [{name: r, hostPath: {path: /srv}}, {name: p, hostPath: {path: /srv/k8s}}]
 
 other:
+  root-in-a-variable: |
+    hostPID: true
+    containers: [{name: c, env: [{name: LIB, value: /proc/1/root/var/lib}], args: [$(LIB)/kubelet/pods]}]
+  setting-left-at-its-default: |
+    hostPID: true
+    containers: [{name: csi-plugin, image: registry.example/csi-plugin:1}]
   network-driver-with-a-registry: |
     containers:
       - name: c
