@@ -1,6 +1,6 @@
 // Package doctor finds what a kubelet root has broken in a live cluster.
 //
-// [Cluster] runs every check. [Nodes] runs only the node checks, in pods.
+// [Cluster] runs every check of the list in checks.go. [Nodes] runs only the node checks, in pods.
 package doctor
 
 import (
@@ -11,11 +11,12 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/reroot-project/reroot/internal/catalog"
 	"github.com/reroot-project/reroot/internal/cluster/layouts"
 	"github.com/reroot-project/reroot/internal/kube"
 	"github.com/reroot-project/reroot/internal/report"
-	"github.com/reroot-project/reroot/kubelet"
 )
 
 // A Request says which checks to run.
@@ -58,49 +59,49 @@ func Cluster(ctx context.Context, client *kube.Client, req Request) (Report, err
 	if !slices.ContainsFunc(nodes, func(n layouts.NodeLayout) bool { return !n.Windows }) {
 		return Report{}, errors.New("the cluster has no Linux node")
 	}
-	provisioner, probing := "", req.Options
+	r := Report{Version: report.Version, Nodes: nodes, Findings: []Finding{}}
+	s := &survey{client: client, req: req, report: &r, probing: req.Options, owners: owners{client, map[string]metav1.ObjectMeta{}}}
 	if req.Probe != "" {
-		if provisioner, err = provisionerOf(ctx, client, req.Probe); err == nil && probing.Image == "" {
-			probing, err = probing.withInstalledImage(ctx, client)
+		if s.provisioner, err = provisionerOf(ctx, client, req.Probe); err == nil && req.Image == "" {
+			s.probing, err = req.withInstalledImage(ctx, client)
 		}
 		if err != nil {
 			return Report{}, err
 		}
 	}
-	r := Report{Version: report.Version, Nodes: nodes, Findings: []Finding{}}
-	var undone []error
 	if req.Image != "" {
-		if err := r.checkNodes(ctx, client, req.Options); err != nil {
-			undone = append(undone, err)
-		}
-	} else {
-		r.Findings = append(r.Findings, Finding{Finding: report.Finding{
-			Rule: report.RuleNotChecked, Severity: report.Note,
-			Message: "stranded data was not checked, as it shows only on the nodes: add --image, or run 'reroot doctor' on each",
-		}})
+		s.fail(s.askNodes(ctx))
 	}
-
-	s := newSurvey(client, r.Nodes, r.NodeChecks, req)
-	if err := s.read(ctx); err != nil {
-		undone = append(undone, err)
-	} else {
-		r.Checked.Pods, r.Findings = s.judged, append(r.Findings, s.findings(ctx)...)
-	}
-	if req.Probe != "" && ctx.Err() == nil {
-		if r.Probes, err = probe(ctx, client, s.nodesWith(provisioner), req.Probe, probing); err != nil {
-			undone = append(undone, err)
-		}
-		r.Findings = append(r.Findings, probeFindings(r.Probes)...)
+	s.fail(s.read(ctx))
+	for _, c := range checks {
+		r.Findings = append(r.Findings, c.run(s, ctx)...)
 	}
 	if err := context.Cause(ctx); err != nil {
 		return Report{}, err
 	}
 	if len(layouts.Groups(r.Nodes)) == 0 {
-		undone = append(undone, errors.New("no node's root is known, so no pod was checked"))
+		s.fail(errors.New("no node's root is known, so no pod was checked"))
 	}
-	slices.SortStableFunc(r.Findings, func(a, b Finding) int { return a.rank() - b.rank() })
-	r.undone = undone != nil
-	return r, errors.Join(undone...)
+	r.Findings, r.undone = inOrder(r.Findings), s.undone != nil
+	return r, s.undone
+}
+
+// inOrder sorts findings by rank, and brings each workload's to where its first is.
+func inOrder(findings []Finding) []Finding {
+	var groups [][]Finding
+	groupOf := map[Workload]int{}
+	for _, f := range findings {
+		if f.Workload != nil {
+			if i, ok := groupOf[*f.Workload]; ok {
+				groups[i] = append(groups[i], f)
+				continue
+			}
+			groupOf[*f.Workload] = len(groups)
+		}
+		groups = append(groups, []Finding{f})
+	}
+	slices.SortStableFunc(groups, func(a, b []Finding) int { return a[0].rank() - b[0].rank() })
+	return append(findings[:0], slices.Concat(groups...)...)
 }
 
 // rank puts stranded data first, since fixing a driver buries it.
@@ -112,40 +113,6 @@ func (f Finding) rank() int {
 		return 2
 	}
 	return 1
-}
-
-// checkNodes adds the node checks' findings, and believes each node's own word
-// on its root over what the API server could tell.
-func (r *Report) checkNodes(ctx context.Context, client *kube.Client, o Options) (err error) {
-	if r.NodeChecks, err = Nodes(ctx, client, r.Nodes, o); err != nil {
-		return err
-	}
-	r.Findings = append(r.Findings, NodeFindings(r.NodeChecks)...)
-	for _, check := range r.NodeChecks {
-		if check.Unchecked != "" {
-			continue
-		}
-		r.Checked.Nodes++
-		i, _ := slices.BinarySearchFunc(r.Nodes, check.Node, func(n layouts.NodeLayout, name string) int { return strings.Compare(n.Name, name) })
-		n := &r.Nodes[i]
-		shown, err := kubelet.Usual(check.Root)
-		if err != nil || shown.Root == n.Layout.Root {
-			continue
-		}
-		if key := n.Source.Annotation(); key != "" {
-			r.Findings = append(r.Findings, Finding{Nodes: []string{n.Name}, Finding: report.Finding{
-				Rule: report.RuleWrongAnnotation, Severity: report.Error, Subject: "node " + n.Name,
-				Message: fmt.Sprintf("the annotation %s says %s, but the kubelet's root is %s", key, n.Layout.Root, shown.Root),
-				Effect:  "pods are fixed for the wrong root",
-				Remedy:  fmt.Sprintf("kubectl annotate node %s %s-", n.Name, key),
-			}})
-		}
-		n.Layout, n.Source, n.Unknown = shown, layouts.FromNode, ""
-	}
-	if r.Checked.Nodes == 0 {
-		return errors.New("the node checks ran on no node")
-	}
-	return nil
 }
 
 // Broken reports whether any finding is an error.
@@ -162,13 +129,9 @@ func (r Report) Text(w io.Writer) error {
 			fmt.Fprintf(&head, "Probe: a write to a new %s volume on node %s was read back by another pod\n", p.StorageClass, p.Node)
 		}
 	}
-	count := map[report.Severity]int{}
-	for _, f := range r.Findings {
-		count[f.Severity]++
-	}
 	verdict := "nothing is wrong"
-	if count[report.Error]+count[report.Warning] > 0 {
-		verdict = report.Count(count[report.Error], "error") + ", " + report.Count(count[report.Warning], "warning")
+	if slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Severity != report.Note }) {
+		verdict = report.Tally(Plain(r.Findings))
 		head.WriteByte('\n')
 		tail.WriteByte('\n')
 		if r.undone {

@@ -317,3 +317,16 @@ func TestWhatCannotBeReadIsSaid(t *testing.T) {
 		}
 	}
 }
+
+func TestAPodWithNoHostPathIsJudgedToo(t *testing.T) {
+	const pod = `- {metadata: {name: p, namespace: ns}, spec: {nodeName: a, hostPID: %t, containers: [{name: c, args: [%s/var/lib/kubelet/pods]}]}}`
+	r := api{pods: fmt.Sprintf(pod, true, "/proc/1/root"), installed: "metadata: {}"}.check(t)
+	one(t, r, report.RuleContainerPath, "error", moved+"/pods")
+	one(t, r, report.RuleUnmendedPod, "kubectl delete pod")
+
+	// The webhook leaves this one alone, and fixes any pod that it makes.
+	r = api{pods: fmt.Sprintf(pod, false, ""), installed: "metadata: {}"}.check(t)
+	if one(t, r, report.RuleContainerPath, "warning", moved+"/pods"); r.Broken() {
+		t.Errorf("got %+v", r.Findings)
+	}
+}

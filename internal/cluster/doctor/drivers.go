@@ -107,9 +107,9 @@ func (p *pod) registered() bool {
 const registrationTime = time.Minute
 
 // unregistered returns a finding if a CSI node plugin is surely missing from its CSINode.
-func (p *pod) unregistered() (report.Finding, bool) {
+func (s *survey) unregistered(p *pod) []report.Finding {
 	if !p.csi || p.node.registered == nil || p.node.Down || p.registered() {
-		return report.Finding{}, false
+		return nil
 	}
 	name := strings.Join(p.drivers, " or ")
 	if name == "" {
@@ -121,9 +121,12 @@ func (p *pod) unregistered() (report.Finding, bool) {
 		Effect:  "none of its volumes can be mounted there",
 	}
 	if slices.ContainsFunc(p.faults, func(f fault) bool { return f.Severity == report.Error }) {
-		return f, true
+		return []report.Finding{f}
+	}
+	if time.Since(p.Metadata.CreationTimestamp.Time) <= registrationTime {
+		return nil
 	}
 	f.Severity, f.Message = report.Warning, f.Message+", though no path of its pod was found wrong"
 	f.Remedy = "read the logs of the pod's registrar and of the kubelet"
-	return f, time.Since(p.Metadata.CreationTimestamp.Time) > registrationTime
+	return []report.Finding{f}
 }

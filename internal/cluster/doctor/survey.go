@@ -3,9 +3,11 @@ package doctor
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/url"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,26 +18,37 @@ import (
 	"github.com/reroot-project/reroot/internal/object"
 	"github.com/reroot-project/reroot/internal/report"
 	"github.com/reroot-project/reroot/internal/rules"
+	"github.com/reroot-project/reroot/kubelet"
 )
 
-// A survey is one pass over a cluster's pods. It keeps only those that are at
-// fault, unwell or CSI node plugins, so its size does not follow the cluster's.
+// A survey is what the checks go by. Of a cluster's pods it keeps only those that are
+// at fault, unwell or CSI node plugins, so its size does not follow the cluster's.
 type survey struct {
 	client *kube.Client
+	req    Request
+	report *Report
+	// provisioner is that of the class to probe, and probing is for the probe's pods.
+	provisioner string
+	probing     Options
 	// target is complete but for its layout.
 	target rules.Target
 	owners owners
 
-	nodes  map[string]*node
-	order  []*node
-	pods   []*pod
-	judged int
+	nodes map[string]*node
+	order []*node
+	pods  []*pod
+	// overruled is what the API server told of the nodes that show another root themselves.
+	overruled []layouts.NodeLayout
+	// hook is nil if reroot is not installed, or that cannot be told.
+	hook *webhook
 	// mixed is set when the nodes have more than one layout.
 	mixed bool
 	// drivers are the names of all CSI drivers that the cluster knows of.
 	drivers []string
 	// gaps say what could not be read.
 	gaps []Finding
+	// undone says why whole checks could not be done.
+	undone error
 }
 
 type node struct {
@@ -74,9 +87,8 @@ type livePod struct {
 		SchedulingGates []corev1.PodSchedulingGate
 		Containers      []struct{ Image string }
 		Volumes         []struct {
-			Name     string
-			HostPath *struct{}
-			CSI      *struct{ Driver string }
+			Name string
+			CSI  *struct{ Driver string }
 		}
 	}
 	Status corev1.PodStatus
@@ -93,34 +105,65 @@ func (p livePod) gated() bool {
 	return slices.Contains(p.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: layouts.SchedulingGate})
 }
 
-func newSurvey(client *kube.Client, nodes []layouts.NodeLayout, checks []NodeCheck, req Request) *survey {
-	s := &survey{client: client, owners: owners{client, map[string]metav1.ObjectMeta{}}, nodes: map[string]*node{}}
-	groups := layouts.Groups(nodes)
-	s.mixed, s.target = len(groups) > 1, rules.Target{Catalog: req.Catalog, From: slices.Clone(req.From)}
+// fail notes an error, if there is one, after which the other checks go on.
+func (s *survey) fail(err error) { s.undone = errors.Join(s.undone, err) }
+
+// askNodes runs the node checks, and believes each node's own word on its root
+// over what the API server could tell.
+func (s *survey) askNodes(ctx context.Context) (err error) {
+	r := s.report
+	if r.NodeChecks, err = Nodes(ctx, s.client, r.Nodes, s.req.Options); err != nil {
+		return err
+	}
+	for _, check := range r.NodeChecks {
+		if check.Unchecked != "" {
+			continue
+		}
+		r.Checked.Nodes++
+		i, _ := slices.BinarySearchFunc(r.Nodes, check.Node, func(n layouts.NodeLayout, name string) int { return strings.Compare(n.Name, name) })
+		n := &r.Nodes[i]
+		if shown, err := kubelet.ForRoot(check.Root); err == nil && shown.Root != n.Layout.Root {
+			s.overruled = append(s.overruled, *n)
+			n.Layout, n.Source, n.Unknown = shown, layouts.FromNode, ""
+		}
+	}
+	if r.Checked.Nodes == 0 {
+		return errors.New("the node checks ran on no node")
+	}
+	return nil
+}
+
+func (s *survey) indexNodes() {
+	groups := layouts.Groups(s.report.Nodes)
+	s.mixed, s.target = len(groups) > 1, rules.Target{Catalog: s.req.Catalog, From: slices.Clone(s.req.From)}
 	for _, g := range groups {
 		s.target.From = append(s.target.From, g.Layout.Root)
 	}
-	for _, n := range nodes {
+	s.nodes = map[string]*node{}
+	for _, n := range s.report.Nodes {
 		s.nodes[n.Name] = &node{NodeLayout: n}
 		s.order = append(s.order, s.nodes[n.Name])
 	}
-	for _, check := range checks {
+	for _, check := range s.report.NodeChecks {
 		s.nodes[check.Node].check = check
 	}
-	return s
 }
 
+// read judges each pod against its node. After an error, those that were listed until then still count.
 func (s *survey) read(ctx context.Context) error {
+	s.indexNodes()
 	s.readDrivers(ctx)
+	s.hook = s.readWebhook(ctx)
 	alive := url.Values{"fieldSelector": {"status.phase!=Succeeded,status.phase!=Failed"}}
-	if err := kube.List(ctx, s.client, kube.Pods, alive, s.visit); err != nil {
-		return fmt.Errorf("listing pods: %w", err)
-	}
+	err := kube.List(ctx, s.client, kube.Pods, alive, s.visit)
 	// Not while listing: a slow page would let the list expire.
 	for _, p := range s.pods {
 		if p.faults != nil || p.csi || p.gated() {
 			p.workload = s.owners.workloadOf(ctx, p.Metadata)
 		}
+	}
+	if err != nil {
+		return fmt.Errorf("listing pods: %w", err)
 	}
 	return nil
 }
@@ -132,7 +175,7 @@ func (s *survey) visit(text json.RawMessage) error {
 	}
 	p.Metadata.ManagedFields = nil
 	if p.node = s.nodes[p.Spec.NodeName]; p.node != nil && p.node.Known() && p.Metadata.DeletionTimestamp == nil {
-		s.judged++
+		s.report.Checked.Pods++
 		if err := s.judge(p, text); err != nil {
 			return fmt.Errorf("pod %s/%s: %w", p.Metadata.Namespace, p.Metadata.Name, err)
 		}
@@ -147,33 +190,34 @@ func (s *survey) visit(text json.RawMessage) error {
 }
 
 func (s *survey) judge(p *pod, text []byte) error {
-	reachesHost := false
-	for _, v := range p.Spec.Volumes {
-		reachesHost = reachesHost || v.HostPath != nil
+	target := s.target
+	target.Layout = p.node.Layout
+	if fixed, _ := layouts.FixedOf(p.Metadata.Annotations); fixed != nil { // a faulty one explains nothing
+		target.From = append(slices.Clip(target.From), fixed.Layout.Root)
 	}
-	if !reachesHost {
-		return nil
+	// Only the spec is sieved, since the rest of every running pod names the kubelet.
+	var parts struct{ Spec json.RawMessage }
+	if err := json.Unmarshal(text, &parts); err != nil || !rules.NewSieve(target).MayConcern("Pod", parts.Spec) {
+		return err
 	}
 	obj, err := object.ParseJSON(text)
 	if err != nil {
 		return err
 	}
 	obj = obj.With("apiVersion", object.NewString("v1")).With("kind", object.NewString("Pod"))
-	target := s.target
-	target.Layout = p.node.Layout
-	if fixed, _ := layouts.FixedOf(p.Metadata.Annotations); fixed != nil { // a faulty one explains nothing
-		target.From = append(slices.Clip(target.From), fixed.Layout.Root)
-	}
-	if p.csi = rules.IsCSINodePod(obj, target.Catalog); p.csi {
+	seesHost := rules.SeesHost(obj)
+	if p.csi = seesHost && rules.IsCSINodePod(obj, target.Catalog); p.csi {
 		p.drivers = namedIn(obj.Get("spec"), s.drivers)
 	}
 	for _, f := range rules.Review(obj, target).Findings {
+		if f.Severity == report.Error && !seesHost { // the pods that an operator makes are judged themselves
+			f.Severity, f.Effect = report.Warning, "none in this pod, which cannot see the host; but it may hand the path on"
+		}
 		if f.Severity != report.Note { // a note only goes along with an edit
 			p.faults = append(p.faults, p.allowForAlias(fault{f.Finding, obj.Str(f.Path...), f.Edits != nil}))
 		}
 	}
-	target.Admission = true
-	p.webhookFixes = p.faults != nil && rules.Review(obj, target).Edits() != nil
+	p.webhookFixes = p.faults != nil && rules.Admit(obj, target).Edits() != nil
 	return nil
 }
 
@@ -182,15 +226,4 @@ func (s *survey) gap(what string, err error) {
 	if err != nil && !apierrors.IsNotFound(err) {
 		s.gaps = append(s.gaps, Finding{Finding: report.Finding{Rule: report.RuleNotChecked, Severity: report.Warning, Message: what + " could not be read: " + err.Error()}})
 	}
-}
-
-func (s *survey) findings(ctx context.Context) []Finding {
-	found := slices.Concat(s.workloads(ctx), s.symptoms(ctx))
-	var unknown byReason
-	for _, n := range s.order {
-		if n.Unknown != "" {
-			unknown.add(n.Unknown, n.Name)
-		}
-	}
-	return slices.Concat(found, s.gaps, unknown.warnings(report.RuleUnknownRoot, "pods were not checked, as the root is unknown", layouts.UnknownRootRemedy))
 }

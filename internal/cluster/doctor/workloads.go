@@ -25,75 +25,66 @@ func (p *pod) allowForAlias(f fault) fault {
 	return f
 }
 
-// asLived returns a fault as it holds for a running pod, and not for a manifest.
-func (p *pod) asLived(f fault) report.Finding {
-	f.Subject = "" // the pod's name, which would keep its fellows apart
-	if f.fixable && f.Severity != report.Warning {
-		f.Remedy = "" // a live pod's paths cannot be edited; its remedy follows
+func (s *survey) gatedPod(p *pod) []report.Finding {
+	if !p.gated() {
+		return nil
 	}
-	if f.Rule == report.RuleRegistry && p.registered() {
-		f.Effect = "it has registered all the same, so a link or bind on the node is hiding the fault"
-	}
-	return f.Finding
+	return []report.Finding{{
+		Rule: report.RuleGatedPod, Severity: report.Error,
+		Message: "held back until the root of its node is known", Effect: "it does not start",
+		Remedy: "see why reroot's agent on the node has not published it, or\n" + layouts.UnknownRootRemedy,
+	}}
 }
 
-// A tally joins the findings that several pods of a workload share.
-type tally struct {
-	findings []Finding
-	index    map[tallyKey]int
+// podFaults returns the engine's findings as they hold for a running pod, and not for a manifest.
+func (s *survey) podFaults(p *pod) (found []report.Finding) {
+	for _, f := range p.faults {
+		f.Subject = "" // the pod's name, which would keep its fellows apart
+		if f.fixable && f.Severity != report.Warning {
+			f.Remedy = "" // a live pod's paths cannot be edited; its remedy follows
+		}
+		if f.Rule == report.RuleRegistry && p.registered() {
+			f.Effect = "it has registered all the same, so a link or bind on the node is hiding the fault"
+		}
+		found = append(found, f.Finding)
+	}
+	return found
 }
 
-type tallyKey struct {
-	Workload
-	report.Finding
-}
-
-func (t *tally) add(p *pod, f report.Finding) {
-	key := tallyKey{p.workload, f}
-	i, seen := t.index[key]
-	if !seen {
-		i, t.index[key] = len(t.findings), len(t.findings)
-		t.findings = append(t.findings, Finding{Finding: f, Workload: &p.workload})
+// eachPod makes a check of one that looks at a single pod. It joins the findings
+// that several pods of a workload share.
+func eachPod(look func(*survey, *pod) []report.Finding) func(*survey, context.Context) []Finding {
+	type key struct {
+		Workload
+		report.Finding
 	}
-	t.findings[i].Pods = append(t.findings[i].Pods, p.Metadata.Name)
-	if p.node != nil {
-		t.findings[i].Nodes = append(t.findings[i].Nodes, p.node.Name)
+	return func(s *survey, _ context.Context) (found []Finding) {
+		index := map[key]int{}
+		for _, p := range s.pods {
+			for _, f := range look(s, p) {
+				i, seen := index[key{p.workload, f}]
+				if !seen {
+					i, index[key{p.workload, f}] = len(found), len(found)
+					found = append(found, Finding{Finding: f, Workload: &p.workload})
+				}
+				found[i].Pods = append(found[i].Pods, p.Metadata.Name)
+				if p.node != nil {
+					found[i].Nodes = append(found[i].Nodes, p.node.Name)
+				}
+			}
+		}
+		for i := range found {
+			f := &found[i]
+			slices.Sort(f.Nodes)
+			f.Nodes = slices.Compact(f.Nodes)
+			f.Subject = f.Workload.String()
+			if f.Nodes != nil {
+				f.Subject += ", on " + onNodes(f.Nodes)
+			}
+			f.Remedy = strings.Replace(f.Remedy, podNames, strings.Join(f.Pods, " "), 1)
+		}
+		return found
 	}
-}
-
-// workloads returns what is wrong with each workload's pods, and what to do.
-func (s *survey) workloads(ctx context.Context) []Finding {
-	t := tally{index: map[tallyKey]int{}}
-	hook := s.readWebhook(ctx)
-	for _, p := range s.pods {
-		if p.gated() {
-			t.add(p, report.Finding{
-				Rule: report.RuleGatedPod, Severity: report.Error,
-				Message: "held back until the root of its node is known", Effect: "it does not start",
-				Remedy: "see why reroot's agent on the node has not published it, or\n" + layouts.UnknownRootRemedy,
-			})
-		}
-		for _, f := range p.faults {
-			t.add(p, p.asLived(f))
-		}
-		if f, ok := p.unregistered(); ok {
-			t.add(p, f)
-		}
-		if slices.ContainsFunc(p.faults, func(f fault) bool { return f.Severity == report.Error && f.fixable }) {
-			t.add(p, s.remedy(p, hook))
-		}
-	}
-	for i := range t.findings {
-		f := &t.findings[i]
-		slices.Sort(f.Nodes)
-		f.Nodes = slices.Compact(f.Nodes)
-		f.Subject = f.Workload.String()
-		if f.Nodes != nil {
-			f.Subject += ", on " + onNodes(f.Nodes)
-		}
-		f.Remedy = strings.Replace(f.Remedy, podNames, strings.Join(f.Pods, " "), 1)
-	}
-	return t.findings
 }
 
 // podNames stands in a remedy for the pods that turn out to share it.
@@ -106,7 +97,6 @@ type webhook struct {
 	exempt []string
 }
 
-// readWebhook returns nil if reroot is not installed, or that cannot be told.
 func (s *survey) readWebhook(ctx context.Context) *webhook {
 	type object struct{ Metadata metav1.ObjectMeta }
 	var config object
@@ -123,7 +113,10 @@ func (s *survey) readWebhook(ctx context.Context) *webhook {
 }
 
 // remedy says how to put right a pod whose faults reroot can fix.
-func (s *survey) remedy(p *pod, hook *webhook) report.Finding {
+func (s *survey) remedy(p *pod) []report.Finding {
+	if !slices.ContainsFunc(p.faults, func(f fault) bool { return f.Severity == report.Error && f.fixable }) {
+		return nil
+	}
 	f := report.Finding{Rule: report.RuleToMend, Severity: report.Note, Root: p.node.Layout.Root, Message: "reroot can fix this"}
 	const useInstall = "use 'reroot install', which fixes each new pod for its own node"
 	var steps []string
@@ -136,15 +129,15 @@ func (s *survey) remedy(p *pod, hook *webhook) report.Finding {
 	case !p.webhookFixes:
 		f.Message += ", but only by an edit that somebody should review, which the webhook does not make"
 		steps = append(steps, fixAtSource(p.workload, root))
-	case hook == nil && s.mixed:
+	case s.hook == nil && s.mixed:
 		steps = append(steps, "the nodes' roots differ, so no one manifest fits them all: "+useInstall)
-	case hook == nil:
+	case s.hook == nil:
 		steps = append(steps, fixAtSource(p.workload, root), "or "+useInstall)
-	case slices.Contains(hook.exempt, p.Metadata.Namespace):
+	case slices.Contains(s.hook.exempt, p.Metadata.Namespace):
 		f.Message += ", but the label " + layouts.IgnoreLabel + " keeps the webhook out of its namespace"
 		steps = append(steps, fixAtSource(p.workload, root))
 	default:
-		f.Rule, f.Severity, f.Message = report.RuleUnmendedPod, report.Error, whyUnfixed(p, hook)
+		f.Rule, f.Severity, f.Message = report.RuleUnmendedPod, report.Error, whyUnfixed(p, s.hook)
 		restart := "kubectl delete pod -n " + p.Metadata.Namespace + " " + podNames
 		if p.workload.Kind == "Pod" {
 			restart += "\nand create it again from its manifest, as no controller will"
@@ -152,7 +145,7 @@ func (s *survey) remedy(p *pod, hook *webhook) report.Finding {
 		steps = append(steps, restart)
 	}
 	f.Remedy = strings.Join(steps, "\n")
-	return f
+	return []report.Finding{f}
 }
 
 func whyUnfixed(p *pod, hook *webhook) string {
