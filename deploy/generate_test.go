@@ -12,10 +12,12 @@ import (
 	"github.com/reroot-project/reroot/kubelet"
 )
 
-// The chart is told of fromRoot and of ownCatalog. Only a pod itself can show unknownRoot.
+// The chart is told of fromRoot and of ownCatalog. It knows neither unknownRoot,
+// which only a pod itself can show, nor nodesRoot, which only the webhook learns.
 const (
 	fromRoot    = "/srv/written-for"
 	unknownRoot = "/opt/k8s"
+	nodesRoot   = "/disk/node"
 	ownCatalog  = `
 version: 1
 addons:
@@ -44,14 +46,14 @@ func pick[T any](g *generator, from ...T) T { return from[g.IntN(len(from))] }
 func (g *generator) preset() kubelet.Layout { return pick(g, kubelet.Presets()...).Layout }
 
 func (g *generator) nodeLayout() kubelet.Layout {
-	return pick(g, g.preset(), g.preset(), must(kubelet.ForRoot("/disk/node")))
+	return pick(g, g.preset(), g.preset(), must(kubelet.ForRoot(nodesRoot)))
 }
 
 func (g *generator) pod() corev1.Pod {
 	g.spec, g.container = new(corev1.PodSpec), &corev1.Container{Name: "c", Image: "image"}
 	g.layout = pick(g, must(kubelet.ForRoot(pick(g, kubelet.DefaultRoot, fromRoot, unknownRoot))), g.preset())
 	for range pick(g, 1, 1, 1, 2, 3) {
-		pick(g, g.mountsPath, g.mountsPath, g.namesPath, g.namesPath, g.namesPath, g.hasRegistrar, g.registersItself, g.isInCatalog)()
+		pick(g, g.mountsPath, g.mountsPath, g.namesPath, g.namesPath, g.namesPath, g.mountsPluginDir, g.hasRegistrar, g.registersItself, g.isInCatalog)()
 	}
 	if g.spec.Containers = append(g.spec.Containers, *g.container); g.IntN(4) == 0 {
 		g.spec.InitContainers, g.spec.Containers = g.spec.Containers, []corev1.Container{{Name: "main", Image: "image"}}
@@ -117,6 +119,15 @@ func (g *generator) mountsPath() {
 	p := g.path()
 	m := g.reach(p, pick(g, p, "/mnt"+fmt.Sprint(len(g.spec.Volumes)), kubelet.DefaultRoot+strings.TrimPrefix(p, g.layout.Root)))
 	m.MountPropagation = pick(g, nil, nil, new(corev1.MountPropagationBidirectional))
+}
+
+// mountsPluginDir uses the two paths that count under any root.
+func (g *generator) mountsPluginDir() {
+	if g.IntN(2) == 0 {
+		g.reach(unknownRoot+"/plugins_registry", "/plugins")
+	} else {
+		g.mount(nodesRoot+"/device-plugins", "/plugins")
+	}
 }
 
 func (g *generator) namesPath() {

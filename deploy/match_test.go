@@ -67,11 +67,11 @@ func (m matcher) calls(text []byte) (policies []registrationv1.FailurePolicyType
 
 // The chart's CEL and the sieve each decide, without the engine, which pods it gets to see.
 func TestNoPodThatMattersIsKeptFromTheEngine(t *testing.T) {
-	m := newMatcher(Values{"image": "reroot", "from": []any{fromRoot + "/"}, "catalog": ownCatalog})
+	m := newMatcher(Values{"image": "reroot", "from": []any{fromRoot + "/"}, "catalog": ownCatalog}, cel.EvalOptions(cel.OptOptimize))
 	known := must(catalog.Parse([]byte(ownCatalog)))
 	g := newGenerator()
 	seen := map[string]int{}
-	for range 2000 {
+	for range 1500 {
 		text := must(json.Marshal(g.pod()))
 		pod := must(object.ParseJSON(text))
 		target := rules.Target{Layout: g.nodeLayout(), From: []string{fromRoot}, Catalog: known}

@@ -97,7 +97,7 @@ c.?{{ . }}.?exec.?command.orValue([]) +
 {{- end }}
 c.?env.orValue([]).map(e, '/' + e.?value.orValue('')) +
 c.?volumeMounts.orValue([]).map(m, '/' + m.?subPath.orValue(m.?subPathExpr.orValue('')))
-].exists(texts, texts.exists(s, {{ uniq $ends | toJson }}.exists(end, s.contains(end) && (end == '/plugins_registry' ||
+].exists(words, words.exists(s, {{ uniq $ends | toJson }}.exists(end, s.contains(end) && (end == '/plugins_registry' ||
 dirs.exists(d, d.endsWith(end) && (s.replace('//', '/').contains(d) || hosts.exists(h, d.startsWith(h)))) ||
-texts.exists(t, t.contains('$(')))))))))
+words.exists(t, t.contains('$(')))))))))
 {{- end }}
