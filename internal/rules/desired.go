@@ -136,12 +136,13 @@ func (p *pod) desiredThrough(m *mount, r pathRef) desire {
 	d := desire{path: want, rule: report.RuleContainerPath}
 	inEntry, ofEntry := below(r.entry, m.place.entry)
 	inHost, ofHost := below(want, m.after.host)
+	stays := m.place.isRoot() && (!r.direct && r.entry == "" || m.sub == "" && m.volume.use.held)
 	switch {
-	case m.host == "":
+	case m.host == "", stays && within(r.path, m.path):
 		d.path = path.Join(m.after.path, strings.TrimPrefix(r.path, m.path))
 	case m.volume.pinnedBy != nil && m.place.ok && ofEntry && r.entry != entryRegistry:
 		d.path = path.Join(m.after.path, inEntry)
-	case m.place.isRoot() && (!r.direct && r.entry == "" || m.sub == "" && m.volume.use.held):
+	case stays:
 		d.path = r.path
 	case ofHost && c.after.hostPath(path.Join(m.after.path, inHost)) == want:
 		d.path = path.Join(m.after.path, inHost)

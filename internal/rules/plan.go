@@ -64,6 +64,15 @@ func (p *plan) edit(cause object.Path, op object.Op) {
 	f.Edits = append(f.Edits, op)
 }
 
+// blame returns the field to file an edit under: its own, if that has a fault,
+// and else the other one that waits for the edit.
+func (p *plan) blame(own, other object.Path) object.Path {
+	if p.field(own, false).Severity == report.Error {
+		return own
+	}
+	return other
+}
+
 func (p *plan) set(cause, at object.Path, value string) {
 	if p.spec.Str(at...) != value {
 		p.edit(cause, object.Set(p.spec, at, object.NewString(value)))
@@ -89,30 +98,51 @@ func (p *plan) appendTo(cause, list object.Path, item *object.Node) {
 
 // planVolume moves a volume's host side.
 func (p *plan) planVolume(v *volume) {
-	desired := p.desiredVolume(v)
-	if v.host != desired {
-		p.setPath(v.hostAt(), v.hostAt(), desired)
-		if len(v.mounts) == 0 {
-			p.broken(p.misplaced(v, "", v.hostAt(), v.host, desired))
+	desired, cause := p.desiredVolume(v), v.hostAt()
+	if len(v.mounts) == 0 && v.host != desired {
+		p.broken(p.misplaced(v, "", v.hostAt(), v.host, desired))
+	}
+	for _, m := range v.mounts {
+		if m.host != m.after.host && !p.holdsEndpoint(m) {
+			p.broken(p.misplaced(v, m.sub, m.hostAt(), m.host, m.after.host))
 		}
+	}
+	if v.host != desired {
+		for _, c := range p.registrars() {
+			if within(c.endpoint.elsewhere, v.host) {
+				cause = c.endpoint.at()
+			}
+		}
+		p.setPath(p.blame(v.hostAt(), cause), v.hostAt(), desired)
 	}
 	if pin := v.pinnedBy; pin != nil && pin.sub == "" && desired != p.Layout.Path(v.place.entry) {
 		at := v.at.Key("hostPath", "type")
 		p.set(at, at, "DirectoryOrCreate")
 	}
 	for _, m := range v.mounts {
-		if m.host != m.after.host && !p.holdsEndpoint(m) {
-			p.broken(p.misplaced(v, m.sub, m.hostAt(), m.host, m.after.host))
+		if m.sub != "" && m.host != "" && path.Join(desired, m.sub) != m.after.host {
+			p.planSubPath(m, desired)
 		}
-		if m.sub == "" || m.host == "" || path.Join(desired, m.sub) == m.after.host {
-			continue
+	}
+}
+
+// planSubPath gives a mount the host side that its volume's does not.
+// Safety: a volume that moves must not take along a subPath that stays, such as device-plugins.
+func (p *plan) planSubPath(m *mount, volume string) {
+	sub, ok := below(m.after.host, volume)
+	if !ok {
+		// The new volume ends where the subPath can stay as it is, or else before
+		// any variable, which a hostPath cannot hold.
+		dir, same := strings.CutSuffix(m.after.host, "/"+clean(m.sub))
+		if !same || !p.bases.locate(dir).ok {
+			fixed, _, _ := strings.Cut(m.after.host, "$(")
+			dir = path.Dir(fixed)
 		}
-		if sub, ok := below(m.after.host, desired); ok {
-			p.set(m.hostAt(), m.at.Key(m.subKey), sub)
-		} else if dir, ok := strings.CutSuffix(m.after.host, "/"+clean(m.sub)); ok && p.bases.locate(dir).ok {
-			// Safety: moving a volume must not take away a subPath that stays, such as device-plugins.
-			p.set(m.hostAt(), m.at.Key("name"), p.volumeAt(m.hostAt(), dir))
-		}
+		sub, _ = below(m.after.host, dir)
+		p.set(m.hostAt(), m.at.Key("name"), p.volumeAt(m.hostAt(), dir))
+	}
+	if sub != clean(m.sub) {
+		p.set(m.hostAt(), m.at.Key(m.subKey), sub)
 	}
 }
 
@@ -128,7 +158,7 @@ type need struct {
 // planContainer moves what a container names and the container side of its
 // mounts, and adds mounts for what that leaves out of its sight.
 func (p *plan) planContainer(c *container) {
-	needs, stranded := p.planArgs(c)
+	needs, waiting := p.planArgs(c)
 	for _, r := range c.compiledIn {
 		m, want := p.mountFor(c, r), p.Layout.Path(r.entry)
 		if c.hostPath(r.path) != want && !m.hostToBlame(r) {
@@ -147,13 +177,11 @@ func (p *plan) planContainer(c *container) {
 		if m.after.path == m.path {
 			continue
 		}
-		// A mount with no fault of its own may move for a reference that stays.
 		cause := m.pathAt()
-		i := slices.IndexFunc(stranded, func(n need) bool { return overlap(n.path, m.after.path) || within(n.path, m.path) })
-		if i >= 0 && p.field(cause, false).Severity != report.Error {
-			cause = stranded[i].cause
+		if i := slices.IndexFunc(waiting, func(n need) bool { return overlap(n.path, m.after.path) || within(n.path, m.path) }); i >= 0 {
+			cause = waiting[i].cause
 		}
-		p.setPath(cause, m.pathAt(), m.after.path)
+		p.setPath(p.blame(m.pathAt(), cause), m.pathAt(), m.after.path)
 	}
 	p.meet(c, needs)
 }

@@ -8,7 +8,7 @@ import (
 
 // planArgs moves the paths in a container's args and env. It returns the mounts
 // that must be added for them, and the broken references that stay as they are.
-func (p *plan) planArgs(c *container) (needs, stranded []need) {
+func (p *plan) planArgs(c *container) (needs, waiting []need) {
 	env := environment{} // the variables as they are once fixed
 	for _, a := range c.args {
 		desires := make([]desire, len(a.refs))
@@ -37,11 +37,11 @@ func (p *plan) planArgs(c *container) (needs, stranded []need) {
 				first, _, _ := strings.Cut(r.entry, "/")
 				needs = append(needs, need{p.Layout.Path(first), p.Layout.Path(first), p.mountFor(c, r), cause})
 			} else if d.broken && d.path == r.path {
-				stranded = append(stranded, need{path: r.path, cause: cause})
+				waiting = append(waiting, need{path: r.path, cause: cause})
 			}
 		}
 	}
-	return needs, stranded
+	return needs, waiting
 }
 
 // fieldOf returns where an arg is. A setting that the container lacks is given

@@ -22,20 +22,36 @@ func (p *plan) checkSamePaths() {
 				}
 				continue
 			}
-			at := m.pathAt()
-			if m.place.ok && within(want, m.path) {
-				at = m.hostAt()
-			}
+			// This is kept apart from any fault of the host side: the webhook refuses a driver for it.
 			seesAll = false
-			p.broken(findingf(report.Error, report.RuleSamePath, at,
+			p.broken(findingf(report.Error, report.RuleSamePath, m.pathAt(),
 				"the kubelet hands the driver paths in %s, which container %q does not see", want, c.name).causes(effectFalseMount))
 		}
 	}
-	if seesAll && pods != nil && !slices.ContainsFunc(p.mounts, p.propagatesPods) {
-		p.broken(findingf(report.Error, report.RuleSamePath, pods.at, "no container mounts %s with Bidirectional propagation", p.Layout.PodsDir()).
-			causes("mounts stay inside the driver's container, and writes go to the node's disk").
-			byHand("set mountPropagation to Bidirectional in the driver's container, which must be privileged"))
+	// Safety: the webhook lets in a driver that lacks propagation, as some need none.
+	// One that has it under another root does need it, and would strand data.
+	for _, m := range p.mounts {
+		if p.needsPropagation(m) {
+			p.set(m.at, m.at.Key("mountPropagation"), "Bidirectional")
+			pods = m
+		}
 	}
+	if seesAll && pods != nil && !slices.ContainsFunc(p.mounts, p.propagatesPods) {
+		f := findingf(report.Error, report.RuleSamePath, pods.at, "no container mounts %s with Bidirectional propagation", p.Layout.PodsDir()).
+			causes("mounts stay inside the driver's container, and writes go to the node's disk")
+		f.Remedy = "set mountPropagation to Bidirectional in the driver's container, which must be privileged"
+		p.broken(f)
+	}
+}
+
+// needsPropagation reports whether m will show the pods directory, and lacks the
+// propagation that the container's mount of it under another root has.
+func (p *pod) needsPropagation(m *mount) bool {
+	c := m.container
+	return p.csi && m.place.ok && !m.bidirectional() && c.after.covering(p.Layout.PodsDir()) == m.after &&
+		slices.ContainsFunc(c.mounts, func(other *mount) bool {
+			return other.bidirectional() && slices.Contains(p.handedOver(other), entryPods)
+		})
 }
 
 // propagatesPods reports whether what is mounted in the pods directory through m

@@ -10,7 +10,8 @@ import (
 )
 
 // review judges the pod. If the plan fixes a broken contract, it judges the
-// edited pod too, and keeps the edits only if they leave nothing more to edit.
+// edited pod too, and keeps the edits only if a fault has gone and nothing is
+// left to edit.
 func (p *pod) review() []Finding {
 	if p.excess != "" {
 		return []Finding{findingf(report.Error, report.RuleLimit, nil, "the pod has more than %s, which is the limit", p.excess).
@@ -23,8 +24,8 @@ func (p *pod) review() []Finding {
 		// Safety: a new nested mount does more harm than the faults.
 		if i := slices.IndexFunc(left, func(f Finding) bool { return f.Rule == report.RuleNestedMount && !holds(planned, f) }); i >= 0 {
 			advice = "no safe edit exists: " + left[i].Remedy
-		} else if !slices.ContainsFunc(left, fixable) {
-			return slices.Concat(p.fixed(planned, left), unfixed(left, advice), after.warnings(), p.writtenOut(after))
+		} else if fixed := p.fixed(planned, left); slices.ContainsFunc(fixed, fixable) && !slices.ContainsFunc(left, fixable) {
+			return slices.Concat(fixed, unfixed(left, advice), after.warnings(), p.writtenOut(after))
 		}
 	}
 	return append(unfixed(planned, advice), p.warnings()...)

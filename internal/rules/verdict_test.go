@@ -33,6 +33,13 @@ containers:
 volumes: [{name: r, hostPath: {path: "@R/pod-resources"}}, {name: p, hostPath: {path: "@R/pods"}}]`,
 			[]string{"error args/0: volumeMounts/1/mountPath", "error args/1: volumeMounts/0/mountPath"},
 		},
+		"two registrars share a volume, and one advertises another root": {`
+containers:
+  - {name: a, args: [--csi-address=/csi/a.sock, "--kubelet-registration-path=@R/plugins/x/a.sock"], volumeMounts: [{name: s, mountPath: /csi}]}
+  - {name: b, args: [--csi-address=/csi/b.sock, "--kubelet-registration-path=@D/plugins/x/b.sock"], volumeMounts: [{name: s, mountPath: /csi}]}
+volumes: [{name: s, hostPath: {path: "@D/plugins/x"}}]`,
+			[]string{"error args/1: volumes/0/hostPath/path", "note containers/1/args/1: containers/1/args/1"},
+		},
 		"two settings are missing": {`
 containers: [{name: app, image: two-settings, env: [{name: A, value: a}]}]`,
 			[]string{"error PODS: env/-", "error ROOT: env/-"},
