@@ -198,16 +198,22 @@ func TestTheKernelAndTheTableAgree(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer socket.Close()
-	asked, err := askKernelForListeners()
-	if err != nil {
-		t.Skipf("this kernel has no unix_diag: %v", err)
-	}
-	table, err := os.ReadFile("/proc/net/unix")
-	if err != nil {
-		t.Fatal(err)
-	}
 	mine := func(l listener) bool { return l.name == name }
-	both := slices.Concat(keep(asked, mine), keep(parseListeners(string(table)), mine))
+	// The kernel gives both lists in pieces, and skips or repeats an entry if
+	// another program's socket comes or goes between two.
+	var told, listed []listener
+	for try := 0; try < 10 && (len(told) != 1 || len(listed) != 1); try++ {
+		asked, err := askKernelForListeners()
+		if err != nil {
+			t.Skipf("this kernel has no unix_diag: %v", err)
+		}
+		table, err := os.ReadFile("/proc/net/unix")
+		if err != nil {
+			t.Fatal(err)
+		}
+		told, listed = keep(asked, mine), keep(parseListeners(string(table)), mine)
+	}
+	both := slices.Concat(told, listed)
 	node{}.findHolders(both)
 	if len(both) != 2 || both[0].inode != both[1].inode || !slices.Contains(both[0].pids, os.Getpid()) {
 		t.Errorf("got %+v", both)
