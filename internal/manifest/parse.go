@@ -60,7 +60,7 @@ func (part Part) Parse() (*Parsed, error) {
 // some 300 bytes however short it is written, so a limit on size does not do.
 const maxValues = 1_000_000
 
-// checkValues counts the marks that start a value, before anything is parsed.
+// checkValues counts the characters that start a value, before anything is parsed.
 func (part Part) checkValues() error {
 	if len(part.Text) <= maxValues {
 		return nil
