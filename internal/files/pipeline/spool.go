@@ -16,11 +16,11 @@ type Spool struct {
 	// file holds the first filed bytes, and tail the rest.
 	file  *os.File
 	filed int64
-	tail  bytes.Buffer
+	tail  []byte
 }
 
 func (s *Spool) Write(p []byte) (int, error) {
-	if s.tail.Write(p); s.tail.Len() < spoolMemory {
+	if s.tail = append(s.tail, p...); len(s.tail) < spoolMemory {
 		return len(p), nil
 	}
 	if err := s.flush(); err != nil {
@@ -38,17 +38,17 @@ func (s *Spool) flush() (err error) {
 		// Windows refuses this, and Close tries again.
 		_ = os.Remove(s.file.Name())
 	}
-	n, err := s.tail.WriteTo(s.file)
-	s.filed += n
+	n, err := s.file.Write(s.tail)
+	s.filed, s.tail = s.filed+int64(n), s.tail[:0]
 	return err
 }
 
 // Reader returns a reader of all that has been written.
 func (s *Spool) Reader() io.Reader {
 	if s.file == nil {
-		return bytes.NewReader(s.tail.Bytes())
+		return bytes.NewReader(s.tail)
 	}
-	return io.MultiReader(io.NewSectionReader(s.file, 0, s.filed), bytes.NewReader(s.tail.Bytes()))
+	return io.MultiReader(io.NewSectionReader(s.file, 0, s.filed), bytes.NewReader(s.tail))
 }
 
 // Close removes the temporary file. Its content is of no more use, so no error matters.

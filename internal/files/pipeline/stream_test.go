@@ -58,8 +58,8 @@ func TestSpoolHoldsMoreThanItsMemory(t *testing.T) {
 		}
 	}
 	for range 2 {
-		if got, err := io.ReadAll(spool.Reader()); err != nil || !bytes.Equal(got, want.Bytes()) || spool.tail.Len() >= spoolMemory {
-			t.Fatalf("read %d bytes of %d, with %d in memory: %v", len(got), want.Len(), spool.tail.Len(), err)
+		if got, err := io.ReadAll(spool.Reader()); err != nil || !bytes.Equal(got, want.Bytes()) || len(spool.tail) >= spoolMemory {
+			t.Fatalf("read %d bytes of %d, with %d in memory: %v", len(got), want.Len(), len(spool.tail), err)
 		}
 	}
 }
