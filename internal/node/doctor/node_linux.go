@@ -30,7 +30,9 @@ type node struct {
 	unixSockets string
 	claimed     []string
 	dead        []host.DeadMount
-	pods        []*pod
+	// pods may lack some if unread is set.
+	pods   []*pod
+	unread error
 	// mounted holds the mounts of pods' volumes, by the name of the root that each is under.
 	mounted map[string][]host.Mount
 	// logged names the pods that have a log directory, by their UIDs.
@@ -65,7 +67,7 @@ func Examine(ctx context.Context, o Options) (Report, error) {
 		others = slices.Concat(misplaced, n.endpoints(), n.driverViews(), n.aliases(), n.unsharedRoot(),
 			n.strayMounts(), n.absentDrivers(s.volumes, plugins), n.orphanedPods())
 	}
-	for _, f := range slices.Concat(s.gaps, n.lostSockets(), n.bootMounts(), moved, others, n.multiplyingMounts(), n.leftMounts(), n.deadMounts(), n.detected.Findings()) {
+	for _, f := range slices.Concat(s.gaps, n.lostSockets(), n.bootMounts(), moved, others, n.multiplyingMounts(), n.leftMounts(), n.deadMounts(), n.unreadPods(), n.detected.Findings()) {
 		r.Findings = append(r.Findings, Finding{Finding: f})
 	}
 	if n.unknown != nil {
@@ -87,9 +89,11 @@ func (n *node) unknownRoot() report.Finding {
 		"see why with 'reroot detect', or give --root DIR")
 }
 
+const runPrivileged = "run this as root, or in a privileged container"
+
 func withHint(err error) error {
 	if errors.Is(err, fs.ErrPermission) {
-		return report.WithHint(err, "run this as root, or in a privileged container")
+		return report.WithHint(err, runPrivileged)
 	}
 	return err
 }
@@ -116,9 +120,7 @@ func open(ctx context.Context, o Options) (*node, error) {
 		return nil, err
 	}
 	n.logged, n.mounted = n.PodNames(), mountsByRoot(n.All)
-	if n.pods, err = n.runningPods(); err != nil {
-		return nil, err
-	}
+	n.pods, n.unread = n.runningPods()
 	n.names = n.rootNames()
 	if err := n.detect(ctx, given); err != nil {
 		return nil, err

@@ -113,8 +113,8 @@ func (n *node) driverViews() []report.Finding {
 	}
 	var findings []report.Finding
 	for _, p := range n.pods {
-		sees := func(c container) bool { return c.mounts.Locate(podsDir) == n.Locate(real) }
-		if !p.isDriver() || slices.ContainsFunc(p.containers, func(c container) bool { return sees(c) && c.mounts.Holding(podsDir).Shared }) {
+		sees := func(c host.Container) bool { return c.Mounts.Locate(podsDir) == n.Locate(real) }
+		if !p.isDriver() || slices.ContainsFunc(p.containers, func(c host.Container) bool { return sees(c) && c.Mounts.Holding(podsDir).Shared }) {
 			continue
 		}
 		for _, c := range p.containers {
@@ -123,9 +123,9 @@ func (n *node) driverViews() []report.Finding {
 				Effect: "its volumes fail to mount, or seem to mount while their data lands on the node's disk",
 				Remedy: "rescue any stranded data first; then " + fixDriver,
 			}
-			i := slices.IndexFunc(n.names, func(root string) bool { return host.Within(c.mounts.Holding(root+"/pods").Point, root) })
+			i := slices.IndexFunc(n.names, func(root string) bool { return host.Within(c.Mounts.Holding(root+"/pods").Point, root) })
 			switch {
-			case sees(c) && p.endpoint != "":
+			case sees(c) && p.csi:
 				f.Message = fmt.Sprintf("the driver's mount of %s is not Bidirectional", podsDir)
 			case sees(c) || i < 0:
 				continue
@@ -133,7 +133,7 @@ func (n *node) driverViews() []report.Finding {
 				f.Message = fmt.Sprintf("the driver's %s is not the kubelet's, but another directory", podsDir)
 			default:
 				f.Message = fmt.Sprintf("the driver has its pods directory at %s/pods, but the kubelet sends it paths under %s", n.names[i], podsDir)
-				if p.endpoint == "" || c.told(n.root()) {
+				if !p.csi || n.told(c) {
 					f.Severity, f.Effect = report.Warning, "unless it translates those paths or is no CSI driver, "+f.Effect
 				}
 			}

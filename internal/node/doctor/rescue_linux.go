@@ -25,7 +25,7 @@ func Rescue(ctx context.Context, o Options, to string, log io.Writer) (Rescued, 
 	if err != nil {
 		return Rescued{}, withHint(err)
 	}
-	r := Rescued{report.Version, []Copy{}, append([]report.Finding{}, s.gaps...)}
+	r := Rescued{report.Version, []Copy{}, append(append([]report.Finding{}, s.gaps...), n.unreadPods()...)}
 	if n.unknown != nil {
 		if len(s.found) == 0 {
 			return Rescued{}, n.unknown

@@ -82,7 +82,7 @@ func (n *node) falselyMounted(vol host.Volume) *pod {
 	for _, p := range n.pods {
 		for _, c := range p.containers {
 			// On a shared mount it would have reached the node, perhaps just after our look.
-			if _, mounted := c.mounts.At(vol.Path); mounted && p.isDriver() && !c.mounts.Holding(path.Dir(vol.Path)).Shared {
+			if _, mounted := c.Mounts.At(vol.Path); mounted && p.isDriver() && !c.Mounts.Holding(path.Dir(vol.Path)).Shared {
 				return p
 			}
 		}

@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -21,43 +20,19 @@ type Users struct {
 	mounted map[Location]int // in a process's mount namespace; 0 for a loop device
 }
 
-// PIDs lists the processes that this one can see.
-func PIDs() ([]int, error) {
-	entries, err := os.ReadDir("/proc")
-	var pids []int
-	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			pids = append(pids, pid)
-		}
-	}
-	return pids, err
-}
-
-// MountNamespace names a process's mount namespace, or returns "" if it has ended.
-func MountNamespace(pid int) string {
-	namespace, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/mnt", pid))
-	return namespace
-}
-
-// MountsOf reads a process's mount table. That of one that has ended is empty.
-func MountsOf(pid int) (*Table, error) {
-	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/mountinfo", pid))
-	return ParseMounts(text)
-}
-
 // Users finds what these processes have open, mapped, mounted or as their
 // directory, and the files behind loop devices. It waits on no file server.
 func (v *View) Users(pids []int) (*Users, error) {
 	u := &Users{open: map[inode]int{}, mounted: map[Location]int{}}
-	namespaces := map[string]bool{"": true}
+	namespaces := map[string]bool{}
 	// Any process may end while it is read, and then holds nothing.
 	for _, pid := range pids {
 		if pid == os.Getpid() {
 			continue
 		}
 		u.addFiles(pid)
-		if namespace := MountNamespace(pid); !namespaces[namespace] {
-			mounts, err := MountsOf(pid)
+		if namespace := v.MountNamespace(pid); !namespaces[namespace] {
+			mounts, err := v.mountsOf(pid)
 			if err != nil {
 				return nil, err
 			}

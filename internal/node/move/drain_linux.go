@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path"
 	"slices"
 	"strings"
 	"time"
@@ -14,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/reroot-project/reroot/internal/kube"
+	"github.com/reroot-project/reroot/internal/node/host"
 	"github.com/reroot-project/reroot/internal/report"
 )
 
@@ -57,7 +57,7 @@ func (m *mover) stuckVolumes(ctx context.Context, client *kube.Client, plan kube
 		return nil, err
 	}
 	live, errVolumes := liveVolumes(v, now.Root)
-	running, errPods := containers(v, now.Data)
+	running, errPods := v.ContainersOf(now.Data)
 	among := func(pods []metav1.ObjectMeta, uid string) bool {
 		return slices.ContainsFunc(pods, func(pod metav1.ObjectMeta) bool { return string(pod.UID) == uid })
 	}
@@ -74,9 +74,9 @@ func (m *mover) stuckVolumes(ctx context.Context, client *kube.Client, plan kube
 		case !served:
 			findings = append(findings, volumeFinding(vol, "is mounted, and its driver is not registered here, so nothing could unmount it",
 				"Put the driver back as it was. It may go only once its volumes are unmounted."))
-		case slices.ContainsFunc(running, func(c container) bool {
-			endpoint, _ := c.endpoint()
-			return among(plan.Evicted, c.podUID) && path.IsAbs(endpoint)
+		case slices.ContainsFunc(running, func(c host.Container) bool {
+			endpoint, _ := v.Endpoint(c)
+			return among(plan.Evicted, c.PodUID) && endpoint != ""
 		}):
 			findings = append(findings, volumeFinding(vol, "is mounted, and the drain would evict a CSI driver that is no DaemonSet along with the volumes' users",
 				"Move the pods that use CSI volumes off this node first."))
@@ -137,8 +137,7 @@ func (m *mover) uncordon(ctx context.Context) error {
 		})
 	}
 	if m.j.Uncordon = err != nil; m.j.Uncordon {
-		cause, _, _ := strings.Cut(err.Error(), "\n")
-		m.tell(report.Warning, report.RuleCordoned, "the node is still cordoned: "+cause, "Run 'kubectl uncordon "+m.j.Node+"'.")
+		m.tell(report.Warning, report.RuleCordoned, "the node is still cordoned: "+err.Error(), "Run 'kubectl uncordon "+m.j.Node+"'.")
 	}
 	return ctx.Err()
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/reroot-project/reroot/internal/kube"
 	"github.com/reroot-project/reroot/internal/node/binds"
@@ -96,17 +97,13 @@ func (r realMachine) launch(ctx context.Context, verb, service string) error {
 // poll returns the last error of try if it has not succeeded in time.
 func poll(ctx context.Context, timeout time.Duration, try func() error) error {
 	deadline := time.Now().Add(timeout)
-	for pause := 20 * time.Millisecond; ; pause = min(2*pause, 250*time.Millisecond) {
-		err := try()
-		if err == nil || time.Now().After(deadline) {
-			return err
+	pauses := wait.Backoff{Duration: 20 * time.Millisecond, Factor: 2, Steps: 5, Cap: 250 * time.Millisecond}
+	return pauses.DelayFunc().Until(ctx, true, true, func(context.Context) (bool, error) {
+		if err := try(); err == nil || time.Now().After(deadline) {
+			return true, err
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pause):
-		}
-	}
+		return false, nil
+	})
 }
 
 func (r realMachine) nextRoot() (string, error) {
@@ -160,7 +157,7 @@ func (r realMachine) users() (*host.Users, error) {
 	if err != nil {
 		return nil, err
 	}
-	pids, err := host.PIDs()
+	pids, err := v.PIDs()
 	if err != nil {
 		return nil, err
 	}

@@ -86,16 +86,16 @@ func usedOnHost(ctx context.Context, v *host.View, j *journal, dir string, names
 	if len(names) == 0 {
 		return nil, nil
 	}
-	stopped, err := containers(v, j.From.Data)
+	stopped, err := v.ContainersOf(j.From.Data)
 	if err != nil {
 		return nil, err
 	}
-	pids, err := host.PIDs()
+	pids, err := v.PIDs()
 	if err != nil {
 		return nil, err
 	}
 	users, err := v.Users(slices.DeleteFunc(pids, func(pid int) bool {
-		return slices.ContainsFunc(stopped, func(c container) bool { return slices.Contains(c.pids, pid) })
+		return slices.ContainsFunc(stopped, func(c host.Container) bool { return slices.Contains(c.PIDs, pid) })
 	}))
 	if err != nil {
 		return nil, err

@@ -23,7 +23,7 @@ func (r realMachine) obstacles(ctx context.Context, j *journal) ([]report.Findin
 	if err != nil {
 		return nil, err
 	}
-	running, err := containers(v, j.From.Data)
+	running, err := v.ContainersOf(j.From.Data)
 	if err != nil {
 		return nil, err
 	}
@@ -45,7 +45,7 @@ func (r realMachine) obstacles(ctx context.Context, j *journal) ([]report.Findin
 	if j.Quiet && len(pods) > 0 && !j.StopPods {
 		findings = append(findings, runningPods(j, len(pods), podList(v, slices.Collect(maps.Keys(pods)))))
 	}
-	if j.Quiet && startedByOneOf(running) {
+	if j.Quiet && startedByOneOf(v, running) {
 		findings = append(findings, finding(report.Error, report.RuleInPod, "reroot was started from a pod that the move would stop", "Run it over SSH, or with systemd-run."))
 	}
 	return append(findings, blindPlugins(j, drivers)...), nil
@@ -75,7 +75,7 @@ func (r realMachine) outlook(ctx context.Context, j *journal, drain bool) ([]rep
 		return findings, err
 	}
 	busy, errBusy := busyNeighbours(ctx, v, j)
-	running, err := containers(v, j.From.Data)
+	running, err := v.ContainersOf(j.From.Data)
 	return slices.Concat(findings, busy, r.interruptions(ctx, v, j, byPod(running))), cmp.Or(err, errBusy)
 }
 
@@ -156,9 +156,9 @@ func few(names []string) string {
 	return strings.Join(names, ", ")
 }
 
-func startedByOneOf(all []container) bool {
-	for pid := os.Getppid(); pid > 1; pid = parent(pid) {
-		if slices.ContainsFunc(all, func(c container) bool { return slices.Contains(c.pids, pid) }) {
+func startedByOneOf(v *host.View, all []host.Container) bool {
+	for pid := os.Getppid(); pid > 1; pid = v.Parent(pid) {
+		if slices.ContainsFunc(all, func(c host.Container) bool { return slices.Contains(c.PIDs, pid) }) {
 			return true
 		}
 	}

@@ -32,7 +32,7 @@ type plugin struct {
 	seesOld, blind bool
 }
 
-func plugins(v *host.View, j *journal, pods map[string][]container) ([]plugin, error) {
+func plugins(v *host.View, j *journal, pods map[string][]host.Container) ([]plugin, error) {
 	// What a hostPath under the new name shows today, it shows the root after the container's restart.
 	next := []string{j.To.Root}
 	if !j.Quiet {
@@ -45,14 +45,14 @@ func plugins(v *host.View, j *journal, pods map[string][]container) ([]plugin, e
 	var found []plugin
 	for _, uid := range slices.Sorted(maps.Keys(pods)) {
 		pod, p, csi := pods[uid], plugin{uid: uid, name: cmp.Or(v.PodNames()[uid], uid)}, false
-		some := func(test func(container) bool) bool { return slices.ContainsFunc(pod, test) }
+		some := func(test func(host.Container) bool) bool { return slices.ContainsFunc(pod, test) }
 		sees := func(name, entry string, roots ...string) bool {
-			return some(func(c container) bool { return c.shares(v, name, entry, roots) })
+			return some(func(c host.Container) bool { return shares(v, c, name, entry, roots) })
 		}
 		for _, c := range pod {
-			endpoint, registrar := c.endpoint()
+			endpoint, registrar := v.Endpoint(c)
 			p.endpoint, csi = cmp.Or(p.endpoint, endpoint), csi || registrar
-			p.watched = p.watched || slices.ContainsFunc(c.mounts.All, func(m host.Mount) bool {
+			p.watched = p.watched || slices.ContainsFunc(c.Mounts.All, func(m host.Mount) bool {
 				return m.Shows() == watched || registrar && m.Shows().Join(binds.Registry) == watched
 			})
 		}
@@ -71,11 +71,11 @@ func plugins(v *host.View, j *journal, pods map[string][]container) ([]plugin, e
 
 // shares reports whether the container has an entry of one of these roots under
 // this name, so that its mounts there reach the node.
-func (c container) shares(v *host.View, name, entry string, roots []string) bool {
+func shares(v *host.View, c host.Container, name, entry string, roots []string) bool {
 	p := path.Join(name, entry)
-	return c.mounts.Holding(p).Shared && slices.ContainsFunc(roots, func(root string) bool {
+	return c.Mounts.Holding(p).Shared && slices.ContainsFunc(roots, func(root string) bool {
 		at, err := locate(v, path.Join(root, entry))
-		return err == nil && c.mounts.Locate(p) == at
+		return err == nil && c.Mounts.Locate(p) == at
 	})
 }
 
@@ -144,7 +144,7 @@ func (p *planner) planRegistry(ctx context.Context) error {
 	if j.Quiet || parted && !j.renames() {
 		return nil
 	}
-	running, err := containers(p.v, j.From.Data)
+	running, err := p.v.ContainersOf(j.From.Data)
 	if err != nil {
 		return err
 	}
@@ -184,7 +184,7 @@ func (p *planner) usesOldName(ctx context.Context, pl plugin) (old, known bool) 
 	pods, _ := p.node.pods(ctx) // without them, a registrar's flag is the best sign
 	pod, listed := pods[pl.uid]
 	if !listed {
-		return !host.Within(pl.endpoint, j.To.Root), path.IsAbs(pl.endpoint)
+		return !host.Within(pl.endpoint, j.To.Root), pl.endpoint != ""
 	}
 	var paths []string
 	for _, volume := range pod.Spec.Volumes {

@@ -73,7 +73,7 @@ func askForPods(ctx context.Context, connect func() (*kube.Client, error), node 
 }
 
 // interruptions names the pods for which a stop is more than a restart.
-func (r realMachine) interruptions(ctx context.Context, v *host.View, j *journal, running map[string][]container) []report.Finding {
+func (r realMachine) interruptions(ctx context.Context, v *host.View, j *journal, running map[string][]host.Container) []report.Finding {
 	if len(running) == 0 {
 		return nil
 	}
@@ -88,7 +88,7 @@ func (r realMachine) interruptions(ctx context.Context, v *host.View, j *journal
 		case pod.Spec.RestartPolicy != "Always" && j.Quiet:
 			once = append(once, uid)
 		}
-		if j.Quiet && !slices.ContainsFunc(running[uid], func(c container) bool { return c.sandbox }) {
+		if j.Quiet && !slices.ContainsFunc(running[uid], func(c host.Container) bool { return c.Sandbox }) {
 			unended = append(unended, uid)
 		}
 	}
@@ -103,7 +103,7 @@ func (r realMachine) interruptions(ctx context.Context, v *host.View, j *journal
 	warn(len(jobs) > 0, report.RuleInterrupts, "this interrupts these Jobs, and "+counted+": "+strings.Join(slices.Compact(jobs), ", "), "Let them end first, or check their work afterwards.")
 	warn(len(once) > 0, report.RuleInterrupts, "this interrupts these pods, whose restartPolicy may not start them again: "+podList(v, once), "Let them end first, or make them again afterwards.")
 	// A pod that the cluster does not list has ended there, unless it knows none of them.
-	cause, _, _ := strings.Cut(cmp.Or(err, errors.New("it does not list them")).Error(), "\n")
+	cause := cmp.Or(err, errors.New("it does not list them")).Error()
 	warn(len(unknown) == len(running), report.RuleInterrupts, "any of this node's pods may be a Job's, and "+counted+"; the cluster could not say which: "+cause,
 		"Give --kubeconfig and --node to have them named.")
 	warn(len(unended) > 0, report.RuleNotChecked, "the sandboxes of these pods were not found and will stay, so their init containers will not run again: "+podList(v, unended),
