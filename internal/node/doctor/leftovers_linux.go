@@ -105,21 +105,21 @@ func (n *node) stillMounted(mounts []host.Mount) []host.Mount {
 const keepPodDirs = "do not delete a pod's directory while anything is mounted in it: that empties the volume"
 
 // absentDrivers finds mounted volumes whose driver listens in no registry.
-func (n *node) absentDrivers(volumes []host.Volume, plugins []string) []report.Finding {
-	plugins = slices.DeleteFunc(slices.Clone(plugins), func(name string) bool { return !strings.Contains(name, "/plugins_registry/") })
+func (n *node) absentDrivers() []report.Finding {
+	plugins := slices.DeleteFunc(slices.Clone(n.plugins), func(p plugin) bool { return !strings.Contains(p.socket, "/plugins_registry/") })
 	// The usual registrar and DRA's call a socket DRIVER-reg.sock. One called otherwise may be any driver's.
-	if !n.detected.Running || slices.ContainsFunc(plugins, func(name string) bool { return !strings.HasSuffix(name, "-reg.sock") }) {
+	if !n.detected.Running || slices.ContainsFunc(plugins, func(p plugin) bool { return !strings.HasSuffix(p.socket, "-reg.sock") }) {
 		return nil
 	}
 	byDriver := map[string][]string{}
-	for _, vol := range volumes {
+	for _, vol := range n.volumes {
 		if vol.Mounted && vol.Driver != "" && host.Within(vol.Path, n.root()) {
 			byDriver[vol.Driver] = append(byDriver[vol.Driver], vol.Path)
 		}
 	}
 	var findings []report.Finding
 	for _, driver := range slices.Sorted(maps.Keys(byDriver)) {
-		if slices.ContainsFunc(plugins, func(name string) bool { return strings.HasPrefix(path.Base(name), driver+"-") }) {
+		if slices.ContainsFunc(plugins, func(p plugin) bool { return strings.HasPrefix(path.Base(p.socket), driver+"-") }) {
 			continue
 		}
 		findings = append(findings, report.Finding{

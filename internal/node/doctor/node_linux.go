@@ -37,56 +37,24 @@ type node struct {
 	mounted map[string][]host.Mount
 	// logged names the pods that have a log directory, by their UIDs.
 	logged map[string]string
+
+	// volumes and stranded are what was found under every root, and gaps say where the search could not look.
+	volumes  []host.Volume
+	stranded []host.Stranded
+	gaps     []report.Finding
+	plugins  []plugin
 }
 
 func (n *node) root() string { return n.detected.Layout.Root }
 
-// Examine runs every check, and lists stranded data first.
-func Examine(ctx context.Context, o Options) (Report, error) {
-	n, err := open(ctx, o)
-	if err != nil {
-		return Report{}, err
-	}
-	r := Report{Version: report.Version, Root: n.root(), Distro: n.detected.Distro, Running: n.detected.Running}
-	r.Checked.Mounts = len(n.All)
-	s, err := n.search(ctx)
-	if err != nil {
-		return Report{}, withHint(err)
-	}
-	r.Checked.Volumes = len(s.volumes)
-	r.Findings = n.strandedData(s)
+func (n *node) nextStart() []report.Finding { return n.detected.Findings() }
 
-	moved := n.movedRoot()
-	var others []report.Finding
+func (n *node) unknownRoot() []report.Finding {
 	if n.unknown == nil {
-		misplaced, plugins, err := n.sockets(ctx)
-		if err != nil {
-			return Report{}, withHint(err)
-		}
-		r.Checked.Plugins, r.Aliases = len(plugins), n.servedAtDefault()
-		others = slices.Concat(misplaced, n.endpoints(), n.driverViews(), n.aliases(), n.unsharedRoot(),
-			n.strayMounts(), n.absentDrivers(s.volumes, plugins), n.orphanedPods())
+		return nil
 	}
-	for _, f := range slices.Concat(s.gaps, n.lostSockets(), n.bootMounts(), moved, others, n.multiplyingMounts(), n.leftMounts(), n.deadMounts(), n.unreadPods(), n.detected.Findings()) {
-		r.Findings = append(r.Findings, Finding{Finding: f})
-	}
-	if n.unknown != nil {
-		if !r.Broken() {
-			for _, f := range moved {
-				if f.Rule == report.RuleLeftoverBind {
-					n.unknown = report.WithHint(n.unknown, "%s: run '%s'", f.Message, f.Remedy)
-				}
-			}
-			return Report{}, n.unknown
-		}
-		r.Findings = append(r.Findings, Finding{Finding: n.unknownRoot()})
-	}
-	return r, nil
-}
-
-func (n *node) unknownRoot() report.Finding {
-	return notChecked("the kubelet's root is unknown, so only the usual roots and those with mounts were searched, and plugins were not checked",
-		"see why with 'reroot detect', or give --root DIR")
+	return []report.Finding{notChecked("the kubelet's root is unknown, so only the usual roots and those with mounts were searched, and plugins were not checked",
+		"see why with 'reroot detect', or give --root DIR")}
 }
 
 const runPrivileged = "run this as root, or in a privileged container"
@@ -98,6 +66,7 @@ func withHint(err error) error {
 	return err
 }
 
+// open reads the node, and searches it for stranded data.
 func open(ctx context.Context, o Options) (*node, error) {
 	var given kubelet.Layout
 	var err error
@@ -132,7 +101,7 @@ func open(ctx context.Context, o Options) (*node, error) {
 	n.names = slices.DeleteFunc(distinct(slices.Concat([]string{n.root(), given.Root}, n.names), equal), func(name string) bool {
 		return name == "" || name != n.root() && n.onDeadMount(name)
 	})
-	return n, nil
+	return n, withHint(n.search(ctx))
 }
 
 func (n *node) detect(ctx context.Context, given kubelet.Layout) error {

@@ -25,12 +25,13 @@ func tooLong(name, subject string) []report.Finding {
 	}}
 }
 
-// sockets checks where plugins listen, and returns the sockets of those that do.
-func (n *node) sockets(ctx context.Context) (findings []report.Finding, plugins []string, err error) {
-	layout := n.detected.Layout
-	findings = tooLong(layout.PodResourcesSocket(), "")
+// A plugin is a listening socket below dir, which is the one that the kubelet
+// watches, or the same entry of another root.
+type plugin struct{ socket, dir, watched string }
+
+func (n *node) findPlugins(ctx context.Context) error {
 	for _, entry := range []string{"plugins_registry", "device-plugins"} {
-		watched := layout.Path(entry)
+		watched := n.detected.Layout.Path(entry)
 		dirs := []string{watched}
 		for _, root := range n.names {
 			dirs = append(dirs, path.Join(root, entry))
@@ -38,23 +39,30 @@ func (n *node) sockets(ctx context.Context) (findings []report.Finding, plugins 
 		for _, dir := range distinct(dirs, n.Same) {
 			sockets, err := n.Sockets(ctx, dir)
 			if err != nil && dir == watched {
-				return nil, nil, err
+				return err
 			}
 			// Elsewhere, an error has been reported by the search of that root.
 			for _, socket := range sockets {
-				if path.Base(socket) == "kubelet.sock" {
-					continue
-				}
-				plugins = append(plugins, socket)
-				if dir == watched {
-					findings = append(findings, tooLong(socket, "")...)
-				} else if !n.Listening(watched + strings.TrimPrefix(socket, dir)) {
-					findings = append(findings, n.unwatched(socket, dir, watched))
+				if path.Base(socket) != "kubelet.sock" {
+					n.plugins = append(n.plugins, plugin{socket, dir, watched})
 				}
 			}
 		}
 	}
-	return findings, plugins, nil
+	return nil
+}
+
+// misplacedSockets checks where the kubelet and the plugins listen.
+func (n *node) misplacedSockets() []report.Finding {
+	findings := tooLong(n.detected.Layout.PodResourcesSocket(), "")
+	for _, p := range n.plugins {
+		if p.dir == p.watched {
+			findings = append(findings, tooLong(p.socket, "")...)
+		} else if !n.Listening(p.watched + strings.TrimPrefix(p.socket, p.dir)) {
+			findings = append(findings, n.unwatched(p.socket, p.dir, p.watched))
+		}
+	}
+	return findings
 }
 
 func (n *node) unwatched(socket, dir, watched string) report.Finding {

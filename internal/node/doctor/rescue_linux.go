@@ -21,27 +21,20 @@ func Rescue(ctx context.Context, o Options, to string, log io.Writer) (Rescued, 
 	if err != nil {
 		return Rescued{}, err
 	}
-	s, err := n.search(ctx)
-	if err != nil {
-		return Rescued{}, withHint(err)
+	if n.unknown != nil && len(n.stranded) == 0 {
+		return Rescued{}, n.unknown
 	}
-	r := Rescued{report.Version, []Copy{}, append(append([]report.Finding{}, s.gaps...), n.unreadPods()...)}
-	if n.unknown != nil {
-		if len(s.found) == 0 {
-			return Rescued{}, n.unknown
-		}
-		r.Findings = append(r.Findings, n.unknownRoot())
-	}
+	r := Rescued{report.Version, []Copy{}, append([]report.Finding{}, slices.Concat(n.gaps, n.unreadPods(), n.unknownRoot())...)}
 	// The search has seen whatever directory now stands at the root.
 	for _, f := range slices.Concat(n.lostSockets(), n.bootMounts()) {
 		if f.Severity == report.Error {
 			r.Findings = append(r.Findings, notChecked("part of the kubelet's files is out of sight: "+f.Message, "see 'reroot doctor'"))
 		}
 	}
-	if len(s.found) == 0 {
+	if len(n.stranded) == 0 {
 		return r, nil
 	}
-	warnings, err := n.checkTarget(to, s.found)
+	warnings, err := n.checkTarget(to, n.stranded)
 	if err != nil {
 		return Rescued{}, err
 	}
@@ -49,7 +42,7 @@ func Rescue(ctx context.Context, o Options, to string, log io.Writer) (Rescued, 
 	if err := n.MkdirAll(to, 0o700); err != nil {
 		return Rescued{}, withHint(err)
 	}
-	for _, data := range s.found {
+	for _, data := range n.stranded {
 		c, err := n.rescue(ctx, data, to, host.Progress(log, "copying "+report.Printable(subject(data.Volume)), data.Bytes))
 		if ctx.Err() != nil {
 			return Rescued{}, fmt.Errorf("interrupted; %s is not whole, and the originals are unchanged", c.To)

@@ -14,21 +14,12 @@ import (
 	"github.com/reroot-project/reroot/internal/report"
 )
 
-// A search is what was found under every root.
-type search struct {
-	volumes []host.Volume
-	found   []host.Stranded
-	// gaps say where it could not look.
-	gaps []report.Finding
+func notChecked(message, remedy string) report.Finding {
+	return report.Finding{Rule: report.RuleNotChecked, Severity: report.Warning, Message: message, Remedy: remedy}
 }
 
-func notChecked(message, fix string) report.Finding {
-	return report.Finding{Rule: report.RuleNotChecked, Severity: report.Warning, Message: message, Remedy: fix}
-}
-
-func (n *node) search(ctx context.Context) (search, error) {
-	var s search
-	gap := func(message, fix string) { s.gaps = append(s.gaps, notChecked(message, fix)) }
+func (n *node) search(ctx context.Context) error {
+	gap := func(message, remedy string) { n.gaps = append(n.gaps, notChecked(message, remedy)) }
 	for _, root := range n.each("pods") {
 		volumes, err := n.Volumes(root)
 		var scan host.StrandedScan
@@ -37,9 +28,9 @@ func (n *node) search(ctx context.Context) (search, error) {
 		}
 		switch {
 		case ctx.Err() != nil || errors.Is(err, fs.ErrPermission):
-			return search{}, cmp.Or(err, ctx.Err())
+			return cmp.Or(err, ctx.Err())
 		case err != nil && root == n.root():
-			return search{}, err
+			return err
 		case err != nil:
 			gap(fmt.Sprintf("%s was not searched for stranded data: %v", root, err), "")
 		case scan.Blind != nil:
@@ -49,10 +40,12 @@ func (n *node) search(ctx context.Context) (search, error) {
 		for _, point := range n.mountsAboveVolumes(root) {
 			gap(point+" is a mount of its own, and the volumes in it were not searched for stranded data", "")
 		}
-		s.volumes, s.found = append(s.volumes, volumes...), append(s.found, scan.Found...)
+		n.volumes, n.stranded = append(n.volumes, volumes...), append(n.stranded, scan.Found...)
 	}
-	return s, nil
+	return nil
 }
+
+func (n *node) unsearched() []report.Finding { return n.gaps }
 
 // mountsAboveVolumes returns the mounts between a root's pods directory and the
 // CSI targets. The search passes beneath them.
@@ -92,9 +85,9 @@ func (n *node) falselyMounted(vol host.Volume) *pod {
 
 const fixDriver = "fix the driver, with 'reroot fix' on its manifest or with 'reroot install'"
 
-func (n *node) strandedData(s search) []Finding {
-	findings := []Finding{}
-	for _, data := range s.found {
+func (n *node) strandedData() []Finding {
+	var findings []Finding
+	for _, data := range n.stranded {
 		f := report.Finding{Rule: report.RuleStrandedData, Severity: report.Error, Subject: subject(data.Volume)}
 		proof := ""
 		if driver := n.falselyMounted(data.Volume); driver != nil {
@@ -131,9 +124,9 @@ func (n *node) strandedData(s search) []Finding {
 	// The certain ones first.
 	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(a.Severity, b.Severity) })
 
-	for _, vol := range s.volumes {
+	for _, vol := range n.volumes {
 		driver := n.falselyMounted(vol)
-		if driver == nil || slices.ContainsFunc(s.found, func(data host.Stranded) bool { return data.Path == vol.Path }) {
+		if driver == nil || slices.ContainsFunc(n.stranded, func(data host.Stranded) bool { return data.Path == vol.Path }) {
 			continue
 		}
 		findings = append(findings, Finding{report.Finding{
