@@ -41,8 +41,8 @@ type storedFixed struct {
 }
 
 // Encode returns the value of [FixedAnnotation].
-func (m Fixed) Encode() string {
-	text, _ := json.Marshal(storedFixed{fixedVersion, m}) // strings always encode
+func (f Fixed) Encode() string {
+	text, _ := json.Marshal(storedFixed{fixedVersion, f}) // strings always encode
 	return string(text)
 }
 

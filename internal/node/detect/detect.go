@@ -119,7 +119,7 @@ func Running(ctx context.Context, hostDir string) (kubelet.Detection, error) {
 	guard := host.Host{Dir: hostDir}.Guard()
 	for _, root := range ClaimedRoots(string(sockets)) {
 		if err := guard(root + "/pod-resources"); err != nil {
-			return kubelet.Detection{}, report.WithHint(fmt.Errorf("the kubelet's root is unknown: %w", err), "%s", HungHint)
+			return kubelet.Detection{}, report.WithHint(fmt.Errorf("the kubelet's root is unknown: %w", err), HungHint)
 		}
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
@@ -190,9 +190,9 @@ func (r Result) Findings() []report.Finding {
 	}
 	what, now, next := "root", r.Layout.Root, r.Next.Layout.Root
 	effect := "after a restart or reboot it no longer knows the volumes mounted under the old root, and add-ons set up for that root break"
-	fix := "undo that setting: " + binds.Restore(now) + "\nto change the root safely, use 'reroot move'"
+	remedy := "undo that setting: " + binds.Restore(now) + "\nto change the root safely, use 'reroot move'"
 	if now == next {
-		fix = "undo that setting"
+		remedy = "undo that setting"
 		what, now, next = "certificate directory", r.Layout.CertDir, r.Next.Layout.CertDir
 		effect = "after a restart or reboot it does not find the certificates it has now"
 	}
@@ -200,7 +200,7 @@ func (r Result) Findings() []report.Finding {
 		Rule: report.RuleNextStart, Severity: report.Warning,
 		Message: fmt.Sprintf("the kubelet's %s is %s now, and will be %s at its next start: %s", what, now, next, r.Next.Evidence),
 		Effect:  effect,
-		Remedy:  fix,
+		Remedy:  remedy,
 	}}
 }
 

@@ -101,7 +101,7 @@ func (e *editor) keep(next *Install, ed edit, what string) error {
 	return nil
 }
 
-// followCertificates fixes the kubeconfig, which names the client certificate by its absolute path.
+// followCertificates updates the kubeconfig, which names the client certificate by its absolute path.
 func (e *editor) followCertificates(from string) error {
 	in, to := *e.next, e.next.CertDir.Value
 	if from == to || !path.IsAbs(in.Kubeconfig) {

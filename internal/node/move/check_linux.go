@@ -20,8 +20,8 @@ import (
 	"github.com/reroot-project/reroot/internal/socket"
 )
 
-func (p *planner) refuse(rule report.Rule, message string, fix ...string) {
-	p.tell(report.Error, rule, message, fix...)
+func (p *planner) refuse(rule report.Rule, message string, remedy ...string) {
+	p.tell(report.Error, rule, message, remedy...)
 }
 
 // A check adds findings. If none is an error, its statement holds.
@@ -238,7 +238,7 @@ func (p *planner) checkService(ctx context.Context) error {
 // checkMounts finds mounts that are not the pods', and so not ours to take away.
 func (p *planner) checkMounts(context.Context) error {
 	j, old, linked := p.j, p.v.Locate(p.j.From.Data), maps.Collect(p.linkedDirs())
-	const fix = "Unmount it first, and take it out of /etc/fstab. If 'reroot link' made it, run 'reroot link --remove --apply'."
+	const remedy = "Unmount it first, and take it out of /etc/fstab. If 'reroot link' made it, run 'reroot link --remove --apply'."
 	// What a real change of root leaves alone may have mounts.
 	stays := func(rest string) bool {
 		name, _, _ := strings.Cut(rest, "/")
@@ -271,7 +271,7 @@ func (p *planner) checkMounts(context.Context) error {
 		}
 		if problem != "" && !seen[m.Point] {
 			seen[m.Point] = true
-			p.refuse(report.RuleMounts, m.Point+" is "+problem, fix)
+			p.refuse(report.RuleMounts, m.Point+" is "+problem, remedy)
 		}
 	}
 	for name, target := range p.linkedDirs() {

@@ -17,7 +17,7 @@ import (
 	"github.com/reroot-project/reroot/internal/report"
 )
 
-// planDrain finds this node in the cluster, and drops the findings that evicting its pods will fix.
+// planDrain finds this node in the cluster, and drops the findings that evicting its pods will settle.
 func (m *mover) planDrain(ctx context.Context, j *journal, findings []report.Finding) ([]report.Finding, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()

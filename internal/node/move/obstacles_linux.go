@@ -92,8 +92,8 @@ func (j *journal) keepsVolume(v *host.View, vol host.Volume, drivers []plugin) b
 		(!v.Same(registry(j.From.Root), registry(j.To.Root)) || !slices.ContainsFunc(drivers, func(p plugin) bool { return p.seesOld }))
 }
 
-func volumeFinding(vol host.Volume, problem, fix string) report.Finding {
-	f := finding(report.Error, report.RuleLiveCSIVolume, describeVolume(vol)+" "+problem, fix)
+func volumeFinding(vol host.Volume, problem, remedy string) report.Finding {
+	f := finding(report.Error, report.RuleLiveCSIVolume, describeVolume(vol)+" "+problem, remedy)
 	f.Subject = cmp.Or(vol.Pod, vol.PodUID)
 	return f
 }

@@ -94,9 +94,9 @@ func (r realMachine) interruptions(ctx context.Context, v *host.View, j *journal
 	}
 	const counted = "one whose program exits with 0 on SIGTERM is counted as complete"
 	var findings []report.Finding
-	warn := func(needed bool, rule report.Rule, message, fix string) {
+	warn := func(needed bool, rule report.Rule, message, remedy string) {
 		if needed {
-			findings = append(findings, finding(report.Warning, rule, message, fix))
+			findings = append(findings, finding(report.Warning, rule, message, remedy))
 		}
 	}
 	slices.Sort(jobs)

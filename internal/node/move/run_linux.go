@@ -62,7 +62,7 @@ func Run(ctx context.Context, opts Options) (*Result, error) {
 	m.machine = m.node
 	result, err := m.run(ctx)
 	if errors.Is(err, host.ErrHung) && report.Hints(err) == nil {
-		err = report.WithHint(err, "%s", detect.HungHint)
+		err = report.WithHint(err, detect.HungHint)
 	} else if err == nil && !result.Pending {
 		m.warnOfSharedRegistries()
 	}
@@ -313,14 +313,14 @@ func (m *mover) sayf(format string, args ...any) {
 	_, _ = fmt.Fprintln(m.opts.Log, report.Printable(fmt.Sprintf(format, args...)))
 }
 
-func (m *mover) tell(severity report.Severity, rule report.Rule, message string, fix ...string) {
-	if f := finding(severity, rule, message, fix...); !slices.Contains(m.result.Findings, f) {
+func (m *mover) tell(severity report.Severity, rule report.Rule, message string, remedy ...string) {
+	if f := finding(severity, rule, message, remedy...); !slices.Contains(m.result.Findings, f) {
 		m.result.Findings = append(m.result.Findings, f)
 	}
 }
 
-func finding(severity report.Severity, rule report.Rule, message string, fix ...string) report.Finding {
-	return report.Finding{Rule: rule, Severity: severity, Message: message, Remedy: strings.Join(fix, "\n")}
+func finding(severity report.Severity, rule report.Rule, message string, remedy ...string) report.Finding {
+	return report.Finding{Rule: rule, Severity: severity, Message: message, Remedy: strings.Join(remedy, "\n")}
 }
 
 // exists reports whether name is there. What cannot be looked at may be.

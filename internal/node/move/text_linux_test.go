@@ -49,13 +49,13 @@ func TestRefusalOffersToLeaveTheDataInPlace(t *testing.T) {
 	all["no --data"] = job{Place{fakeK0s, fakeK0s}, Place{fakeDefault, fakeDefault}}
 	all["bound already"] = job{Place{fakeK0s, fakeDisk}, Place{fakeDefault, fakeDefault}}
 	for name, jb := range all {
-		fix := runningPods(jb.journal(), 1, "default/a").Remedy
-		if strings.Contains(fix, "--data "+jb.from.Data) != (name == "no --data") {
-			t.Errorf("%s: the remedy is %q", name, fix)
+		remedy := runningPods(jb.journal(), 1, "default/a").Remedy
+		if strings.Contains(remedy, "--data "+jb.from.Data) != (name == "no --data") {
+			t.Errorf("%s: the remedy is %q", name, remedy)
 		}
 	}
-	if fix := runningPods(jobs()["other root"].journal().reversed(), 1, "default/a").Remedy; strings.Contains(fix, "--data") {
-		t.Errorf("a rollback's remedy is %q", fix)
+	if remedy := runningPods(jobs()["other root"].journal().reversed(), 1, "default/a").Remedy; strings.Contains(remedy, "--data") {
+		t.Errorf("a rollback's remedy is %q", remedy)
 	}
 }
 
