@@ -24,7 +24,8 @@ lint: ## Run go vet and golangci-lint on all code
 	done
 
 generate: ## Rewrite the files and the parts of the manual that are made from the code
-	go test -p 1 -run Generated $$(git grep -l '^func TestGenerated' -- '*_test.go' | xargs -n1 dirname | sort -u | sed 's|^|./|') -update
+	go test ./internal/node/distro -run Generated -update # the others read its presets
+	go test ./cmd/reroot ./deploy ./internal/cluster/doctor -run Generated -update
 
 fuzz: ## Run every fuzz test for FUZZTIME
 	git grep -E '^func Fuzz' -- '*_test.go' | sed -E 's|^(.*)/[^/]*:func (\w+).*|\1 \2|' | while read -r dir name; do \

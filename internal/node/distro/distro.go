@@ -8,9 +8,7 @@
 //
 // To add a distribution, give it a line in the list below. If it is more than a
 // preset, also give it a file with a type that embeds [defaults]. Then run
-//
-//	go test ./internal/node/distro -run Presets -update
-//	go test ./deploy -run ChartKnows -update
+// 'make generate'.
 package distro
 
 import (
