@@ -119,6 +119,17 @@ func (c *Catalog) Words() []string {
 	return words
 }
 
+// Kinds returns the kinds of the resources that the catalog knows.
+func (c *Catalog) Kinds() []string {
+	var kinds []string
+	for _, addon := range c.addons {
+		for _, r := range addon.Resources {
+			kinds = append(kinds, r.Kind)
+		}
+	}
+	return kinds
+}
+
 // Versioned returns the add-ons whose edits depend on their version.
 func (c *Catalog) Versioned() []Addon {
 	return slices.DeleteFunc(slices.Clone(c.addons), func(a Addon) bool {

@@ -15,27 +15,32 @@ import (
 type Sieve struct {
 	// A document with facts, or with findings, holds one of these words.
 	facts, findings [][]byte
+	// kinds have rules of their own. An object of another kind that holds no pod
+	// has findings only if it holds one of the few words in stray.
+	kinds []string
+	stray [][]byte
 }
 
 // NewSieve returns the sieve for these targets, with the facts that they have now.
 func NewSieve(targets ...Target) Sieve {
 	facts := []string{"CSIDriver", "hostPath"}
 	findings := []string{entryRegistry, "PodSecurityPolicy", "{{"}
+	kinds, stray := []string{"Pod", "PodSecurityPolicy"}, []string{"{{"}
 	for _, t := range targets {
 		e := newEngine(t)
 		for _, addon := range e.Catalog.Versioned() {
 			facts = append(facts, addon.VersionFrom.Image)
 		}
-		findings = append(findings, e.Catalog.Words()...)
+		findings, kinds = append(findings, e.Catalog.Words()...), append(kinds, e.Catalog.Kinds()...)
 		for _, b := range e.bases {
 			if b.entry == "" {
-				findings = append(findings, plainEnd(b.dir))
+				findings, stray = append(findings, plainEnd(b.dir)), append(stray, plainEnd(b.dir))
 			} else if parent := path.Dir(b.dir); !e.bases.locate(parent).ok {
 				findings = append(findings, plainEnd(parent))
 			}
 		}
 	}
-	return Sieve{wordList(slices.DeleteFunc(facts, func(word string) bool { return word == "" })), wordList(findings)}
+	return Sieve{wordList(slices.DeleteFunc(facts, func(word string) bool { return word == "" })), wordList(findings), kinds, wordList(stray)}
 }
 
 // plainEnd returns the end of a path, as far as YAML has only one way to write it.
@@ -64,7 +69,13 @@ func (s Sieve) MayTeach(text []byte) bool {
 // MayConcern reports whether [Review] may have findings for an object of this
 // kind, given a text that spells out all its words.
 func (s Sieve) MayConcern(kind string, text []byte) bool {
-	return kind != kindCRD && holdsAny(text, s.findings)
+	switch {
+	case kind == kindCRD:
+		return false
+	case strings.HasSuffix(kind, "List") || slices.Contains(s.kinds, kind) || bytes.Contains(text, []byte("ontainers")): // or initContainers
+		return holdsAny(text, s.findings)
+	}
+	return holdsAny(text, s.stray)
 }
 
 // SeesHost reports whether a Pod can reach its node's files. One that cannot has
