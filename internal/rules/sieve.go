@@ -13,7 +13,8 @@ import (
 // documents of most inputs are CRDs, access rules and pods with no kubelet path.
 // It is the one test of whether a pod matters, in a file or in a cluster.
 type Sieve struct {
-	// A document with facts, or with findings, holds one of these words.
+	// A document with findings holds one of the words in findings. One with facts
+	// holds one of those and a hostPath, or one of the words in facts.
 	facts, findings [][]byte
 	// kinds have rules of their own. An object of another kind that holds no pod
 	// has findings only if it holds one of the few words in stray.
@@ -23,7 +24,7 @@ type Sieve struct {
 
 // NewSieve returns the sieve for these targets, with the facts that they have now.
 func NewSieve(targets ...Target) Sieve {
-	facts := []string{"CSIDriver", "hostPath"}
+	facts := []string{"CSIDriver"}
 	findings := []string{entryRegistry, "PodSecurityPolicy", "{{"}
 	kinds, stray := []string{"Pod", "PodSecurityPolicy"}, []string{"{{"}
 	for _, t := range targets {
@@ -63,7 +64,9 @@ func holdsAny(text []byte, words [][]byte) bool {
 
 // MayTeach reports whether [Learn] may find facts in a text.
 func (s Sieve) MayTeach(text []byte) bool {
-	return holdsAny(text, s.facts) && !bytes.Contains(text, []byte("\nkind: "+kindCRD))
+	// A hostPath says nothing unless it is a kubelet's, or a known add-on's.
+	teaches := holdsAny(text, s.facts) || bytes.Contains(text, []byte("hostPath")) && holdsAny(text, s.findings)
+	return teaches && !bytes.Contains(text, []byte("\nkind: "+kindCRD))
 }
 
 // MayConcern reports whether [Review] may have findings for an object of this
