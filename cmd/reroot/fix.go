@@ -56,7 +56,7 @@ func newFix(s streams) *cobra.Command {
 		Short: "Fix manifests for a kubelet root",
 		Long: `Fix prints manifests fixed for a kubelet root. Bytes that need no change stay
 as they are. A PATH is a file, a folder, or - for standard input, which is the
-default. Guesses, and what could not be fixed, go to standard error.
+default. Warnings, and what could not be fixed, go to standard error.
 
 The exit status is 0 if all is fixed, 1 if something could not be, and 2 if
 some input could not be read.`,

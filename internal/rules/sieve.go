@@ -75,7 +75,8 @@ func (s Sieve) MayConcern(kind string, text []byte) bool {
 	switch {
 	case kind == kindCRD:
 		return false
-	case strings.HasSuffix(kind, "List") || slices.Contains(s.kinds, kind) || bytes.Contains(text, []byte("ontainers")): // or initContainers
+	case strings.HasSuffix(kind, "List"), slices.Contains(s.kinds, kind),
+		bytes.Contains(text, []byte("containers")), bytes.Contains(text, []byte("Containers")):
 		return holdsAny(text, s.findings)
 	}
 	return holdsAny(text, s.stray)

@@ -1,4 +1,4 @@
-# Made from the presets and the catalog by: go test ./deploy -run ChartKnows -update
+# Made from the presets and the catalog by: make generate
 csiNodeImages: []
 outsideRoots:
 - /var/snap/microk8s/current

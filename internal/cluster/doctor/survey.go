@@ -64,7 +64,7 @@ type pod struct {
 	node     *node // nil before it is scheduled
 	workload Workload
 	faults   []fault
-	// webhookFixes is set if the webhook would fix something. It makes no guess.
+	// webhookFixes is set if the webhook would fix something. It makes no edit that needs a warning.
 	webhookFixes bool
 	csi          bool
 	// drivers are those that a CSI node plugin's spec names.

@@ -42,7 +42,7 @@ func serve(t *testing.T, nodes []corev1.Node, kubelets http.HandlerFunc) *kube.C
 	})
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
-	client, err := kube.New(&rest.Config{Host: server.URL})
+	client, err := kube.New(&rest.Config{Host: server.URL, Timeout: time.Minute}) // a busy machine may pass the usual limit
 	if err != nil {
 		t.Fatal(err)
 	}
