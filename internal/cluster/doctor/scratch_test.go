@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/reroot-project/reroot/internal/report"
+	"github.com/reroot-project/reroot/kubelet"
 )
 
 // A fakeNamespace keeps what is created in it, and runs each pod at once on node a.
@@ -105,6 +106,14 @@ func TestTheNodesOwnWordWins(t *testing.T) {
 	one(t, r, report.RuleRegistry, moved)
 	r, _ = checkWithPods(t.Context(), t, api{}, "", prints(`{"version": 1, "root": "/real"}`))
 	one(t, r, report.RuleWrongAnnotation, "/real", "reroot/layout-override-")
+}
+
+func TestARootThatANodeShowsHasItsUsualLayout(t *testing.T) {
+	k0s, _ := kubelet.ForDistro("k0s")
+	r, err := checkWithPods(t.Context(), t, api{}, "", prints(`{"version": 1, "root": "`+k0s.Root+`"}`))
+	if err != nil || r.Nodes[0].Layout != k0s {
+		t.Errorf("got %+v, %v", r.Nodes, err)
+	}
 }
 
 func TestAnAliasExcusesAllButCSI(t *testing.T) {

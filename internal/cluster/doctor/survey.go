@@ -122,7 +122,7 @@ func (s *survey) askNodes(ctx context.Context) (err error) {
 		r.Checked.Nodes++
 		i, _ := slices.BinarySearchFunc(r.Nodes, check.Node, func(n layouts.NodeLayout, name string) int { return strings.Compare(n.Name, name) })
 		n := &r.Nodes[i]
-		if shown, err := kubelet.ForRoot(check.Root); err == nil && shown.Root != n.Layout.Root {
+		if shown, err := kubelet.Usual(check.Root); err == nil && shown.Root != n.Layout.Root {
 			s.overruled = append(s.overruled, *n)
 			n.Layout, n.Source, n.Unknown = shown, layouts.FromNode, ""
 		}
