@@ -55,7 +55,7 @@ func (r Rule) Help() Help { return helpOf[r] }
 
 func (r Rule) String() string { return r.name }
 
-// Equal reports whether two rules are the same one.
+// Equal is ==, for go-cmp, which does not look at unexported fields.
 func (r Rule) Equal(other Rule) bool { return r == other }
 
 // MarshalText returns the rule's name.

@@ -83,7 +83,7 @@ func Survey(ctx context.Context, c *kube.Client) ([]NodeLayout, error) {
 	var found []*NodeLayout
 	var asking errgroup.Group
 	asking.SetLimit(kubeletsAtOnce)
-	err := kube.List(ctx, c, "/api/v1/nodes", nil, func(object nodeObject) error {
+	err := kube.List(ctx, c, kube.Nodes, nil, func(object nodeObject) error {
 		n := object.describe()
 		found = append(found, &n)
 		if !n.Windows && !n.Known() && n.Unknown == "" {

@@ -64,7 +64,7 @@ func readPage(ctx context.Context, c *kube.Client, node string, p page) ([]byte,
 	const largest = 1 << 20
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(c.Config.Timeout, kubeletPatience))
 	defer cancel()
-	body, err := c.Request(http.MethodGet, "/api/v1/nodes/"+node+"/proxy"+p.path).SetHeader("Accept", p.accept).Stream(ctx)
+	body, err := c.Request(http.MethodGet, kube.NodePath(node)+"/proxy"+p.path).SetHeader("Accept", p.accept).Stream(ctx)
 	if err != nil {
 		return nil, err
 	}
