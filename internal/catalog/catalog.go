@@ -6,18 +6,17 @@ package catalog
 
 import (
 	"cmp"
-	_ "embed"
+	"embed"
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/reroot-project/reroot/internal/manifest"
 )
 
-//go:embed builtin.yaml
-var builtinYAML []byte
+//go:embed builtin/*.yaml
+var builtinFiles embed.FS
 
 // A Catalog is a list of add-ons. The first entry that matches wins.
 type Catalog struct {
@@ -32,9 +31,14 @@ var builtin struct {
 // Builtin returns the catalog that is compiled in.
 func Builtin() *Catalog {
 	builtin.once.Do(func() {
-		var err error
-		if builtin.addons, err = parse(builtinYAML); err != nil {
-			panic("the built-in catalog: " + err.Error())
+		files, _ := builtinFiles.ReadDir("builtin") // what is embedded can be read
+		for _, file := range files {
+			src, _ := builtinFiles.ReadFile("builtin/" + file.Name())
+			addons, err := parse(src)
+			if err != nil {
+				panic("the built-in catalog " + file.Name() + ": " + err.Error())
+			}
+			builtin.addons = append(builtin.addons, addons...)
 		}
 	})
 	return &builtin.Catalog
@@ -76,35 +80,6 @@ func parseUsers(src []byte) ([]Addon, error) {
 	return parse(src)
 }
 
-// Container returns the facts about a container, which may be none.
-func (c *Catalog) Container(image, name string) Container {
-	for _, addon := range c.addons {
-		for _, known := range addon.Containers {
-			if ImageIs(image, known.Image) && (len(known.Names) == 0 || slices.Contains(known.Names, name)) {
-				return known
-			}
-		}
-	}
-	return Container{}
-}
-
-// Resources returns the ways in which an object tells its operator the root.
-func (c *Catalog) Resources(apiVersion, kind, name string) []Resource {
-	group := apiVersion[:max(strings.LastIndex(apiVersion, "/"), 0)]
-	for _, addon := range c.addons {
-		var found []Resource
-		for _, r := range addon.Resources {
-			if r.Kind == kind && r.Group == group && (r.Name == "" || r.Name == name) {
-				found = append(found, r)
-			}
-		}
-		if found != nil {
-			return found
-		}
-	}
-	return nil
-}
-
 // Words returns words of which every object that the catalog knows holds one.
 func (c *Catalog) Words() []string {
 	var words []string
@@ -137,34 +112,6 @@ func (c *Catalog) Versioned() []Addon {
 	})
 }
 
-// CSINodeImages returns the images that make a pod a CSI node plugin even
-// though it has no registrar flag.
-func (c *Catalog) CSINodeImages() []string {
-	var images []string
-	for _, addon := range c.addons {
-		for _, known := range addon.Containers {
-			if known.CSINode {
-				images = append(images, known.Image)
-			}
-		}
-	}
-	return images
-}
-
-// SettingImages returns the images, operators' aside, that have a setting for a
-// kubelet path, and so use one even if their pod names none.
-func (c *Catalog) SettingImages() []string {
-	var images []string
-	for _, addon := range c.addons {
-		for _, known := range addon.Containers {
-			if known.Settings != nil && !known.Operator {
-				images = append(images, known.Image)
-			}
-		}
-	}
-	return images
-}
-
 // ChartValues returns a chart's keys for kubelet paths that are empty by default.
 func (c *Catalog) ChartValues(chartName string) []ChartValue {
 	for _, addon := range c.addons {
@@ -175,21 +122,4 @@ func (c *Catalog) ChartValues(chartName string) []ChartValue {
 		}
 	}
 	return nil
-}
-
-// ImageIs reports whether an image reference has this name, whatever its
-// registry, tag and digest.
-func ImageIs(image, name string) bool {
-	repository, _ := SplitImage(image)
-	head, ok := strings.CutSuffix(repository, name)
-	return ok && name != "" && (head == "" || strings.HasSuffix(head, "/"))
-}
-
-// SplitImage returns an image reference's repository and its tag, if it has one.
-func SplitImage(image string) (repository, tag string) {
-	image, _, _ = strings.Cut(image, "@")
-	if i := strings.LastIndex(image, ":"); i > strings.LastIndex(image, "/") {
-		return image[:i], image[i+1:]
-	}
-	return image, ""
 }

@@ -73,7 +73,7 @@ func TestFaultsAreNamed(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                           "it is empty",
 		"addons: []\n":               "no version",
-		"version: 2\nnews: 1\n":      "use a newer reroot",
+		"version: 3\nnews: 1\n":      "use a newer reroot",
 		"version: 1\naddons: {a: b}": "line 2: a list is needed here",
 		"version: 1\naddons: [{}]":   `needs a "name"`,
 		head + "    contaners: []\n": `line 5: unknown key "contaners"`,
@@ -101,7 +101,8 @@ func TestImagesMatchInWholeSegments(t *testing.T) {
 
 func FuzzParse(f *testing.F) {
 	f.Add([]byte(version1))
-	f.Add(builtinYAML)
+	operators, _ := builtinFiles.ReadFile("builtin/operators.yaml")
+	f.Add(operators)
 	f.Fuzz(func(t *testing.T, text []byte) {
 		addons, err := parse(text)
 		for _, a := range addons {

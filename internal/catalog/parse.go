@@ -2,11 +2,9 @@ package catalog
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"regexp"
 	"slices"
 	"strings"
@@ -106,39 +104,6 @@ func (a *Addon) check() error {
 	for _, chart := range a.Charts {
 		if chart.Name == "" || slices.ContainsFunc(chart.Values, func(v ChartValue) bool { return v.Key == "" || !strings.HasPrefix(v.Value, "/") }) {
 			return errors.New(`a chart needs a "name", and each of its values a "key" and an absolute path as "value"`)
-		}
-	}
-	return nil
-}
-
-func (c Container) check() error {
-	if repository, _ := SplitImage(c.Image); c.Image == "" || repository != c.Image {
-		return errors.New(`"image" must be a name with no tag or digest`)
-	}
-	entries := slices.Clone(c.Reads)
-	for _, s := range c.Settings {
-		if (s.Env == "") == (s.Flag == "") || s.Flag != "" && s.Flag[0] != '-' {
-			return errors.New(`a setting needs either an "env" or a "flag" with its dashes`)
-		}
-		if s.Entry != "" {
-			entries = append(entries, s.Entry)
-		}
-	}
-	for _, entry := range entries {
-		if !fs.ValidPath(entry) || entry == "." {
-			return fmt.Errorf(`%q is not an entry below the root, such as "pods" or "pod-resources/kubelet.sock"`, entry)
-		}
-	}
-	return nil
-}
-
-func (r Resource) check() error {
-	if r.Kind == "" || len(r.Field) == 0 {
-		return errors.New(`a resource needs a "kind" and a "field"`)
-	}
-	for i, p := range r.Patches {
-		if !json.Valid([]byte(p.JSON)) || !strings.Contains(p.JSON, PatchMark) {
-			return fmt.Errorf("patch %d must be JSON that holds the text %q, by which it is found again", i+1, PatchMark)
 		}
 	}
 	return nil

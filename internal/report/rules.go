@@ -59,6 +59,12 @@ var (
 		Symptom: "None is known, as nothing was checked",
 		Remedy:  "Edit it by hand, and exempt it with the annotation `reroot/ignore`",
 	})
+	RuleFixedRoot = define("fixed-root", Help{
+		GivenBy: GivenBy{Check: Error},
+		Summary: "An add-on, or what an operator makes, has `/var/lib/kubelet` built in, and no setting changes that. A warning if only a feature is lost, or if the operator is unknown",
+		Symptom: "The add-on's pods run, and never register or cannot mount volumes",
+		Remedy:  "`reroot install` fixes an operator's pods as they are made. `reroot move` gives the node the standard root, which serves every add-on",
+	})
 	RuleChartValue = define("chart-value", Help{
 		GivenBy: GivenBy{Values: Warning},
 		Summary: "A chart's value may have to do with the root, and rendering cannot settle it",

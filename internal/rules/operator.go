@@ -1,10 +1,7 @@
 package rules
 
 import (
-	"bytes"
-	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -15,6 +12,17 @@ import (
 )
 
 const effectOperator = "the pods that the operator makes look under the wrong root"
+
+// operator judges an object by what is known of the operator that reads it. It
+// returns the fields that it has judged, and whether the object's kind is known.
+func (e *engine) operator(obj *object.Node) (findings []Finding, judged []object.Path, known bool) {
+	resources := e.Catalog.Resources(obj.Str("apiVersion"), obj.Str("kind"), obj.Str("metadata", "name"))
+	for _, r := range resources {
+		findings = append(findings, e.operatorResource(obj, r)...)
+		judged = append(judged, object.Path(r.Field))
+	}
+	return findings, judged, resources != nil
+}
 
 // operatorResource checks that an operator's resource tells it the root.
 func (e *engine) operatorResource(obj *object.Node, r catalog.Resource) []Finding {
@@ -54,64 +62,6 @@ func (e *engine) operatorResource(obj *object.Node, r catalog.Resource) []Findin
 
 func hasKeyWith(n *object.Node, part string) bool {
 	return part == "" || n != nil && slices.ContainsFunc(n.Keys, func(key string) bool { return strings.Contains(key, part) })
-}
-
-// operatorPatches keeps the catalog's patches, and no stale ones of ours, in a
-// resource's list of patches. The user's own stay as they are.
-func (e *engine) operatorPatches(obj *object.Node, r catalog.Resource) []Finding {
-	at := object.Path(r.Field)
-	release, known := e.release(obj, r.Addon)
-	var wanted []*object.Node
-	for _, p := range r.Patches {
-		if e.Layout.Root != kubelet.DefaultRoot && p.Include(release) {
-			wanted = append(wanted, patchItem(p, e.Layout.Root))
-		}
-	}
-
-	var found []Finding
-	if !known && wanted != nil {
-		found = append(found, findingf(report.Warning, report.RuleOperatorSetting, at, "the version of %s is not in the input, so the newest is assumed", r.Addon.Name).
-			causes("patches for another version do not fit its pods").byHand("name it with --addon-version %s=VERSION", r.Addon.Name))
-	}
-	var items []*object.Node
-	stale := false
-	for i, item := range obj.Items(at...) {
-		switch patch := item.Str("patch"); {
-		case !strings.Contains(patch, catalog.PatchMark):
-			items = append(items, item)
-			if e.Layout.Root != kubelet.DefaultRoot && strings.Contains(patch, "kubelet") {
-				found = append(found, findingf(report.Warning, report.RuleOperatorSetting, at.Item(i), "this patch is the user's, and speaks of the kubelet too").
-					causes("it may undo reroot's patches").byHand("remove it if it was written for the kubelet's root"))
-			}
-		case len(wanted) > 0:
-			items, wanted, stale = append(items, wanted[0]), wanted[1:], true
-		default:
-			stale = true
-		}
-	}
-	list := object.NewList(append(items, wanted...)...)
-	if len(list.Values) == 0 && !stale || object.Equal(list, obj.Get(at...)) {
-		return found
-	}
-	name := strings.Join(r.Field, ".")
-	f := findingf(report.Error, report.RuleOperatorSetting, at, "%s has no setting for the root, and %s does not patch its pods for %s", r.Addon.Name, name, e.Layout.Root)
-	f.Remedy = "add reroot's patches to " + name
-	if stale {
-		f.Message, f.Remedy = name+" holds reroot's patches for another root or version", "replace reroot's patches in "+name
-	}
-	f.Edits = object.Diff(obj, object.Put(obj, at, list))
-	return append([]Finding{f.causes(effectOperator)}, found...)
-}
-
-func patchItem(p catalog.Patch, root string) *object.Node {
-	item := object.NewMap()
-	for _, key := range slices.Sorted(maps.Keys(p.With)) {
-		item = item.With(key, object.NewString(p.With[key]))
-	}
-	var compact bytes.Buffer
-	_ = json.Compact(&compact, []byte(p.JSON)) // the catalog has checked that it is JSON
-	quoted := object.Quote(root)
-	return item.With("patch", object.NewString(strings.ReplaceAll(compact.String(), "${ROOT}", quoted[1:len(quoted)-1])))
 }
 
 // release returns an add-on's version: the one that the user named, or that

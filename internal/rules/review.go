@@ -121,10 +121,8 @@ func (e *engine) object(obj *object.Node) (findings []Finding, editsCSI bool) {
 		return e.allowedHostPaths(obj), false
 	}
 	if !e.Admission {
-		for _, r := range e.Catalog.Resources(obj.Str("apiVersion"), obj.Str("kind"), obj.Str("metadata", "name")) {
-			findings = append(findings, e.operatorResource(obj, r)...)
-			judged = append(judged, object.Path(r.Field))
-		}
+		found, fields, _ := e.operator(obj)
+		findings, judged = append(findings, found...), append(judged, fields...)
 	}
 	return append(findings, e.strayPaths(obj, judged)...), editsCSI
 }

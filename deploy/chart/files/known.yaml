@@ -16,5 +16,5 @@ roots:
 - /var/lib/origin/openshift.local.volumes
 - /opt/rke/var/lib/kubelet
 settingImages:
-- csi-plugin
 - virt-handler
+- csi-plugin
