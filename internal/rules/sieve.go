@@ -13,9 +13,10 @@ import (
 // documents of most inputs are CRDs, access rules and pods with no kubelet path.
 // It is the one test of whether a pod matters, in a file or in a cluster.
 type Sieve struct {
-	// A document with findings holds one of the words in findings. One with facts
-	// holds one of those and a hostPath, or one of the words in facts.
-	facts, findings [][]byte
+	// facts are the words that [Sieve.MayTeach] looks for.
+	facts [][]byte
+	// A document with findings holds one of the words in findings.
+	findings [][]byte
 	// kinds have rules of their own. An object of another kind that holds no pod
 	// has findings only if it holds one of the few words in stray.
 	kinds []string
@@ -24,14 +25,12 @@ type Sieve struct {
 
 // NewSieve returns the sieve for these targets, with the facts that they have now.
 func NewSieve(targets ...Target) Sieve {
-	facts := []string{"CSIDriver"}
+	var facts []string
 	findings := []string{entryRegistry, "PodSecurityPolicy", "{{"}
 	kinds, stray := []string{"Pod", "PodSecurityPolicy"}, []string{"{{"}
 	for _, t := range targets {
 		e := newEngine(t)
-		for _, addon := range e.Catalog.Versioned() {
-			facts = append(facts, addon.VersionFrom.Image)
-		}
+		facts = append(facts, e.teachingWords()...)
 		findings, kinds = append(findings, e.Catalog.Words()...), append(kinds, e.Catalog.Kinds()...)
 		for _, b := range e.bases {
 			if b.entry == "" {
@@ -41,7 +40,7 @@ func NewSieve(targets ...Target) Sieve {
 			}
 		}
 	}
-	return Sieve{wordList(slices.DeleteFunc(facts, func(word string) bool { return word == "" })), wordList(findings), kinds, wordList(stray)}
+	return Sieve{wordList(facts), wordList(findings), kinds, wordList(stray)}
 }
 
 // plainEnd returns the end of a path, as far as YAML has only one way to write it.
@@ -60,13 +59,6 @@ func wordList(words []string) [][]byte {
 
 func holdsAny(text []byte, words [][]byte) bool {
 	return slices.ContainsFunc(words, func(word []byte) bool { return bytes.Contains(text, word) })
-}
-
-// MayTeach reports whether [Learn] may find facts in a text.
-func (s Sieve) MayTeach(text []byte) bool {
-	// A hostPath says nothing unless it is a kubelet's, or a known add-on's.
-	teaches := holdsAny(text, s.facts) || bytes.Contains(text, []byte("hostPath")) && holdsAny(text, s.findings)
-	return teaches && !bytes.Contains(text, []byte("\nkind: "+kindCRD))
 }
 
 // MayConcern reports whether [Review] may have findings for an object of this
