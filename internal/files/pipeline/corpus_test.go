@@ -18,12 +18,15 @@ import (
 // A corpusEntry is a real add-on's manifest. The corpus is other people's work
 // and is not in the repository; its INDEX.tsv says what each entry must give.
 type corpusEntry struct {
-	name, answer string
-	dir          string
+	name, kind, answer string
+	dir                string
 }
 
-func readCorpus(t testing.TB) []corpusEntry {
-	dir := cmp.Or(os.Getenv("REROOT_CORPUS"), "../../../../shared/corpus")
+func readCorpus(t testing.TB) []corpusEntry { return readIndex(t, "") }
+
+// readIndex reads the corpus's folder, or the one beside it whose name has this suffix.
+func readIndex(t testing.TB, suffix string) []corpusEntry {
+	dir := filepath.Clean(cmp.Or(os.Getenv("REROOT_CORPUS"), "../../../../shared/corpus")) + suffix
 	index, err := os.ReadFile(filepath.Join(dir, "INDEX.tsv"))
 	if os.IsNotExist(err) && os.Getenv("REROOT_CORPUS") == "" && os.Getenv("CI") == "" {
 		t.Skip("no corpus; REROOT_CORPUS names its folder")
@@ -33,7 +36,7 @@ func readCorpus(t testing.TB) []corpusEntry {
 	var entries []corpusEntry
 	for _, row := range strings.Split(strings.TrimSpace(string(index)), "\n")[1:] {
 		cells := strings.Split(row, "\t")
-		entries = append(entries, corpusEntry{cells[0], cells[2], filepath.Join(dir, cells[0])})
+		entries = append(entries, corpusEntry{cells[0], cells[1], cells[2], filepath.Join(dir, cells[0])})
 	}
 	return entries
 }
@@ -51,19 +54,23 @@ func TestCorpusAnswers(t *testing.T) {
 		t.Run(e.name, func(t *testing.T) {
 			stock := e.read(t, "default.yaml")
 			got, _ := fix(t, stock, distro("k0s"))
-			switch e.answer {
-			case "unchanged":
-				if !bytes.Equal(got, stock) {
-					t.Errorf("it was changed:\n%s", diff(stock, got))
-				}
-			case "vendor":
-				if wrong := differences(t, stock, e.read(t, "vendor-k0s.yaml"), got); wrong != "" {
-					t.Errorf("to match the vendor's, it still needs:\n%s", wrong)
-				}
-			default:
+			if e.answer == "rules" {
 				byRules(t, e.name, stock, got)
+			} else {
+				e.byOutsideAnswer(t, stock, got)
 			}
 		})
+	}
+}
+
+// byOutsideAnswer judges an entry that must stay as it is, or equal its vendor's.
+func (e corpusEntry) byOutsideAnswer(t *testing.T, stock, got []byte) {
+	if e.answer == "vendor" {
+		if wrong := differences(t, stock, e.read(t, "vendor-k0s.yaml"), got); wrong != "" {
+			t.Errorf("to match the vendor's, it still needs:\n%s", wrong)
+		}
+	} else if !bytes.Equal(got, stock) {
+		t.Errorf("it was changed:\n%s", diff(stock, got))
 	}
 }
 

@@ -1,0 +1,4 @@
+package pipeline
+
+// hardOperators has the answer for each row of the kind "operator".
+var hardOperators = map[string]hardAnswer{}
