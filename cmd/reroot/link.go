@@ -11,11 +11,12 @@ func newLink(s streams) *cobra.Command {
 	var o link.Options
 	var distro, root string
 	cmd := &cobra.Command{
-		Use:   "link [pod-resources] [device-plugins]",
+		Use:   "link [pod-resources] [device-plugins] [cpu_manager_state]",
 		Short: "Give this node's socket directories their standard names",
 		Long: `Link /var/lib/kubelet/pod-resources, and device-plugins where a distribution
 moved it, to the directories that this node's kubelet uses. Metrics exporters
 and device plugins then work as published. The links outlive a reboot.
+cpu_manager_state, which KubeVirt reads there before 1.5, is linked if named.
 
 Nothing else is safe to alias: a CSI driver that registers through a link can
 leave its volumes empty. For those, see 'reroot fix' and 'reroot move'.

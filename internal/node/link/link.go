@@ -16,18 +16,20 @@ import (
 	"github.com/reroot-project/reroot/kubelet"
 )
 
-// Safe returns the directories that may be aliased. The kubelet never sends
+// Safe returns the entries that may be aliased. The kubelet never sends
 // their users a path, so these cannot notice the other name.
-func Safe() []string { return []string{podResources, devicePlugins} }
+func Safe() []string { return []string{podResources, devicePlugins, cpuState} }
 
 const (
 	podResources  = "pod-resources"
 	devicePlugins = "device-plugins"
+	// cpuState is a file that the kubelet replaces by renaming, so only a link can follow it.
+	cpuState = "cpu_manager_state"
 )
 
 // Options say what [Run] does.
 type Options struct {
-	// Dirs are names or paths of the kubelet's directories. None means all that are safe.
+	// Dirs are names or paths of the kubelet's directories. None means the socket directories.
 	Dirs []string
 	// Layout, unless it is zero, takes the place of detection.
 	Layout        kubelet.Layout
@@ -92,14 +94,14 @@ func (r Result) Text(w io.Writer) error {
 // entries returns the safe directories that dirs name, and refuses any other.
 func entries(dirs []string) ([]string, error) {
 	if len(dirs) == 0 {
-		return Safe(), nil
+		return []string{podResources, devicePlugins}, nil
 	}
 	var names []string
 	for _, dir := range dirs {
 		name := path.Base(path.Clean(dir))
 		if !slices.Contains(Safe(), name) {
 			return nil, report.WithHint(fmt.Errorf("%s is not safe to alias: %s", report.Printable(dir), danger(name)),
-				"only %s are; to give the whole root the standard name, see 'reroot move --root %s --data DIR'", strings.Join(Safe(), " and "), kubelet.DefaultRoot)
+				"only %s are; to give the whole root the standard name, see 'reroot move --root %s --data DIR'", strings.Join(Safe(), ", "), kubelet.DefaultRoot)
 		}
 		if !slices.Contains(names, name) {
 			names = append(names, name)

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 
 	"github.com/reroot-project/reroot/internal/node/detect"
@@ -46,6 +47,11 @@ func plan(ctx context.Context, h host.Host, o Options) (Result, error) {
 	}
 	if err := p.findLayout(ctx, o); err != nil {
 		return Result{}, err
+	}
+	if o.Remove && len(o.Dirs) == 0 {
+		if place, _ := p.Describe(path.Join(kubelet.DefaultRoot, cpuState)); place.Kind == host.Link {
+			names = append(names, cpuState)
+		}
 	}
 	r := Result{Version: report.Version}
 	for _, name := range names {
@@ -132,7 +138,12 @@ func (p *planner) creation(a Alias) (Alias, error) {
 	if p.Holding(parent).Type == "tmpfs" {
 		p.say(report.Warning, report.RuleLinkInMemory, a.Path+" is held in memory, so a reboot removes the link", "run 'reroot link --apply' at each boot")
 	}
-	if !p.served(a.Target) {
+	if path.Base(a.Path) == cpuState {
+		// It is read through /proc/1/root, where an absolute link would lead into the reader's own container.
+		if a.Target, err = filepath.Rel(parent, a.Target); err != nil {
+			return a, err
+		}
+	} else if !p.served(a.Target) {
 		p.say(report.Note, report.RuleNoKubelet, "no kubelet listens in "+a.Target+" yet", "")
 	}
 	a.Action = Create
@@ -169,7 +180,7 @@ func (p *planner) removal(a Alias) (Alias, error) {
 		return a, err
 	case err != nil:
 		a.Target, a.Reason = "", "is no link"
-	case !path.IsAbs(target) || path.Base(target) != name || p.layout.Root != kubelet.DefaultRoot && p.Same(kubelet.DefaultRoot, p.layout.Root):
+	case path.IsAbs(target) == (name == cpuState) || path.Base(target) != name || p.layout.Root != kubelet.DefaultRoot && p.Same(kubelet.DefaultRoot, p.layout.Root):
 		a.Target, a.Reason = target, "is a link that reroot would not have made, and stays"
 	default:
 		if a.Target == a.Path && p.served(a.Path) {
