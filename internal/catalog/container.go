@@ -24,6 +24,7 @@ type Container struct {
 	// Operator marks a container whose Settings are for the pods that it makes.
 	Operator bool      `yaml:"operator"`
 	Settings []Setting `yaml:"settings"`
+	Limits   []Limit   `yaml:"limits"`
 }
 
 // A Setting is a variable or a flag that must name a kubelet path, and that
@@ -39,6 +40,9 @@ type Setting struct {
 func (c Container) check() error {
 	if repository, _ := SplitImage(c.Image); c.Image == "" || repository != c.Image {
 		return errors.New(`"image" must be a name with no tag or digest`)
+	}
+	if slices.ContainsFunc(c.Limits, func(l Limit) bool { return l.Cause == "" || l.Effect == "" || l.Remedy == "" }) {
+		return errors.New(`a limit needs a "cause", an "effect" and a "remedy"`)
 	}
 	entries := slices.Clone(c.Reads)
 	for _, s := range c.Settings {

@@ -64,8 +64,12 @@ func (p *pod) desireMounts(c *container) {
 	c.after = &container{mounts: slices.Clone(c.mounts)}
 	for i, m := range c.mounts {
 		m.after = m
-		if inside, host := p.desiredPath(m), p.desiredHost(m); inside != m.path || host != m.host {
-			m.after = &mount{path: inside, host: host, propagation: m.propagation, readOnly: m.readOnly}
+		inside, host, propagation := p.desiredPath(m), p.desiredHost(m), m.propagation
+		if m.bidirectional() && inside != host && p.onlyRead(m) {
+			propagation = "HostToContainer"
+		}
+		if inside != m.path || host != m.host || propagation != m.propagation {
+			m.after = &mount{path: inside, host: host, propagation: propagation, readOnly: m.readOnly}
 		}
 		c.after.mounts[i] = m.after
 	}

@@ -174,6 +174,9 @@ func (p *plan) planContainer(c *container) {
 		if !m.place.ok && p.handedOver(m) != nil {
 			needs = append(needs, need{p.Layout.Root, p.Layout.Root, m, m.pathAt()})
 		}
+		if m.after.propagation != m.propagation {
+			p.set(p.blame(m.hostAt(), m.pathAt()), m.at.Key("mountPropagation"), m.after.propagation)
+		}
 		if m.after.path == m.path {
 			continue
 		}

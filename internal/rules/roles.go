@@ -59,6 +59,14 @@ func (p *pod) readAtCompiledPath(m *mount) bool {
 	return len(p.served(m, m.container.compiledIn)) > 0
 }
 
+// onlyRead reports whether the whole root in m is there for compiled-in paths alone,
+// as a setting takes the container's own mounts to the root's real name. It need not
+// be Bidirectional then, and can have device-plugins inside it. virt-handler's is so.
+func (p *pod) onlyRead(m *mount) bool {
+	return !p.csi && m.place.isRoot() && p.readAtCompiledPath(m) &&
+		slices.ContainsFunc(m.container.args, func(a *arg) bool { return a.setting != nil && a.setting.Entry == "" })
+}
+
 // advertises reports whether m holds the socket of a plugin other than a CSI
 // driver, which gives the kubelet the path that it has in its container.
 func (p *pod) advertises(m *mount) bool {
@@ -106,7 +114,7 @@ func (p *pod) isSpare(v *volume) bool {
 	want := p.Layout.Path(v.place.entry)
 	return !slices.ContainsFunc(v.mounts, func(m *mount) bool {
 		twin := m.container.covering(want)
-		return m.path != v.host || twin == nil || twin == m || !twin.place.ok || twin.resolve(want) != want
+		return m.path != v.host || p.onlyRead(m) || twin == nil || twin == m || !twin.place.ok || twin.resolve(want) != want
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"path"
 	"slices"
 
+	"github.com/reroot-project/reroot/internal/catalog"
 	"github.com/reroot-project/reroot/internal/object"
 	"github.com/reroot-project/reroot/internal/report"
 	"github.com/reroot-project/reroot/kubelet"
@@ -26,6 +27,7 @@ func (p *pod) warnings() []Finding {
 		}
 		found = append(found, p.unseenValues(c)...)
 		found = append(found, p.csiWarnings(c)...)
+		found = append(found, p.limitations(c.known.Limits, catalog.ReleaseOf(c.node.Str("image")), c.at.Key("image"))...)
 		for _, a := range c.args {
 			if entry := p.strayEntry(c, a); entry != "" {
 				found = append(found, findingf(report.Warning, report.RuleContainerPath, a.at,

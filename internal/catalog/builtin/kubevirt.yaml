@@ -12,10 +12,21 @@ addons:
     containers:
       - image: virt-handler
         names: [virt-handler]
-        reads: [device-plugins]
+        reads: [device-plugins, cpu_manager_state, pod-resources]
         settings:
           - {flag: --kubelet-pods-dir, entry: pods, since: "0.30"}
           - {flag: --kubelet-root, since: "0.59"}
+        limits:
+          - before: "1.5"
+            gate: {field: &gates spec.configuration.developerConfiguration.featureGates, name: CPUManager}
+            cause: before 1.5, virt-handler reads /var/lib/kubelet/cpu_manager_state on the host, which no mount changes
+            effect: unless a link is there, no VM with dedicated CPUs is scheduled
+            remedy: run 'reroot link cpu_manager_state --apply' on each node, or upgrade KubeVirt
+          - before: "1.2"
+            gate: {field: *gates, name: HotplugVolumes}
+            cause: before 1.2, virt-handler looks for hotplugged volumes in /var/lib/kubelet/pods on the host
+            effect: no volume can be hotplugged
+            remedy: upgrade KubeVirt, or give the kubelet the standard name with 'reroot move'
     resources:
       # virt-operator applies patches shortest first, so these hold in any order.
       # The flags are appended to args: customizeComponents.flags would lower-case the root.

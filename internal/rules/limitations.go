@@ -1,0 +1,19 @@
+package rules
+
+import (
+	"github.com/reroot-project/reroot/internal/catalog"
+	"github.com/reroot-project/reroot/internal/object"
+	"github.com/reroot-project/reroot/internal/report"
+	"github.com/reroot-project/reroot/kubelet"
+)
+
+// limitations warns of what no edit to a pod lets this release do on this root.
+func (e *engine) limitations(limits []catalog.Limit, release catalog.Release, at object.Path) []Finding {
+	var found []Finding
+	for _, l := range limits {
+		if e.Layout.Root != kubelet.DefaultRoot && l.Include(release) {
+			found = append(found, findingf(report.Warning, report.RuleContainerPath, at, "%s", l.Cause).causes(l.Effect).byHand("%s", l.Remedy))
+		}
+	}
+	return found
+}
