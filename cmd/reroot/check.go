@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -19,15 +20,17 @@ type checkCommand struct {
 	streams
 	target targetFlags
 	chart  chartFlags
+	tally  tally
+	strict bool
 	output *string
 }
 
 // checkReport is what "check -o json" prints.
 type checkReport struct {
-	Version   int              `json:"version"`
-	Layouts   []checkedLayout  `json:"layouts"`
-	Manifests int              `json:"manifests"`
-	Findings  []report.Finding `json:"findings"`
+	Version   int             `json:"version"`
+	Layouts   []checkedLayout `json:"layouts"`
+	Manifests int             `json:"manifests"`
+	report.Verdict
 }
 
 type checkedLayout struct {
@@ -44,61 +47,68 @@ func newCheck(s streams) *cobra.Command {
 		Long: `Check judges manifests for a kubelet root, and changes nothing. A PATH is a
 file, a folder, a Helm chart, or - for standard input, which is the default.
 
-The exit status is 0 if nothing will break (there may be warnings), 1 if
+What it sees and cannot judge, such as a Helm release, it names as not checked.
+To accept a finding, give --accept, or list its rule in the object's annotation
+reroot/accept.
+
+The exit status is 0 if nothing is known to break (there may be warnings), 1 if
 something will, and 2 if some input could not be read.`,
 		Example: `  reroot check --distro k0s csi-driver.yaml
   reroot check --root /data/kubelet -o sarif manifests/
+  reroot check --distro k0s --strict --accept not-checked:HelmRelease/web/shop .
   reroot check --distro microk8s ./chart -f values.yaml
   kubectl get daemonsets -A -o yaml | reroot check --cluster`,
 		RunE: func(cmd *cobra.Command, paths []string) error { return c.run(cmd.Context(), paths) },
 	}
 	c.target.register(cmd)
 	c.chart.register(cmd)
+	c.tally.register(cmd)
+	cmd.Flags().BoolVar(&c.strict, "strict", false, "exit with status 1 on any warning that is not accepted")
 	c.output = outputFlag(cmd, "text", "json", "sarif")
 	return cmd
 }
 
 func (c *checkCommand) run(ctx context.Context, paths []string) error {
+	if err := c.tally.start(&c.target); err != nil {
+		return err
+	}
 	targets, groups, err := c.target.all(ctx, c.streams)
 	if err != nil {
 		return err
 	}
-	in, err := readInputs(c.streams, paths, false)
+	in, err := readInputs(c.streams, paths, false, targets...)
 	if err != nil {
 		return err
 	}
 	defer in.close()
-	if c.chart.given() && in.charts == nil && !in.failed {
+	if c.chart.given() && in.charts == nil && !in.failed() {
 		return report.WithHint(errors.New("-f and --set give values to a Helm chart, and no chart was named"),
 			"name manifests with no flag before them")
 	}
 
-	r := checkReport{Version: report.Version, Findings: []report.Finding{}}
-	for _, g := range groups {
-		r.Layouts = append(r.Layouts, checkedLayout{g.Layout, g.Nodes})
-	}
 	checker := pipeline.NewChecker(targets...)
-	in.each(checker.Learn, func(text input) error { return r.add(checker.Check(text.Source)) })
+	in.each(checker.Learn, func(text input) error { return c.add(checker.Check(text.Source)) })
 	for _, path := range in.charts {
-		if err := r.add(c.checkChart(ctx, path, targets)); err != nil {
+		if err := c.add(c.checkChart(ctx, path, targets)); err != nil {
 			in.fail(path, err)
 		}
 	}
-	switch {
-	case r.Manifests == 0 && in.failed:
-		return errReported
-	case r.Manifests == 0:
-		return errNoManifest
+	if c.tally.manifests == 0 {
+		in.failEmpty()
+	}
+	r := checkReport{Version: report.Version, Manifests: c.tally.manifests, Verdict: c.tally.verdict(in)}
+	for _, g := range groups {
+		r.Layouts = append(r.Layouts, checkedLayout{g.Layout, g.Nodes})
 	}
 	if err := c.write(r); err != nil {
 		return err
 	}
-	return verdict(in, r.Findings)
+	return exitFor(r.Verdict, c.strict)
 }
 
-func (r *checkReport) add(o pipeline.Outcome, err error) error {
+func (c *checkCommand) add(o pipeline.Outcome, err error) error {
 	if err == nil {
-		r.Manifests, r.Findings = r.Manifests+o.Manifests, append(r.Findings, o.Findings...)
+		c.tally.add(o)
 	}
 	return err
 }
@@ -108,7 +118,9 @@ func (c *checkCommand) checkChart(ctx context.Context, path string, targets []ru
 	if err != nil {
 		return pipeline.Outcome{}, err
 	}
-	return chart.Check(path, rendered, targets...)
+	outcome, err := chart.Check(path, rendered, targets...)
+	outcome.Unknown.Line = 0 // it is a line of what was rendered
+	return outcome, err
 }
 
 func (c *checkCommand) write(r checkReport) error {
@@ -116,10 +128,25 @@ func (c *checkCommand) write(r checkReport) error {
 	case "json":
 		return report.JSON(c.out, r)
 	case "sarif":
-		return report.SARIF(c.out, r.Findings, version())
+		return report.SARIF(c.out, r.Verdict, version())
+	}
+	if r.Manifests == 0 && len(r.Findings) == 0 {
+		return nil // there are only failures, which have been said
 	}
 	if err := report.Text(c.out, r.Findings); err != nil {
 		return err
+	}
+	gap := ""
+	if slices.ContainsFunc(r.Findings, report.Finding.Shown) {
+		gap = "\n"
+	}
+	_, err := fmt.Fprintf(c.out, "%s%s\n", gap, c.lastLine(r))
+	return err
+}
+
+func (c *checkCommand) lastLine(r checkReport) string {
+	if !r.Complete {
+		return incomplete(r.Verdict)
 	}
 	var roots []string
 	for _, layout := range r.Layouts {
@@ -129,21 +156,9 @@ func (c *checkCommand) write(r checkReport) error {
 		}
 		roots = append(roots, root)
 	}
-	gap := ""
-	if len(r.Findings) > 0 {
-		gap = "\n"
+	line := fmt.Sprintf("%s in %s, for %s", r.Summary, report.Count(r.Manifests, "manifest"), strings.Join(roots, " and "))
+	if exitFor(r.Verdict, c.strict) != nil && r.Summary.Errors == 0 {
+		line += "; that fails --strict"
 	}
-	_, err := fmt.Fprintf(c.out, "%s%s in %s, for %s\n", gap, report.Tally(r.Findings), report.Count(r.Manifests, "manifest"), strings.Join(roots, " and "))
-	return err
-}
-
-// verdict is the end of a command that has reported its findings.
-func verdict(in *inputs, findings []report.Finding) error {
-	switch {
-	case in.failed:
-		return errReported
-	case report.Broken(findings):
-		return errBroken
-	}
-	return nil
+	return line
 }

@@ -95,7 +95,7 @@ standard input. For a node that has already run, use 'reroot move'.`,
 func readConfig(s streams, name string, toWrite bool) (string, []byte, error) {
 	in := s.in
 	if name == "-" {
-		if name = stdinName; toWrite {
+		if name = report.Stdin; toWrite {
 			return "", nil, report.WithHint(errors.New("-w cannot edit standard input"), "give the file's name, or leave -w out")
 		}
 	} else {

@@ -25,20 +25,20 @@ type fixCommand struct {
 	output      *string
 
 	// What the run has gathered so far.
-	report    fixReport
-	manifests int
-	csiNodes  []string
-	changes   []kustomize.Change
-	joiner    *pipeline.Joiner
+	report   fixReport
+	tally    tally
+	csiNodes []string
+	changes  []kustomize.Change
+	joiner   *pipeline.Joiner
 }
 
 // fixReport is what "fix -o json" prints.
 type fixReport struct {
-	Version  int              `json:"version"`
-	Layout   kubelet.Layout   `json:"layout"`
-	Changed  bool             `json:"changed"`
-	Files    []fixedFile      `json:"files"`
-	Findings []report.Finding `json:"findings"`
+	Version int            `json:"version"`
+	Layout  kubelet.Layout `json:"layout"`
+	Changed bool           `json:"changed"`
+	Files   []fixedFile    `json:"files"`
+	report.Verdict
 }
 
 type fixedFile struct {
@@ -56,7 +56,7 @@ func newFix(s streams) *cobra.Command {
 		Short: "Fix manifests for a kubelet root",
 		Long: `Fix prints manifests fixed for a kubelet root. Bytes that need no change stay
 as they are. A PATH is a file, a folder, or - for standard input, which is the
-default. Warnings, and what could not be fixed, go to standard error.
+default. Warnings, and what was not fixed or checked, go to standard error.
 
 The exit status is 0 if all is fixed, 1 if something could not be, and 2 if
 some input could not be read.`,
@@ -67,6 +67,7 @@ some input could not be read.`,
 		RunE: func(cmd *cobra.Command, paths []string) error { return c.run(cmd.Context(), paths) },
 	}
 	c.target.register(cmd)
+	c.tally.register(cmd)
 	cmd.Flags().BoolVarP(&c.write, "write", "w", false, "edit the files in place")
 	cmd.Flags().BoolVar(&c.diff, "diff", false, "print a diff in place of the manifests")
 	cmd.Flags().Var(&c.emit, "emit", "what to print: manifests, or kustomize for patches")
@@ -85,11 +86,14 @@ func (c *fixCommand) run(ctx context.Context, paths []string) error {
 	if c.write && (len(paths) == 0 || slices.Contains(paths, "-")) {
 		return report.WithHint(errors.New("-w edits files, and standard input is none"), "name files or folders, or leave out -w")
 	}
+	if err := c.tally.start(&c.target); err != nil {
+		return err
+	}
 	target, err := c.target.one(ctx, c.streams)
 	if err != nil {
 		return err
 	}
-	in, err := readInputs(c.streams, paths, c.write)
+	in, err := readInputs(c.streams, paths, c.write, target)
 	if err != nil {
 		return err
 	}
@@ -99,25 +103,24 @@ func (c *fixCommand) run(ctx context.Context, paths []string) error {
 			"'reroot values' prints its values for a root; or pipe 'helm template' into 'reroot fix'"))
 	}
 
-	c.report = fixReport{Version: report.Version, Layout: target.Layout, Files: []fixedFile{}, Findings: []report.Finding{}}
+	c.report = fixReport{Version: report.Version, Layout: target.Layout, Files: []fixedFile{}}
 	if len(in.texts) > 1 {
 		c.joiner = pipeline.NewJoiner(c.out)
 	}
 	fixer := pipeline.NewFixer(target, c.patches())
 	in.each(fixer.Learn, func(text input) error { return c.fix(fixer, text) })
-	if c.manifests == 0 {
-		if in.failed {
-			return errReported
-		} else if len(in.texts) != 1 || in.texts[0].Name != stdinName {
-			return errNoManifest
+	if c.tally.manifests == 0 {
+		if in.failed() || len(in.texts) != 1 || in.texts[0].Name != report.Stdin {
+			in.failEmpty()
+		} else { // a filter passes on what it is given: a chart may render nothing
+			c.sayf("note: found no Kubernetes manifest on standard input")
 		}
-		// A filter passes on what it is given: a chart may render nothing.
-		c.sayf("note: found no Kubernetes manifest on standard input")
 	}
+	c.report.Verdict = c.tally.verdict(in)
 	if err := c.conclude(); err != nil {
 		return err
 	}
-	return verdict(in, c.report.Findings)
+	return exitFor(c.report.Verdict, false)
 }
 
 // fix fixes one text. Nothing of it is printed or written unless all of it can be.
@@ -128,8 +131,12 @@ func (c *fixCommand) fix(fixer pipeline.Fixer, text input) error {
 	var fixed pipeline.Spool
 	defer fixed.Close()
 	outcome, err := fixer.Fix(text.Source, pipeline.Output{Text: &fixed, UTF8: !c.write && (c.joiner != nil || c.json())})
-	if err != nil || outcome.Manifests == 0 && text.found {
+	if err != nil {
 		return err
+	}
+	if outcome.Manifests == 0 && text.found {
+		c.tally.add(outcome)
+		return nil
 	}
 	file := fixedFile{File: text.Name, Changed: outcome.Changed}
 	if err := c.deliver(text, &fixed, &file); err != nil {
@@ -138,8 +145,8 @@ func (c *fixCommand) fix(fixer pipeline.Fixer, text input) error {
 	for _, doc := range outcome.Edited {
 		c.changes = append(c.changes, kustomize.Change{Object: doc.Object, Edits: doc.Edits})
 	}
-	c.manifests, c.csiNodes = c.manifests+outcome.Manifests, append(c.csiNodes, outcome.CSINodes...)
-	c.report.Files, c.report.Findings = append(c.report.Files, file), append(c.report.Findings, outcome.Findings...)
+	c.tally.add(outcome)
+	c.report.Files, c.csiNodes = append(c.report.Files, file), append(c.csiNodes, outcome.CSINodes...)
 	c.report.Changed = c.report.Changed || file.Changed
 	return nil
 }
@@ -186,7 +193,7 @@ func (c *fixCommand) conclude() error {
 	switch {
 	case c.json():
 		err = report.JSON(c.out, c.report)
-	case c.patches():
+	case c.patches() && (c.report.Complete || c.tally.manifests > 0):
 		err = kustomize.Patches(c.out, c.changes)
 	}
 	if !c.json() {
@@ -197,9 +204,6 @@ func (c *fixCommand) conclude() error {
 				c.sayf("fixed %s", report.Printable(file.File))
 			}
 		}
-		if c.write && !c.report.Changed && len(left) == 0 {
-			c.sayf("nothing to fix in %s", report.Count(c.manifests, "manifest"))
-		}
 	}
 	if len(c.csiNodes) > 0 {
 		what := c.csiNodes[0] + " is a CSI node plugin"
@@ -208,5 +212,22 @@ func (c *fixCommand) conclude() error {
 		}
 		c.sayf("warning: %s: a cluster that already ran the unfixed one may hold stranded data; run 'reroot doctor' on its nodes before you apply this", report.Printable(what))
 	}
+	if !c.json() {
+		c.sayLastLine()
+	}
 	return err
+}
+
+// sayLastLine keeps a run that has passed something over from looking like a clean one.
+func (c *fixCommand) sayLastLine() {
+	manifests := report.Count(c.tally.manifests, "manifest")
+	switch r := c.report; {
+	case !r.Complete && (c.tally.manifests > 0 || len(r.Findings) > 0):
+		c.sayf("%s", incomplete(r.Verdict))
+	case !r.Complete: // there are only failures, which have been said
+	case r.Summary.NotChecked > 0 || r.Summary.Accepted > 0:
+		c.sayf("left: %s in %s", r.Summary, manifests)
+	case c.write && !r.Changed && r.Summary == report.Summary{}:
+		c.sayf("nothing to fix in %s", manifests)
+	}
 }

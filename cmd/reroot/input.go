@@ -16,9 +16,8 @@ import (
 	"github.com/reroot-project/reroot/internal/manifest"
 	"github.com/reroot-project/reroot/internal/object"
 	"github.com/reroot-project/reroot/internal/report"
+	"github.com/reroot-project/reroot/internal/rules"
 )
-
-const stdinName = "<stdin>"
 
 // An input is one text that check or fix was given.
 type input struct {
@@ -35,14 +34,20 @@ type inputs struct {
 	texts  []input
 	charts []string
 	spools []*pipeline.Spool
-	// failed is set once something could not be read, and that has been said.
-	failed bool
+	// targets tell which kubelet paths matter in a file that cannot be parsed.
+	targets []rules.Target
+	// gaps name the files and folders that were passed over, and may matter.
+	gaps []report.Finding
+	// failures are why something could not be read. Each has been said.
+	failures []report.Failure
 }
+
+func (in *inputs) failed() bool { return in.failures != nil }
 
 // readInputs finds the texts. If the command is to write them, it leaves out
 // links that lead out of a folder. The caller must close the result.
-func readInputs(s streams, paths []string, write bool) (*inputs, error) {
-	in := &inputs{streams: s}
+func readInputs(s streams, paths []string, write bool, targets ...rules.Target) (*inputs, error) {
+	in := &inputs{streams: s, targets: targets}
 	if len(paths) == 0 {
 		if f, ok := s.in.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
 			return nil, report.WithHint(errors.New("no input"), "name files or folders, or pipe manifests in")
@@ -60,12 +65,22 @@ func readInputs(s streams, paths []string, write bool) (*inputs, error) {
 		seen[t.Name] = true
 		return repeated
 	})
+	// What was passed over in a folder may have been named too.
+	in.gaps = slices.DeleteFunc(in.gaps, func(f report.Finding) bool {
+		return slices.ContainsFunc(paths, func(path string) bool { return sameFile(path, f.File) })
+	})
 	return in, nil
+}
+
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
 
 func (in *inputs) add(path string, write bool) error {
 	if path == "-" {
-		return in.addStream(stdinName, in.in)
+		return in.addStream(report.Stdin, in.in)
 	}
 	info, err := os.Stat(path)
 	switch {
@@ -107,9 +122,13 @@ func (in *inputs) addFolder(folder string, write bool) error {
 		if info, err := os.Stat(link); err == nil && !info.IsDir() && !write {
 			listing.Files = append(listing.Files, link)
 		} else {
-			in.sayf("note: %s is a link that leads out of the folder, and was passed over", report.Printable(link))
+			in.gaps = append(in.gaps, pipeline.Gap(report.Warning, link, "this link leads out of the folder, and was passed over", "name it on the command line"))
 		}
 	}
+	for _, name := range listing.Templates {
+		in.gaps = append(in.gaps, pipeline.Unparsed(pipeline.File(name), in.targets...)...)
+	}
+	in.gaps = append(in.gaps, listing.Gaps...)
 	for _, name := range listing.Files {
 		in.texts = append(in.texts, input{Source: pipeline.File(name), found: true})
 	}
@@ -135,6 +154,7 @@ func (in *inputs) each(learn func(pipeline.Source), run func(input) error) {
 	for _, text := range in.texts {
 		if err := run(text); text.found && pipeline.Forgivable(text.Source, err) {
 			in.sayf("note: %s is no manifest, and was passed over (%s)", report.Printable(text.Name), report.Printable(err.Error()))
+			in.gaps = append(in.gaps, pipeline.Unparsed(text.Source, in.targets...)...)
 		} else if err != nil {
 			in.fail(text.Name, err)
 		}
@@ -143,23 +163,33 @@ func (in *inputs) each(learn func(pipeline.Source), run func(input) error) {
 
 // fail says why a text could not be read, and where.
 func (in *inputs) fail(name string, err error) {
-	in.failed = true
+	failure := report.Failure{File: name}
 	place, cause := name, err.Error()
 	if syntax, ok := errors.AsType[*object.SyntaxError](err); ok {
 		place, cause = fmt.Sprintf("%s:%d", name, syntax.Line), report.Printable(syntax.Cause)
+		failure.Line, failure.Column = syntax.Line, syntax.Column
 		if syntax.Column > 0 {
 			place += fmt.Sprintf(":%d", syntax.Column)
 		}
-	} else if failure, ok := err.(*fs.PathError); ok && failure.Path == name { //nolint:errorlint // a wrapped one has more to say
-		cause = failure.Err.Error()
+	} else if onPath, ok := err.(*fs.PathError); ok && onPath.Path == name { //nolint:errorlint // a wrapped one has more to say
+		cause = onPath.Err.Error()
 	}
+	failure.Message = cause
+	in.failures = append(in.failures, failure)
 	if manifest.IsTemplate(err) {
 		err = report.WithHint(err, "pipe in the output of 'helm template', or give the chart's folder to 'reroot check' or 'reroot values'")
 	}
 	in.sayf("reroot: %s: %s%s", report.Printable(place), cause, report.HintLines(err))
 }
 
-// errNoManifest ends a command whose input held nothing to judge, since
-// passing for that would hide a wrong path or a failed pipe.
-var errNoManifest = report.WithHint(errors.New("found no Kubernetes manifest in the input"),
-	"a manifest has an apiVersion and a kind; in a folder, its name ends in .yaml, .yml or .json")
+// failEmpty fails a run whose input held nothing to judge, since passing for
+// that would hide a wrong path or a failed pipe.
+func (in *inputs) failEmpty() {
+	if in.failed() {
+		return // that is why
+	}
+	err := report.WithHint(errors.New("found no Kubernetes manifest in the input"),
+		"a manifest has an apiVersion and a kind; in a folder, its name ends in .yaml, .yml or .json")
+	in.failures = append(in.failures, report.Failure{Message: err.Error()})
+	in.sayf("reroot: %s", report.Explain(err))
+}

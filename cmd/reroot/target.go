@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
 	"github.com/spf13/cobra"
 
 	"github.com/reroot-project/reroot/internal/catalog"
@@ -24,6 +23,10 @@ type targetFlags struct {
 	from, catalogs, versions []string
 	api                      kubeFlags
 	given                    func(flag string) bool
+	// accept and gap are set by a command that gives a verdict. gap takes the
+	// finding for nodes whose root is unknown, which is otherwise only said.
+	accept []report.Acceptance
+	gap    func(report.Finding)
 }
 
 func (t *targetFlags) register(cmd *cobra.Command) {
@@ -143,7 +146,12 @@ func (t *targetFlags) layouts(ctx context.Context, s streams) ([]layouts.Group, 
 	if len(groups) == 0 {
 		return nil, report.WithHint(fmt.Errorf("no node's root is known (%s)", reason), "see 'reroot detect --cluster', or give --root or --distro")
 	}
-	s.sayf("warning: the root of %s is unknown, so this result may not hold there (%s)", report.Some(names), reason)
+	message := fmt.Sprintf("the root of %s is unknown, so this result may not hold there (%s)", report.Some(names), reason)
+	if t.gap == nil {
+		s.sayf("warning: %s", message)
+	} else {
+		t.gap(report.Finding{Rule: report.RuleNotChecked, Severity: report.Warning, Message: message, Remedy: "see 'reroot detect --cluster'"})
+	}
 	return groups, nil
 }
 
@@ -164,7 +172,7 @@ func namedLayout(distro, root string, given func(flag string) bool) (kubelet.Lay
 	preset, known := kubelet.ForDistro(strings.ToLower(distro))
 	if given("distro") && !known {
 		return preset, report.WithHint(fmt.Errorf("unknown distribution %q", distro),
-			"did you mean %s? --help lists them all, and --root takes any directory", nearest(distro, distroNames()))
+			"did you mean %s? --help lists them all, and --root takes any directory", report.Nearest(distro, distroNames()))
 	}
 	if !given("root") {
 		return preset, nil
@@ -184,27 +192,13 @@ func rootFlag(flag, root string) (kubelet.Layout, error) {
 	return layout, nil
 }
 
-// nearest returns the name that a mistyped word is most like. A name with the
-// same characters in another order counts as one slip away.
-func nearest(word string, names []string) string {
-	word = strings.ToLower(word)
-	letters := func(s string) string { return string(slices.Sorted(slices.Values([]rune(s)))) }
-	distance := func(name string) int {
-		if letters(name) == letters(word) || len(word) > 3 && strings.HasPrefix(name, word) {
-			return 1
-		}
-		return levenshtein.ComputeDistance(word, name)
-	}
-	return slices.MinFunc(names, func(a, b string) int { return distance(a) - distance(b) })
-}
-
 // base returns all of the target but its layout.
 func (t *targetFlags) base() (rules.Target, error) {
 	known, err := catalog.Load(t.catalogs...)
 	if err != nil {
 		return rules.Target{}, err
 	}
-	target := rules.Target{Catalog: known, Versions: map[string]catalog.Release{}}
+	target := rules.Target{Catalog: known, Versions: map[string]catalog.Release{}, Accept: t.accept}
 	for _, root := range t.from {
 		layout, err := rootFlag("--from", root)
 		if err != nil {

@@ -6,21 +6,21 @@ import (
 )
 
 // Skim is a short cut for documents that need only be well formed. It returns
-// the kind of the part's object if the part is surely one valid Kubernetes
+// the header of the part's object if the part is surely one valid Kubernetes
 // object, in plain block YAML whose words are all spelled out in its text. At
 // any doubt it returns "", and only [Part.Parse] can tell. It is many times quicker.
-func (part Part) Skim() (kind string) {
+func (part Part) Skim() (apiVersion, kind string) {
 	p := Parsed{part: part}
 	p.skipLead(false)
 	s := skimmer{rest: p.body, open: []level{{indent: -1}}, awaiting: true}
 	if !isOrdinaryText(p.body) || !s.document() {
-		return ""
+		return "", ""
 	}
 	// Anything else might be a null, or not a string.
 	if len(s.kind) < 2 || s.kind[0] < 'A' || s.kind[0] > 'Z' || bytes.EqualFold(s.kind, []byte("null")) || !bytes.ContainsAny(s.apiVersion, "0123456789") {
-		return ""
+		return "", ""
 	}
-	return string(s.kind)
+	return string(s.apiVersion), string(s.kind)
 }
 
 // isOrdinaryText reports whether text is free of tabs, lone carriage returns,

@@ -4,6 +4,8 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+
+	"github.com/reroot-project/reroot/internal/object"
 )
 
 const ordinary = `---
@@ -38,8 +40,8 @@ rules:
 
 func TestSkimTakesOrdinaryDocuments(t *testing.T) {
 	for _, text := range []string{ordinary, strings.ReplaceAll(ordinary, "\n", "\r\n")} {
-		if kind := (Part{Text: []byte(text)}).Skim(); kind != "ClusterRole" {
-			t.Errorf("the kind is %q", kind)
+		if apiVersion, kind := (Part{Text: []byte(text)}).Skim(); apiVersion != "rbac.authorization.k8s.io/v1" || kind != "ClusterRole" {
+			t.Errorf("the header is %q and %q", apiVersion, kind)
 		}
 	}
 }
@@ -47,7 +49,7 @@ func TestSkimTakesOrdinaryDocuments(t *testing.T) {
 // agreesWithParse fails if Skim takes a text that the parser reads otherwise.
 func agreesWithParse(t *testing.T, text []byte) (skimmed bool) {
 	part := Part{Text: text}
-	kind := part.Skim()
+	apiVersion, kind := part.Skim()
 	if kind == "" {
 		return false
 	}
@@ -57,6 +59,9 @@ func agreesWithParse(t *testing.T, text []byte) (skimmed bool) {
 	}
 	if err != nil || len(parsed.Objects) != 1 || parsed.Objects[0].Str("apiVersion") == "" {
 		t.Fatalf("Skim takes what the parser does not (%v):\n%s", err, text)
+	}
+	if got := parsed.Objects[0].Get("apiVersion"); got.Is(object.String) && got.Text != apiVersion {
+		t.Fatalf("Skim says %q and the parser %q:\n%s", apiVersion, got.Text, text)
 	}
 	if got := parsed.Objects[0].Get("kind"); got.Str() != kind && got.Str() != "true" && got.Str() != "false" {
 		t.Fatalf("Skim says %q and the parser %q:\n%s", kind, got.Str(), text)

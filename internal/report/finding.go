@@ -5,9 +5,13 @@
 package report
 
 import (
+	"bytes"
 	"encoding/json"
+	"fmt"
 	"io"
 	"slices"
+	"unicode/utf16"
+	"unicode/utf8"
 )
 
 // Version is the "version" of every JSON report. Fields may be added without
@@ -17,7 +21,7 @@ const Version = 1
 // Severity says how much a finding matters.
 type Severity string
 
-// Only an Error makes a command exit with status 1.
+// Only an Error makes a command exit with status 1, unless it is told to be strict.
 const (
 	Error   Severity = "error"
 	Warning Severity = "warning"
@@ -40,6 +44,8 @@ type Finding struct {
 	Root string `json:"root,omitempty"`
 	// Fixed is set when the command has put it right.
 	Fixed bool `json:"mended,omitempty"`
+	// Accepted is set when the user has said that it is to fail no run.
+	Accepted AcceptedBy `json:"accepted,omitempty"`
 
 	File      string `json:"file,omitempty"`
 	Line      int    `json:"line,omitempty"`
@@ -48,15 +54,35 @@ type Finding struct {
 	EndColumn int    `json:"endColumn,omitempty"` // one past the last character
 }
 
-// Broken reports whether any error is left unfixed.
+// Stdin is the File of a finding in standard input.
+const Stdin = "<stdin>"
+
+// Broken reports whether any error is left that is neither fixed nor accepted.
 func Broken(findings []Finding) bool {
-	return slices.ContainsFunc(findings, func(f Finding) bool { return f.Severity == Error && !f.Fixed })
+	return slices.ContainsFunc(findings, func(f Finding) bool { return f.Severity == Error && !f.Fixed && f.Accepted == "" })
 }
 
 // JSON writes a command's report: a struct with a "version" of [Version].
+// Characters that could drive a terminal or reorder its text are escaped.
 func JSON(w io.Writer, report any) error {
-	enc := json.NewEncoder(w)
+	var text bytes.Buffer
+	enc := json.NewEncoder(&text)
 	enc.SetEscapeHTML(false)
 	enc.SetIndent("", "  ")
-	return enc.Encode(report)
+	if err := enc.Encode(report); err != nil {
+		return err
+	}
+	// The encoder has escaped those below U+0020, and the rest occur only in strings.
+	escaped := make([]byte, 0, text.Len())
+	for _, r := range text.String() {
+		if r < 0x7F || !isHidden(r) {
+			escaped = utf8.AppendRune(escaped, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			escaped = fmt.Appendf(escaped, `\u%04x`, unit)
+		}
+	}
+	_, err := w.Write(escaped)
+	return err
 }

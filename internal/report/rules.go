@@ -65,6 +65,12 @@ var (
 		Symptom: "The add-on's pods run, and never register or cannot mount volumes",
 		Remedy:  "`reroot install` fixes an operator's pods as they are made. `reroot move` gives the node the standard root, which serves every add-on",
 	})
+	RuleAcceptance = define("acceptance", Help{
+		GivenBy: GivenBy{Check: Warning},
+		Summary: "`reroot/accept` names no rule, or `--accept` matches no finding. A note for an annotation that matches none, and for an accepted error in a CSI node plugin",
+		Symptom: "A finding is not accepted as you meant, or a later one would be hidden",
+		Remedy:  "Correct the acceptance, or take it out",
+	})
 	RuleChartValue = define("chart-value", Help{
 		GivenBy: GivenBy{Values: Warning},
 		Summary: "A chart's value may have to do with the root, and rendering cannot settle it",
@@ -464,9 +470,9 @@ var (
 		Remedy:  "None is needed",
 	})
 	RuleNotChecked = define("not-checked", Help{
-		GivenBy: GivenBy{Doctor: Warning, Rescue: Warning, ClusterDoctor: Warning, Install: Warning, Move: Warning, Config: Warning},
-		Summary: "A check could not be made. A note if it was not asked for",
+		GivenBy: GivenBy{Check: Warning, Doctor: Warning, Rescue: Warning, ClusterDoctor: Warning, Install: Warning, Move: Warning, Config: Warning},
+		Summary: "Something was seen and not judged, or a check could not be made. A note if it was not asked for, or is likely to be harmless",
 		Symptom: "A fault of that kind would go unreported",
-		Remedy:  "Remove the cause that the finding gives, and run the command again",
+		Remedy:  "Check it as the finding says, or remove the cause and run the command again",
 	})
 )

@@ -8,20 +8,39 @@ import (
 	"strings"
 )
 
-// SARIF writes findings as a SARIF 2.1.0 log, for code scanning services and
+// SARIF writes a verdict as a SARIF 2.1.0 log, for code scanning services and
 // editors. A log with no findings is valid, and closes earlier alerts.
-func SARIF(w io.Writer, findings []Finding, toolVersion string) error {
+func SARIF(w io.Writer, v Verdict, toolVersion string) error {
 	// The schema wants empty lists, not nulls.
-	run := sarifRun{ColumnKind: "unicodeCodePoints", Results: []sarifResult{}}
+	run := sarifRun{ColumnKind: "unicodeCodePoints", Results: []sarifResult{}, Properties: v.Summary}
 	driver := &run.Tool.Driver
 	driver.Name, driver.Version, driver.Rules = "reroot", toolVersion, []sarifRule{}
-	for _, f := range findings {
+	invocation := sarifInvocation{Successful: v.Complete}
+	for _, f := range v.Failures {
+		at := sarifLocations(Finding{File: f.File, Line: f.Line, Column: f.Column})
+		invocation.Notifications = append(invocation.Notifications, sarifNotification{Error, sarifMessage{f.Message}, at})
+	}
+	// If any result has a list of suppressions, SARIF wants one in each.
+	var unsuppressed []sarifSuppression
+	if v.Summary.Accepted > 0 {
+		unsuppressed = []sarifSuppression{}
+	}
+	for _, f := range v.Findings {
+		if f.File == "" { // it is about the run, and a result must have a place
+			invocation.Notifications = append(invocation.Notifications, sarifNotification{f.Severity, sarifMessage{sarifText(f)}, nil})
+			continue
+		}
 		rule := slices.IndexFunc(driver.Rules, func(r sarifRule) bool { return r.ID == f.Rule.name })
 		if rule < 0 {
 			rule, driver.Rules = len(driver.Rules), append(driver.Rules, sarifHelp(f.Rule))
 		}
-		run.Results = append(run.Results, sarifResult{f.Rule.name, rule, f.Severity, sarifMessage{sarifText(f)}, sarifLocations(f)})
+		result := sarifResult{f.Rule.name, rule, f.Severity, sarifMessage{sarifText(f)}, sarifLocations(f), unsuppressed}
+		if f.Accepted != "" {
+			result.Suppressions = []sarifSuppression{{map[AcceptedBy]string{ByAnnotation: "inSource", ByFlag: "external"}[f.Accepted], "accepted"}}
+		}
+		run.Results = append(run.Results, result)
 	}
+	run.Invocations = []sarifInvocation{invocation}
 	return JSON(w, sarifLog{"https://json.schemastore.org/sarif-2.1.0.json", "2.1.0", []sarifRun{run}})
 }
 
@@ -50,6 +69,9 @@ func sarifLocations(f Finding) []sarifLocation {
 	}
 	var l sarifLocation
 	l.Physical.Artifact.URI = fileURI(f.File)
+	if f.File == Stdin { // a location must have a URI
+		l.Physical.Artifact.URI, l.Physical.Artifact.Description = "stdin", sarifMessage{"standard input"}
+	}
 	if f.Line > 0 {
 		l.Physical.Region = sarifRegion{f.Line, f.Column, f.EndLine, f.EndColumn}
 	}
@@ -82,8 +104,23 @@ type (
 				Rules   []sarifRule `json:"rules"`
 			} `json:"driver"`
 		} `json:"tool"`
-		ColumnKind string        `json:"columnKind"`
-		Results    []sarifResult `json:"results"`
+		ColumnKind  string            `json:"columnKind"`
+		Results     []sarifResult     `json:"results"`
+		Invocations []sarifInvocation `json:"invocations"`
+		Properties  Summary           `json:"properties"`
+	}
+	sarifInvocation struct {
+		Successful    bool                `json:"executionSuccessful"`
+		Notifications []sarifNotification `json:"toolExecutionNotifications,omitempty"`
+	}
+	sarifNotification struct {
+		Level     Severity        `json:"level"`
+		Message   sarifMessage    `json:"message"`
+		Locations []sarifLocation `json:"locations,omitempty"`
+	}
+	sarifSuppression struct {
+		Kind   string `json:"kind"`
+		Status string `json:"status"`
 	}
 	sarifRule struct {
 		ID    string        `json:"id"`
@@ -96,11 +133,12 @@ type (
 		Markdown string `json:"markdown"`
 	}
 	sarifResult struct {
-		RuleID    string          `json:"ruleId"`
-		RuleIndex int             `json:"ruleIndex"`
-		Level     Severity        `json:"level"` // SARIF has the same three words
-		Message   sarifMessage    `json:"message"`
-		Locations []sarifLocation `json:"locations,omitempty"`
+		RuleID       string             `json:"ruleId"`
+		RuleIndex    int                `json:"ruleIndex"`
+		Level        Severity           `json:"level"` // SARIF has the same three words
+		Message      sarifMessage       `json:"message"`
+		Locations    []sarifLocation    `json:"locations"`
+		Suppressions []sarifSuppression `json:"suppressions,omitzero"`
 	}
 	sarifMessage struct {
 		Text string `json:"text"`
@@ -108,7 +146,8 @@ type (
 	sarifLocation struct {
 		Physical struct {
 			Artifact struct {
-				URI string `json:"uri"`
+				URI         string       `json:"uri"`
+				Description sarifMessage `json:"description,omitzero"`
 			} `json:"artifactLocation"`
 			Region sarifRegion `json:"region,omitzero"`
 		} `json:"physicalLocation"`

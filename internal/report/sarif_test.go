@@ -14,7 +14,7 @@ import (
 func sarifRun(t *testing.T, findings ...report.Finding) *object.Node {
 	t.Helper()
 	var out bytes.Buffer
-	if err := report.SARIF(&out, findings, "v1.2.3"); err != nil {
+	if err := report.SARIF(&out, report.NewVerdict(findings, nil), "v1.2.3"); err != nil {
 		t.Fatal(err)
 	}
 	log, err := object.ParseJSON(out.Bytes())
@@ -39,7 +39,9 @@ func TestSARIFWithNoFindings(t *testing.T) {
 	wantJSON(t, sarifRun(t), `{
 		"tool": {"driver": {"name": "reroot", "version": "v1.2.3", "rules": []}},
 		"columnKind": "unicodeCodePoints",
-		"results": []}`)
+		"results": [],
+		"invocations": [{"executionSuccessful": true}],
+		"properties": {"errors": 0, "warnings": 0, "notChecked": 0, "accepted": 0}}`)
 }
 
 func TestSARIFResults(t *testing.T) {
@@ -57,13 +59,13 @@ func TestSARIFResults(t *testing.T) {
 		 "locations": [{"physicalLocation": {"artifactLocation": {"uri": "a.yaml"},
 		                "region": {"startLine": 3, "startColumn": 9, "endLine": 4, "endColumn": 2}}}]},
 		{"ruleId": "endpoint", "ruleIndex": 1, "level": "warning", "message": {"text": "no position"},
-		 "locations": [{"physicalLocation": {"artifactLocation": {"uri": "chart.tgz"}}}]},
-		{"ruleId": "registry", "ruleIndex": 0, "level": "note", "message": {"text": "no file"}}]`)
+		 "locations": [{"physicalLocation": {"artifactLocation": {"uri": "chart.tgz"}}}]}]`)
+	wantJSON(t, run.Get("invocations"), `[{"executionSuccessful": true, "toolExecutionNotifications": [{"level": "note", "message": {"text": "no file"}}]}]`)
 }
 
 func TestSARIFHasEachRulesHelp(t *testing.T) {
 	for _, r := range report.Rules() {
-		rule, help := sarifRun(t, report.Finding{Rule: r}).Get("tool", "driver", "rules", "0"), r.Help()
+		rule, help := sarifRun(t, report.Finding{Rule: r, File: "a.yaml"}).Get("tool", "driver", "rules", "0"), r.Help()
 		for _, part := range []string{help.Summary, help.Symptom, help.Remedy} {
 			if !strings.Contains(rule.Str("help", "markdown"), part) {
 				t.Errorf("the help of %s lacks %q", r, part)
@@ -81,6 +83,7 @@ func TestSARIFNamesFilesByURI(t *testing.T) {
 		"./deploy/a.yaml":   "deploy/a.yaml",
 		"my dir/é#1?%.yaml": "my%20dir/%C3%A9%231%3F%25.yaml",
 		"a:b.yaml":          "./a:b.yaml", // else "a" would be a scheme
+		report.Stdin:        "stdin",
 		"/srv/a b.yaml":     "file:///srv/a%20b.yaml",
 	} {
 		got := sarifRun(t, report.Finding{File: file}).Str("results", "0", "locations", "0", "physicalLocation", "artifactLocation", "uri")

@@ -20,6 +20,9 @@ func Text(w io.Writer, findings []Finding) error {
 	groups := map[key][]Finding{}
 	roots := map[string]bool{}
 	for _, f := range findings {
+		if !f.Shown() {
+			continue
+		}
 		k := key{f.File, f.Subject, f.Root}
 		if groups[k] == nil {
 			order = append(order, k)
@@ -50,10 +53,15 @@ func Text(w io.Writer, findings []Finding) error {
 	return err
 }
 
+// Shown reports whether [Text] writes f. An accepted error is, since it may be real.
+func (f Finding) Shown() bool { return f.Accepted == "" || f.Severity == Error }
+
 func writeFinding(b *strings.Builder, paint painter, indent string, f Finding) {
 	label := paint(severityColours[f.Severity], string(f.Severity))
 	if f.Fixed {
 		label = paint(green, "fixed")
+	} else if f.Accepted != "" {
+		label, f.Remedy = paint(cyan, "accepted"), ""
 	}
 	place := ""
 	if f.Line > 0 {
@@ -71,10 +79,16 @@ func writeFinding(b *strings.Builder, paint painter, indent string, f Finding) {
 	}
 }
 
-// Printable escapes control characters, so that text from a manifest or a
+// isHidden reports whether a character acts on the text around it, and does not
+// show: a control, a mark of direction, a line separator or one of no width.
+func isHidden(r rune) bool {
+	return unicode.IsControl(r) || r > unicode.MaxASCII && unicode.In(r, unicode.Cf, unicode.Zl, unicode.Zp)
+}
+
+// Printable escapes hidden characters, so that text from a manifest or a
 // node cannot drive the reader's terminal or forge a line of the report.
 func Printable(s string) string {
-	if !strings.ContainsFunc(s, unicode.IsControl) {
+	if !strings.ContainsFunc(s, isHidden) {
 		return s
 	}
 	quoted := strconv.Quote(s)

@@ -1,7 +1,7 @@
 // Package rules is the engine: it turns an object and a kubelet layout into
 // findings, each with the edits that fix it. It does no I/O.
 //
-// Call [Review], then apply [Result.Edits].
+// Call [Review], or [Check] for a document in a file, then apply [Result.Edits].
 //
 // A pod is read (pod.go), its volumes are given roles (roles.go), and each field
 // gets one desired value (desired.go). The plan (plan.go) files each edit under
@@ -60,6 +60,8 @@ type Result struct {
 	// CSINodes names the workloads in the object that are CSI node plugins and
 	// that the edits change.
 	CSINodes []string
+	// Unknown has the kind of each custom resource of which [Check] knows nothing.
+	Unknown []string
 }
 
 // Edits returns every finding's edits as one JSON Patch.

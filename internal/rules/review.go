@@ -7,6 +7,7 @@ import (
 
 	"github.com/reroot-project/reroot/internal/catalog"
 	"github.com/reroot-project/reroot/internal/object"
+	"github.com/reroot-project/reroot/internal/report"
 	"github.com/reroot-project/reroot/kubelet"
 )
 
@@ -31,6 +32,8 @@ type Target struct {
 	// Admission leaves out the edits that nobody would get to review: those that
 	// come with a warning, and operators' settings.
 	Admission bool
+	// Accept is what the user has accepted by flags. Only [Check] heeds it.
+	Accept []report.Acceptance
 }
 
 // An engine is a Target that is ready for use.
@@ -77,15 +80,12 @@ func Review(obj *object.Node, t Target) Result {
 	var result Result
 	e := newEngine(t)
 	eachObject(obj, nil, func(obj *object.Node, at object.Path) {
-		subject := subjectOf(obj)
-		findings, editsCSI := e.object(obj)
-		for _, f := range findings {
-			f.Subject, f.Root = subject, t.Layout.Root
+		var one Result
+		one.add(e.object(obj), obj, t.Layout.Root)
+		for _, f := range one.Findings {
 			result.Findings = append(result.Findings, f.under(at))
 		}
-		if editsCSI {
-			result.CSINodes = append(result.CSINodes, subject)
-		}
+		result.CSINodes = append(result.CSINodes, one.CSINodes...)
 	})
 	return result
 }
@@ -100,31 +100,64 @@ func IsCSINodePod(obj *object.Node, c *catalog.Catalog) bool {
 	})
 }
 
-func (e *engine) object(obj *object.Node) (findings []Finding, editsCSI bool) {
-	if ignored(obj) || obj.Str("kind") == kindCRD || obj.Str("kind") == "ControllerRevision" {
-		return nil, false
+// A judgement is what the rules make of one object, for one target.
+type judgement struct {
+	findings []Finding
+	editsCSI bool
+	// known is set if it is known what an operator makes of the object.
+	known bool
+}
+
+func (r *Result) add(j judgement, obj *object.Node, root string) {
+	for _, f := range j.findings {
+		f.Subject, f.Root = subjectOf(obj), root
+		r.Findings = append(r.Findings, f)
+	}
+	if j.editsCSI {
+		r.CSINodes = append(r.CSINodes, subjectOf(obj))
+	}
+}
+
+func (e *engine) object(obj *object.Node) (j judgement) {
+	if ignored(obj) || onlyDescribes(obj.Str("kind")) {
+		return j
 	}
 	var judged []object.Path
 	for _, at := range podSpecs(obj) {
 		p := e.readPod(obj.Get(at...))
-		if p.forWindows() || len(at) > 0 && ignored(obj.Get(at[:len(at)-1]...)) {
+		if p.forWindows() || podIgnored(obj, at) {
 			judged = append(judged, at)
 			continue
 		}
 		judged = append(judged, at.Key("initContainers"), at.Key("containers"), at.Key("volumes"))
 		for _, f := range p.review() {
-			findings = append(findings, f.under(at))
-			editsCSI = editsCSI || p.csi && f.Edits != nil
+			j.findings = append(j.findings, f.under(at))
+			j.editsCSI = j.editsCSI || p.csi && f.Edits != nil
 		}
 	}
 	if obj.Str("kind") == "PodSecurityPolicy" {
-		return e.allowedHostPaths(obj), false
+		return judgement{findings: e.allowedHostPaths(obj)}
 	}
 	if !e.Admission {
-		found, fields, _ := e.operator(obj)
-		findings, judged = append(findings, found...), append(judged, fields...)
+		found, fields, known := e.operator(obj)
+		j.findings, j.known, judged = append(j.findings, found...), known, append(judged, fields...)
 	}
-	return append(findings, e.strayPaths(obj, judged)...), editsCSI
+	j.findings = append(j.findings, e.strayPaths(obj, judged)...)
+	return j
+}
+
+// onlyDescribes reports whether objects of a kind describe others, and make nothing run.
+func onlyDescribes(kind string) bool { return kind == kindCRD || kind == "ControllerRevision" }
+
+// isCustom reports whether an apiVersion is not Kubernetes' own. A custom group
+// must have a dot, and one under k8s.io is the Kubernetes project's.
+func isCustom(apiVersion string) bool {
+	group := groupOf(apiVersion)
+	return strings.Contains(group, ".") && !strings.HasSuffix(group, ".k8s.io")
+}
+
+func podIgnored(obj *object.Node, spec object.Path) bool {
+	return len(spec) > 0 && ignored(obj.Get(spec[:len(spec)-1]...))
 }
 
 func ignored(obj *object.Node) bool {

@@ -5,6 +5,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/reroot-project/reroot/internal/object"
 )
@@ -21,6 +22,10 @@ type Sieve struct {
 	// has findings only if it holds one of the few words in stray.
 	kinds []string
 	stray [][]byte
+	// releases are words of which a custom resource that embeds a release holds one.
+	releases [][]byte
+	// engine is the last target's. What is known of a kind is the same for all.
+	engine *engine
 }
 
 // NewSieve returns the sieve for these targets, with the facts that they have now.
@@ -28,8 +33,9 @@ func NewSieve(targets ...Target) Sieve {
 	var facts []string
 	findings := []string{entryRegistry, "PodSecurityPolicy", "{{"}
 	kinds, stray := []string{"Pod", "PodSecurityPolicy"}, []string{"{{"}
+	var e *engine
 	for _, t := range targets {
-		e := newEngine(t)
+		e = newEngine(t)
 		facts = append(facts, e.teachingWords()...)
 		findings, kinds = append(findings, e.Catalog.Words()...), append(kinds, e.Catalog.Kinds()...)
 		for _, b := range e.bases {
@@ -40,8 +46,16 @@ func NewSieve(targets ...Target) Sieve {
 			}
 		}
 	}
-	return Sieve{wordList(facts), wordList(findings), kinds, wordList(stray)}
+	return Sieve{wordList(facts), wordList(findings), kinds, wordList(stray), releaseWords(), e}
 }
+
+var releaseWords = sync.OnceValue(func() [][]byte {
+	var words []string
+	for _, k := range releaseKinds {
+		words = append(words, k.group+"/v")
+	}
+	return wordList(words)
+})
 
 // plainEnd returns the end of a path, as far as YAML has only one way to write it.
 func plainEnd(dir string) string {
@@ -72,6 +86,41 @@ func (s Sieve) MayConcern(kind string, text []byte) bool {
 		return holdsAny(text, s.findings)
 	}
 	return holdsAny(text, s.stray)
+}
+
+// Settle returns what [Check] would of an object of this kind, if its text
+// shows that to have no findings. The text must spell out all its words.
+func (s Sieve) Settle(apiVersion, kind string, text []byte) (result Result, ok bool) {
+	custom := isCustom(apiVersion)
+	switch {
+	case s.MayConcern(kind, text), finderOf(apiVersion, kind) != nil, bytes.Contains(text, []byte(AcceptAnnotation)),
+		custom && holdsAny(text, s.releases),
+		strings.HasSuffix(kind, "List") && (custom || !onlyOwnKinds(text)):
+		return result, false
+	case !custom || onlyDescribes(kind):
+		return result, true
+	case bytes.Contains(text, []byte(IgnoreAnnotation)):
+		return result, false
+	}
+	header := object.NewMap().With("apiVersion", object.NewString(apiVersion)).With("kind", object.NewString(kind))
+	if _, _, known := s.engine.operator(header); !known {
+		result.Unknown = []string{kind}
+	}
+	return result, true
+}
+
+// onlyOwnKinds reports whether every apiVersion in a text is plainly one of
+// Kubernetes' own, and of a group that has no releases.
+func onlyOwnKinds(text []byte) bool {
+	for _, rest := range bytes.Split(text, []byte("apiVersion"))[1:] {
+		line, _, _ := bytes.Cut(rest, []byte("\n"))
+		apiVersion := string(bytes.Trim(line, "\"': \r"))
+		if !strings.ContainsAny(apiVersion, "0123456789") || strings.Contains(apiVersion, " ") || isCustom(apiVersion) ||
+			slices.ContainsFunc(releaseKinds, func(k releaseKind) bool { return k.group == groupOf(apiVersion) }) {
+			return false
+		}
+	}
+	return true
 }
 
 // SeesHost reports whether a Pod can reach its node's files. One that cannot has

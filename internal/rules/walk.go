@@ -12,20 +12,26 @@ func IsManifest(doc *object.Node) bool {
 	return doc.Str("kind") != "" && (doc.Str("apiVersion") != "" || doc.Get("spec") != nil) || slices.ContainsFunc(doc.Items(), IsManifest)
 }
 
-// eachObject visits doc, or its items if it is a List or a bare array.
+// eachObject visits doc, or its items if it is a List that is not exempt or a bare array.
 func eachObject(doc *object.Node, at object.Path, visit func(*object.Node, object.Path)) {
+	eachItem(doc, at, false, func(obj *object.Node, at object.Path, exempt bool) {
+		if !exempt {
+			visit(obj, at)
+		}
+	})
+}
+
+// eachItem visits the items of exempt Lists too, and says which those are.
+func eachItem(doc *object.Node, at object.Path, exempt bool, visit func(obj *object.Node, at object.Path, exempt bool)) {
 	items, itemsAt := doc, at
 	if strings.HasSuffix(doc.Str("kind"), "List") && doc.Get("items").Is(object.List) {
-		if ignored(doc) {
-			return
-		}
-		items, itemsAt = doc.Get("items"), at.Key("items")
+		items, itemsAt, exempt = doc.Get("items"), at.Key("items"), exempt || ignored(doc)
 	}
 	if items.Is(object.Map) {
-		visit(doc, at)
+		visit(doc, at, exempt)
 	}
 	for i, item := range items.Items() {
-		eachObject(item, itemsAt.Item(i), visit)
+		eachItem(item, itemsAt.Item(i), exempt, visit)
 	}
 }
 
@@ -51,6 +57,16 @@ func podSpecs(obj *object.Node) []object.Path {
 		}
 		return true
 	})
+	return found
+}
+
+// templatePaths finds the pod templates in an object. A Pod has none.
+func templatePaths(obj *object.Node) (found []object.Path) {
+	for _, at := range podSpecs(obj) {
+		if len(at) > 1 {
+			found = append(found, at[:len(at)-1])
+		}
+	}
 	return found
 }
 

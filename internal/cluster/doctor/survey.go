@@ -213,6 +213,13 @@ func (s *survey) judge(p *pod, text []byte) error {
 		if f.Severity == report.Error && !seesHost { // the pods that an operator makes are judged themselves
 			f.Severity, f.Effect = report.Warning, "none in this pod, which cannot see the host; but it may hand the path on"
 		}
+		// Safety: an acceptance hides nothing of a pod that is unwell, or that could strand data.
+		if rules.Accepts(obj, f.Rule) && !p.unwell() && f.Severity != report.Note {
+			if !p.csi {
+				continue
+			}
+			f.Severity, f.Message = report.Warning, f.Message+" (accepted, but this is a CSI node plugin)"
+		}
 		if f.Severity != report.Note { // a note only goes along with an edit
 			p.faults = append(p.faults, p.allowForAlias(fault{f.Finding, obj.Str(f.Path...), f.Edits != nil}))
 		}

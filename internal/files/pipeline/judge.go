@@ -17,19 +17,17 @@ type verdict struct {
 	patch manifest.Patch
 }
 
-func (j *job) judge(file string, parsed *manifest.Parsed, targets []rules.Target) (v verdict, err error) {
+func (j *job) judge(in rules.Input, part manifest.Part, parsed *manifest.Parsed, targets []rules.Target) (v verdict, err error) {
 	edits := make([][]object.Op, len(parsed.Objects))
 	for i, obj := range parsed.Objects {
-		if !rules.IsManifest(obj) {
-			continue
+		if rules.IsManifest(obj) {
+			v.Manifests++
 		}
-		v.Manifests++
-		for _, t := range targets {
-			result := rules.Review(obj, t)
-			v.Findings = append(v.Findings, placed(file, parsed, i, result.Findings, j.fix)...)
-			if j.fix {
-				edits[i], v.CSINodes = result.Edits(), append(v.CSINodes, result.CSINodes...)
-			}
+		result := rules.Check(obj, in, targets...)
+		v.Findings = append(v.Findings, placed(in.File, parsed, i, result.Findings, j.fix)...)
+		v.Unknown.Add(unknownIn(in.File, part, result.Unknown))
+		if j.fix {
+			edits[i], v.CSINodes = result.Edits(), append(v.CSINodes, result.CSINodes...)
 		}
 		if j.keepEdits && edits[i] != nil {
 			v.Edited = append(v.Edited, Edited{obj, edits[i]})

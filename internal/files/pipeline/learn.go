@@ -34,6 +34,7 @@ var sumSeed = maphash.MakeSeed()
 // Learn reads what a source says about other objects, such as a driver's name.
 // It passes over faults, which are reported when the source is judged.
 func (j *job) Learn(src Source) {
+	j.holdings.names = append(j.holdings.names, src.Name)
 	_ = eachPart(src, func(part manifest.Part) ([]*rules.Facts, error) {
 		if !j.sieve.MayTeach(part.Text) {
 			return nil, nil
@@ -72,8 +73,11 @@ func (j *job) keepDraft(file string, part manifest.Part, parsed *manifest.Parsed
 	if full {
 		return
 	}
+	// Which files the input holds is not known yet, so a verdict that asks is no draft.
+	asked := false
+	ask := func(string) bool { asked = true; return false }
 	// An error comes again when the source is judged, if it holds with all the facts.
-	if v, err := j.judge(file, parsed, targets); err == nil {
+	if v, err := j.judge(rules.Input{File: file, Has: ask, HasFolder: ask}, part, parsed, targets); err == nil && !asked {
 		j.mu.Lock()
 		defer j.mu.Unlock()
 		j.drafts[draftKey{file, part.Line()}] = &draft{v, assumed, maphash.Bytes(sumSeed, part.Text)}

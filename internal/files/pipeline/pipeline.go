@@ -67,6 +67,8 @@ type Outcome struct {
 	// Manifests counts the documents that are Kubernetes objects or Lists.
 	Manifests int
 	Findings  []report.Finding
+	// Unknown is for one note at the end of the whole run.
+	Unknown Unknown
 	// Changed is set if the fixed text differs from the source's.
 	Changed bool
 	// CSINodes names the CSI node plugins that the edits change.
@@ -82,8 +84,9 @@ type Edited struct {
 }
 
 type job struct {
-	targets []rules.Target
-	sieve   rules.Sieve
+	targets  []rules.Target
+	sieve    rules.Sieve
+	holdings holdings
 	// fix is set only in a job with one target.
 	fix, keepEdits bool
 
@@ -115,6 +118,7 @@ func (j *job) run(src Source, write func(manifest.Encoding, []byte) error) (Outc
 	}, func(encoding manifest.Encoding, d done) error {
 		all.Manifests, all.Changed = all.Manifests+d.Manifests, all.Changed || d.Changed
 		all.Findings = append(all.Findings, d.Findings...)
+		all.Unknown.Add(d.Unknown)
 		all.CSINodes = append(all.CSINodes, d.CSINodes...)
 		all.Edited = append(all.Edited, d.Edited...)
 		return write(encoding, d.text)
@@ -127,12 +131,14 @@ func (j *job) verdict(file string, part manifest.Part) (verdict, error) {
 	if d := j.takeDraft(file, part); d != nil {
 		return d.verdict, nil
 	}
-	if kind := part.Skim(); kind != "" && !j.sieve.MayConcern(kind, part.Text) {
-		return verdict{Outcome: Outcome{Manifests: 1}}, nil
+	if apiVersion, kind := part.Skim(); kind != "" {
+		if result, ok := j.sieve.Settle(apiVersion, kind, part.Text); ok {
+			return verdict{Outcome: Outcome{Manifests: 1, Unknown: unknownIn(file, part, result.Unknown)}}, nil
+		}
 	}
 	parsed, err := part.Parse()
 	if err != nil {
 		return verdict{}, err
 	}
-	return j.judge(file, parsed, j.targets)
+	return j.judge(j.holdings.input(file), part, parsed, j.targets)
 }
