@@ -23,7 +23,8 @@ type Resource struct {
 	// contain: the sign of a release that still reads the field.
 	Beside string `yaml:"beside"`
 	// Patches are for an operator with no setting, which takes patches instead.
-	Patches []Patch `yaml:"patches"`
+	Patches  []Patch `yaml:"patches"`
+	Patching `yaml:",inline"`
 
 	// Addon is the entry that this belongs to.
 	Addon *Addon `yaml:"-"`

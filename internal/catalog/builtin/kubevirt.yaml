@@ -4,7 +4,8 @@ version: 2
 addons:
   - name: kubevirt
     source: >-
-      kubevirt/kubevirt v1.4.0, v1.5.0, v1.8.0 and v1.9.0: cmd/virt-handler/virt-handler.go,
+      kubevirt/kubevirt v1.4.0, v1.5.0, v1.8.4 and v1.9.0: cmd/virt-handler/virt-handler.go,
+      pkg/virt-handler/heartbeat/heartbeat.go, pkg/monitoring/metrics/virt-handler/gpuinfo/collector.go,
       pkg/virt-operator/resource/generate/components/daemonsets.go and .../apply/patches.go
     versionFrom:
       fields: [spec.imageTag, status.targetKubeVirtVersion, status.observedKubeVirtVersion]
@@ -28,11 +29,13 @@ addons:
             effect: no volume can be hotplugged
             remedy: upgrade KubeVirt, or give the kubelet the standard name with 'reroot move'
     resources:
-      # virt-operator applies patches shortest first, so these hold in any order.
-      # The flags are appended to args: customizeComponents.flags would lower-case the root.
+      # virt-operator applies the patches to their own result at every reconcile, so none may append.
+      # Volumes and mounts are in KubeVirt's order, with new ones last, which keeps their positions.
       - group: kubevirt.io
         kind: KubeVirt
         field: spec.customizeComponents.patches
+        selectors: [resourceType, resourceName]
+        flags: spec.customizeComponents.flags.handler
         patches:
           - before: "1.5"
             with: &strategic {resourceType: DaemonSet, resourceName: virt-handler, type: strategic}
@@ -40,13 +43,16 @@ addons:
               {"metadata": {"annotations": {"reroot/kubelet-root": "${ROOT}"}},
                "spec": {"template": {"spec": {
                  "volumes": [
+                   {"name": "device-plugin", "hostPath": {"path": "${DEVICE_PLUGINS}"}},
                    {"name": "kubelet-pods-shortened", "hostPath": {"path": "${ROOT}/pods"}},
                    {"name": "kubelet-pods", "hostPath": {"path": "${ROOT}/pods"}}],
                  "containers": [{"name": "virt-handler", "volumeMounts": [
+                   {"name": "device-plugin", "mountPath": "/var/lib/kubelet/device-plugins"},
+                   {"name": "kubelet-pods-shortened", "mountPath": "/pods"},
                    {"mountPath": "/var/lib/kubelet/pods", "$patch": "delete"},
                    {"name": "kubelet-pods", "mountPath": "${ROOT}/pods", "mountPropagation": "Bidirectional"}]}]}}}}
-          # From 1.5 the volume "kubelet" is all of the default root. It stays, for the
-          # device-plugin socket, and the real root goes beside it, never under it.
+          # From 1.5 the root is mounted twice: at the default name for the compiled-in paths, and at
+          # its own for the flags. The first holds device-plugins, and would leak mounts if Bidirectional.
           - since: "1.5"
             before: "1.9"
             with: *strategic
@@ -55,9 +61,13 @@ addons:
                "spec": {"template": {"spec": {
                  "volumes": [
                    {"name": "kubelet-pods", "hostPath": {"path": "${ROOT}/pods"}},
-                   {"name": "kubelet-root", "hostPath": {"path": "${ROOT}"}}],
+                   {"name": "kubelet", "hostPath": {"path": "${ROOT}"}},
+                   {"name": "kubelet-device-plugins", "hostPath": {"path": "${DEVICE_PLUGINS}"}}],
                  "containers": [{"name": "virt-handler", "volumeMounts": [
-                   {"name": "kubelet-root", "mountPath": "${ROOT}", "mountPropagation": "Bidirectional"}]}]}}}}
+                   {"name": "kubelet-pods", "mountPath": "/pods"},
+                   {"name": "kubelet", "mountPath": "/var/lib/kubelet", "mountPropagation": "HostToContainer"},
+                   {"name": "kubelet-device-plugins", "mountPath": "/var/lib/kubelet/device-plugins"},
+                   {"name": "kubelet", "mountPath": "${ROOT}", "mountPropagation": "Bidirectional"}]}]}}}}
           - since: "1.9"
             with: *strategic
             json: |
@@ -65,18 +75,36 @@ addons:
                "spec": {"template": {"spec": {
                  "volumes": [
                    {"name": "kubelet-pods", "hostPath": {"path": "${ROOT}/pods"}},
-                   {"name": "kubelet-root", "hostPath": {"path": "${ROOT}"}}],
+                   {"name": "kubelet", "hostPath": {"path": "${ROOT}"}},
+                   {"name": "kubelet-device-plugins", "hostPath": {"path": "${DEVICE_PLUGINS}"}}],
                  "containers": [{"name": "virt-handler", "volumeMounts": [
-                   {"name": "kubelet-root", "mountPath": "${ROOT}", "mountPropagation": "HostToContainer"}]}]}}}}
-          # JSON Patch ignores members that it does not know, so the mark can be one.
-          - before: "0.59"
-            with: &json {resourceType: DaemonSet, resourceName: virt-handler, type: json}
+                   {"name": "kubelet-pods", "mountPath": "/pods"},
+                   {"name": "kubelet", "mountPath": "/var/lib/kubelet", "mountPropagation": "HostToContainer"},
+                   {"name": "kubelet-device-plugins", "mountPath": "/var/lib/kubelet/device-plugins"},
+                   {"name": "kubelet", "mountPath": "${ROOT}", "mountPropagation": "HostToContainer"}]}]}}}}
+          # The flags replace whichever list holds none of KubeVirt's own.
+          - before: "0.54"
+            with: *strategic
             json: |
-              [{"op": "test", "path": "/spec/template/spec/containers/0/name", "value": "virt-handler", "reroot/kubelet-root": "${ROOT}"},
-               {"op": "add", "path": "/spec/template/spec/containers/0/command/-", "value": "--kubelet-pods-dir=${ROOT}/pods"}]
+              {"metadata": {"annotations": {"reroot/kubelet-root": "${ROOT}"}},
+               "spec": {"template": {"spec": {"containers": [{"name": "virt-handler",
+                 "args": ["--kubelet-pods-dir=${ROOT_ARG}/pods"]}]}}}}
+          - since: "0.54"
+            before: "0.59"
+            with: *strategic
+            json: |
+              {"metadata": {"annotations": {"reroot/kubelet-root": "${ROOT}"}},
+               "spec": {"template": {"spec": {"containers": [{"name": "virt-handler",
+                 "command": ["virt-handler", "--kubelet-pods-dir=${ROOT_ARG}/pods"]}]}}}}
           - since: "0.59"
-            with: *json
+            with: *strategic
             json: |
-              [{"op": "test", "path": "/spec/template/spec/containers/0/name", "value": "virt-handler", "reroot/kubelet-root": "${ROOT}"},
-               {"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "--kubelet-pods-dir=${ROOT}/pods"},
-               {"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "--kubelet-root=${ROOT}"}]
+              {"metadata": {"annotations": {"reroot/kubelet-root": "${ROOT}"}},
+               "spec": {"template": {"spec": {"containers": [{"name": "virt-handler",
+                 "command": ["virt-handler", "--kubelet-pods-dir=${ROOT_ARG}/pods", "--kubelet-root=${ROOT_ARG}"]}]}}}}
+          - variable: reroot_kubelet_root
+            with: *strategic
+            json: |
+              {"metadata": {"annotations": {"reroot/kubelet-root": "${ROOT}"}},
+               "spec": {"template": {"spec": {"containers": [{"name": "virt-handler",
+                 "env": [{"name": "reroot_kubelet_root", "value": "${ROOT_ARG}"}]}]}}}}
