@@ -29,7 +29,7 @@ func NeedLab(t testing.TB) {
 		skip(t, "the lab needs root")
 	}
 	Need(t, "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kubectl",
-		"containerd", "ctr", "runc", "busybox", "ip", "openssl", "nsenter", "unshare", "findmnt", "dpkg",
+		"containerd", "ctr", "runc", "busybox", "ip", "openssl", "curl", "flock", "nsenter", "unshare", "findmnt", "dpkg",
 		"/lib/systemd/systemd", "/usr/lib/cni/bridge")
 	if exec.Command("findmnt", "-t", "cgroup2").Run() != nil {
 		skip(t, "the lab needs a cgroup2 mount")

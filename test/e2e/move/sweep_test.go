@@ -65,7 +65,8 @@ func (s sweep) start(t *testing.T, n node, program string) sweep {
 func (s sweep) faulty(t *testing.T, command string, flags ...string) lab.Result {
 	t.Helper()
 	copies := strings.Join([]string{s.from.Root, s.data, aside}, ",")
-	return s.Try(t, slices.Concat([]string{s.program, command, "-root", s.root, "-data", s.data, "-copies", copies}, flags)...)
+	// A sweep starts the program a thousand times, and much of that would go to the runtime's threads.
+	return s.Try(t, slices.Concat([]string{"env", "GOMAXPROCS=1", "GOGC=300", s.program, command, "-root", s.root, "-data", s.data, "-copies", copies}, flags)...)
 }
 
 // crawl fails every change of an action in turn, each time resuming from the
