@@ -8,7 +8,10 @@ import (
 	"maps"
 	"net"
 	"net/http"
+	"os"
 	"os/exec"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -21,23 +24,25 @@ import (
 	"github.com/reroot-project/reroot/test/standin"
 )
 
-// resource has customizations of its owner's. Its flags replace the container's command.
-const resource = `apiVersion: kubevirt.io/v1
+// resource is a KubeVirt with its owner's customizeComponents, in flow style.
+func resource(customizations string) string {
+	return `apiVersion: kubevirt.io/v1
 kind: KubeVirt
-metadata:
-  name: kubevirt
-  namespace: kubevirt
+metadata: {name: kubevirt, namespace: kubevirt}
 spec:
-  customizeComponents:
-    flags:
-      handler:
-        v: "3"
-    patches:
-      - resourceType: DaemonSet
-        resourceName: virt-handler
-        type: merge
-        patch: '{"metadata": {"annotations": {"owner": "kept"}}}'
-`
+  configuration: {developerConfiguration: {featureGates: [CPUManager]}}
+  customizeComponents: {` + customizations + "}\n"
+}
+
+const (
+	// ownFlags replace the container's command.
+	ownFlags = `flags: {handler: {v: "3"}}`
+	// ownPatch is an attempt by hand, which takes device-plugins along to a root that is gone.
+	ownPatch = `patches: [{resourceType: DaemonSet, resourceName: virt-handler, type: strategic, patch: '{"metadata": {"annotations": {"owner": "kept"}},
+    "spec": {"template": {"spec": {"volumes": [{"name": "device-plugin", "hostPath": {"path": "/old/kubelet/device-plugins"}}]}}}}'}]`
+	ownCommand = `patches: [{resourceType: DaemonSet, resourceName: virt-handler, type: json,
+    patch: '[{"op": "replace", "path": "/spec/template/spec/containers/0/command", "value": ["virt-handler", "--v", "3"]}]'}]`
+)
 
 const launcher = `apiVersion: v1
 kind: Pod
@@ -61,76 +66,140 @@ spec:
     - {name: hotplug-disks, emptyDir: {}}
 `
 
-var jobs = []string{"container-disk", "hotplug", "launcher-socket", "seccomp"}
-
-func TestVirtHandler(t *testing.T) {
-	l := lab.Up(t)
-	l.Image(t, image+":standin", l.Install(t, handler, standin.Program(t)))
-	var runs []func()
-	add := func(name string, layout lab.Layout, r release, test func(site, *testing.T)) {
-		runs = append(runs, func() { t.Run(name, func(t *testing.T) { test(newSite(t, l, name, layout, r), t) }) })
+// Whatever its owner has customized, the patched DaemonSet settles, keeps that, and passes check.
+func TestReconciles(t *testing.T) {
+	const root = "/mnt/Data/kubelet"
+	for _, r := range []release{v14, v15, v19} {
+		for kept, own := range map[string]string{handler: "", "- --v\n": ownFlags, "owner: kept": ownPatch, "- \"3\"": ownCommand} {
+			// Patches made for another root must leave no trace.
+			earlier := fix(t, resource(own), "/var/data/kubelet", r.flag())
+			text := toYAML(t, reconcileThrice(t, r.daemonSet("a"), fix(t, earlier, root, r.flag())))
+			if checked := reroot(t, text, "check", "--root", root); checked.Code != 0 || !strings.Contains(text, kept) || strings.Contains(text, "/var/data") {
+				t.Errorf("%s with {%s}: %v\n%s", r.version, own, checked, text)
+			}
+		}
 	}
-	add("k0s-v14", lab.K0s, v14, site.fixAndRun)
-	add("k0s-v15", lab.K0s, v15, site.fixAndRun)
-	add("k0s-v19", lab.K0s, v19, site.fixAndRun)
-	add("microk8s-linked-v15", lab.MicroK8s, v15, site.fixAndRun)
-	// The resource's flags field would lower-case this root.
-	add("capitals-v19", lab.Layout{Root: "/mnt/Data/kubelet"}, v19, site.fixAndRun)
-	add("default-v15", lab.Default, v15, site.control)
-	lab.Together(t, runs...)
 }
 
-func (s site) fixAndRun(t *testing.T) {
-	stock := s.release.daemonSet(s.Name)
-	wantFailed := jobs
+func TestVirtHandler(t *testing.T) {
+	const rerootImage = "lab.test/reroot:1"
+	l := lab.Up(t)
+	l.Image(t, image+":standin", l.Install(t, handler, standin.Program(t)))
+	l.Image(t, rerootImage, l.Reroot(t))
+	var fixes, installs []func()
+	add := func(name string, layout lab.Layout, r release, own string) {
+		var s site
+		fixes = append(fixes, func() {
+			s = newSite(t, l, name, layout, r)
+			t.Run(name+"/fix", func(t *testing.T) { s.fixResource(t, resource(own)) })
+		})
+		installs = append(installs, func() { t.Run(name+"/install", s.underWebhook) })
+	}
+	add("k0s-v14", lab.K0s, v14, ownPatch)
+	add("capitals-v15", lab.Layout{Root: "/mnt/Data/kubelet"}, v15, ownFlags)
+	add("k0s-v19", lab.K0s, v19, "")
+	add("microk8s-linked-v15", lab.MicroK8s, v15, ownFlags)
+	lab.Together(t, append(fixes, func() {
+		t.Run("default-v15", func(t *testing.T) { newSite(t, l, "default-v15", lab.Default, v15).control(t) })
+	})...)
+	l.Run(t, l.Reroot(t), "install", "--image", rerootImage, "--skip-stranded-check")
+	lab.Together(t, installs...)
+}
+
+func (s site) fixResource(t *testing.T, resource string) {
+	stock, root := s.release.daemonSet(s.Name), s.Layout.Root
+	failing := s.release.jobs()
 	if s.Layout.Link {
 		// A link serves every job but the one that refuses links.
-		wantFailed = []string{"container-disk"}
+		failing = []string{"container-disk"}
 	}
-	if failed := s.failures(t, s.deploy(t, stock)); !slices.Equal(slices.Sorted(maps.Keys(failed)), wantFailed) {
-		t.Fatalf("the stock DaemonSet should fail at %q, and fails at %q", wantFailed, failed)
-	}
-	version := "--addon-version=kubevirt=" + s.release.version
-	reroot(t, toYAML(t, stock), "check", "--root", s.Layout.Root).Exits(t, 1)
-	reroot(t, resource, "check", "--root", s.Layout.Root, version).Exits(t, 1)
+	s.expect(t, s.deploy(t, stock), failing...)
+	reroot(t, toYAML(t, stock), "check", "--root", root).Exits(t, 1)
+	reroot(t, resource, "check", "--root", root, s.release.flag()).Exits(t, 1)
 
-	t.Run("fix on the KubeVirt resource", func(t *testing.T) {
-		// Patches made for another root must leave no trace.
-		earlier := reroot(t, resource, "fix", "--distro", "ibm", version).Exits(t, 0).Stdout
-		patched := customize(t, stock, s.fix(t, earlier, version))
-		if text := toYAML(t, patched); patched.Annotations["owner"] != "kept" || strings.Contains(text, "/var/data") {
-			t.Errorf("the owner's patch is lost, or the earlier root is left:\n%s", text)
+	fixed := fix(t, resource, root, s.release.flag())
+	pod := s.deploy(t, reconcileThrice(t, stock, fixed))
+	if s.release.version == v14.version {
+		s.expect(t, pod, "dedicated-cpus")
+		s.followAdvice(t, fixed)
+	}
+	s.prove(t, pod)
+	if s.release.version == v19.version {
+		s.linkForReleasedPatches(t)
+	}
+}
+
+// followAdvice runs the link command that check gives for a manifest.
+func (s site) followAdvice(t *testing.T, manifest string) {
+	t.Helper()
+	checked := reroot(t, manifest, "check", "--root", s.Layout.Root, s.release.flag())
+	advice := regexp.MustCompile(`'reroot (link [^']*)'`).FindStringSubmatch(checked.Stdout)
+	if advice == nil {
+		t.Fatalf("check gives no link command: %v", checked)
+	}
+	s.Run(t, append([]string{s.Lab.Reroot(t)}, strings.Fields(advice[1])...)...)
+}
+
+// linkForReleasedPatches shows that links resolve in a container that has each root at its own name.
+func (s site) linkForReleasedPatches(t *testing.T) {
+	released, err := os.ReadFile(filepath.Join(lab.Repo(t), "internal/rules/testdata/released/kubevirt-1.9.0.yaml"))
+	check(t, err)
+	pod := s.deploy(t, customize(t, s.release.daemonSet(s.Name), string(released)))
+	s.expect(t, pod, "dedicated-cpus", "gpu-metrics")
+	s.Run(t, s.Lab.Reroot(t), "link", "pod-resources", "cpu_manager_state", "--apply")
+	s.expect(t, pod)
+	s.Run(t, s.Lab.Reroot(t), "link", "--remove", "--apply")
+	s.expect(t, pod, "dedicated-cpus", "gpu-metrics")
+}
+
+// underWebhook runs the stock DaemonSet, whose pod must get the edits that fix makes to it.
+func (s site) underWebhook(t *testing.T) {
+	stock := s.release.daemonSet(s.Name)
+	if s.release.version == v14.version {
+		s.followAdvice(t, toYAML(t, stock))
+	}
+	pod := s.deploy(t, stock)
+	s.prove(t, pod)
+
+	var fixed appsv1.DaemonSet
+	check(t, yaml.UnmarshalStrict([]byte(fix(t, toYAML(t, stock), s.Layout.Root)), &fixed))
+	view := func(spec corev1.PodSpec) []string {
+		seen := slices.Clone(spec.Containers[0].Args)
+		for _, m := range spec.Containers[0].VolumeMounts {
+			if v := spec.Volumes[slices.IndexFunc(spec.Volumes, func(v corev1.Volume) bool { return v.Name == m.Name })]; v.HostPath != nil {
+				seen = append(seen, v.HostPath.Path+" "+m.String())
+			}
 		}
-		s.prove(t, patched)
-	})
-	t.Run("fix on the DaemonSet", func(t *testing.T) {
-		var fixed appsv1.DaemonSet
-		check(t, yaml.UnmarshalStrict([]byte(s.fix(t, toYAML(t, stock))), &fixed))
-		s.prove(t, fixed)
-	})
+		return seen
+	}
+	if got, want := view(pod.Spec), view(fixed.Spec.Template.Spec); !slices.Equal(got, want) {
+		t.Errorf("the webhook gives %q, and fix %q", got, want)
+	}
 }
 
 // control shows that the jobs can succeed unaided, and that a leak of mounts is seen.
 func (s site) control(t *testing.T) {
-	s.prove(t, s.release.daemonSet(s.Name))
 	nested := release{s.release.version, append(slices.Clone(s.release.mounts), devicePlugins)}
-	s.deploy(t, nested.daemonSet(s.Name))
-	if before, after := s.mountsOverRestarts(t); len(after) <= len(before) {
+	s.expect(t, s.deploy(t, nested.daemonSet(s.Name)))
+	if before, after := s.mountsOverRestart(t); len(after) <= len(before) {
 		t.Errorf("a mount nested in a Bidirectional one should leak, but %q became %q", before, after)
 	}
 }
 
-// prove runs a virt-handler that must do every job and leak no mount.
-func (s site) prove(t *testing.T, ds appsv1.DaemonSet) {
-	text := toYAML(t, ds)
-	if failed := s.failures(t, s.deploy(t, ds)); len(failed) > 0 {
-		t.Fatalf("failed: %q\n%s", failed, text)
+// prove holds a virt-handler to doing every job and leaking no mount.
+func (s site) prove(t *testing.T, pod corev1.Pod) {
+	t.Helper()
+	s.expect(t, pod)
+	if before, after := s.mountsOverRestart(t); len(after) != len(before) {
+		t.Errorf("a restart turned the mounts %q into %q", before, after)
 	}
-	if before, after := s.mountsOverRestarts(t); len(after) != len(before) {
-		t.Errorf("restarts turned the mounts %q into %q\n%s", before, after, text)
-	}
-	if checked := reroot(t, text, "check", "--root", s.Layout.Root); checked.Code != 0 {
-		t.Errorf("it works, and yet: %v\n%s", checked, text)
+}
+
+// expect has the handler do every job, of which exactly these must fail.
+func (s site) expect(t *testing.T, pod corev1.Pod, failing ...string) {
+	t.Helper()
+	if failed := s.failures(t, pod); !slices.Equal(slices.Sorted(maps.Keys(failed)), failing) {
+		t.Fatalf("it should fail at %q, and fails at %q", failing, failed)
 	}
 }
 
@@ -186,9 +255,12 @@ func (s site) failures(t *testing.T, pod corev1.Pod) map[string]string {
 	t.Helper()
 	profile := fmt.Sprintf("%s/seccomp/kubevirt/%s.json", s.Layout.Root, s.launcher.UID)
 	s.Run(t, "rm", "-f", profile)
+	// The handler started with another policy, so a mount of the file alone would be stale.
+	s.setCPUPolicy(t, "static")
+	defer s.setCPUPolicy(t, "none")
 	client := http.Client{Transport: &http.Transport{DialContext: s.Lab.Dial, DisableKeepAlives: true}}
 	failed := map[string]string{}
-	for _, job := range jobs {
+	for _, job := range s.release.jobs() {
 		response, err := client.Get(fmt.Sprintf("http://%s/%s/%s", net.JoinHostPort(pod.Status.PodIP, port), job, s.launcher.UID))
 		check(t, err)
 		answer, err := io.ReadAll(response.Body)
@@ -204,23 +276,29 @@ func (s site) failures(t *testing.T, pod corev1.Pod) map[string]string {
 	return failed
 }
 
-// mountsOverRestarts lists the host's mounts under either root, before and after the handler's pod is replaced a few times.
-func (s site) mountsOverRestarts(t *testing.T) (before, after []string) {
+// setCPUPolicy replaces the CPU manager's state by renaming, as the kubelet does.
+func (s site) setCPUPolicy(t *testing.T, policy string) {
+	t.Helper()
+	s.Sh(t, `sed "s/\"policyName\":\"[a-z]*/\"policyName\":\"$2/" "$1" >"$1.new"; mv "$1.new" "$1"`, s.Layout.Root+"/cpu_manager_state", policy)
+}
+
+// mountsOverRestart lists the host's mounts under either root, before and after the handler's pod is replaced.
+func (s site) mountsOverRestart(t *testing.T) (before, after []string) {
 	t.Helper()
 	list := func() []string { return append(s.Mounts(t, s.Layout.Root), s.Mounts(t, stockRoot)...) }
 	before = list()
-	for range 2 {
-		s.Lab.Kubectl(t, "-n", s.Name, "delete", "pod", "-l", "kubevirt.io="+handler)
-		s.waitHandler(t)
-	}
+	s.Lab.Kubectl(t, "-n", s.Name, "delete", "pod", "-l", "kubevirt.io="+handler)
+	s.waitHandler(t)
 	return before, list()
 }
 
-// fix returns reroot's output for this node, which must be final and pass check.
-func (s site) fix(t *testing.T, manifest string, flags ...string) string {
+func (r release) flag() string { return "--addon-version=kubevirt=" + r.version }
+
+// fix returns reroot's output for a root, which must be final and pass check.
+func fix(t *testing.T, manifest, root string, flags ...string) string {
 	t.Helper()
 	run := func(command, input string) string {
-		return reroot(t, input, append([]string{command, "--root", s.Layout.Root}, flags...)...).Exits(t, 0).Stdout
+		return reroot(t, input, append([]string{command, "--root", root}, flags...)...).Exits(t, 0).Stdout
 	}
 	fixed := run("fix", manifest)
 	run("check", fixed)

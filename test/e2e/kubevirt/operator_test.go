@@ -62,6 +62,12 @@ var (
 	}}
 )
 
+// jobs lists what the release's virt-handler does with the kubelet's files, in order.
+func (r release) jobs() []string {
+	jobs := []string{"container-disk", "dedicated-cpus", "gpu-metrics", "hotplug", "launcher-socket", "seccomp"}
+	return slices.DeleteFunc(jobs, func(job string) bool { return job == "gpu-metrics" && r.version != v19.version })
+}
+
 func (r release) image() string { return image + ":v" + r.version }
 
 // daemonSet is the stock virt-handler, kept to one node in a namespace of that node's name.
@@ -108,6 +114,18 @@ func (r release) daemonSet(node string) appsv1.DaemonSet {
 }
 
 type patch struct{ ResourceType, ResourceName, Type, Patch string }
+
+// reconcileThrice returns the DaemonSet after three reconciles, which must all agree. The
+// operator keeps the object that it has patched, and patches it again each time.
+func reconcileThrice(t *testing.T, stock appsv1.DaemonSet, resource string) appsv1.DaemonSet {
+	t.Helper()
+	first := customize(t, stock, resource)
+	third := customize(t, customize(t, first, resource), resource)
+	if before, after := toYAML(t, first), toYAML(t, third); before != after {
+		t.Errorf("two more reconciles turn\n%s\ninto\n%s", before, after)
+	}
+	return third
+}
 
 // customize applies a KubeVirt resource's customizeComponents: the patches, shortest first, and then the flags.
 func customize(t *testing.T, stock appsv1.DaemonSet, resource string) (customized appsv1.DaemonSet) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"flag"
 	"fmt"
 	"net"
@@ -11,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 	"google.golang.org/grpc"
+	podresourcesapi "k8s.io/kubelet/pkg/apis/podresources/v1"
 )
 
 // hostRoot is the host's file system, for a pod with hostPID.
@@ -43,6 +45,8 @@ func virtHandler(flags *flag.FlagSet) func(context.Context) error {
 			"container-disk":  h.openContainerDisks,
 			"hotplug":         h.openHotplugDisks,
 			"seccomp":         h.installSeccomp,
+			"dedicated-cpus":  h.findStaticPolicy,
+			"gpu-metrics":     func(string) error { return listPodResources(ctx) },
 		} {
 			jobs.HandleFunc("GET /"+name+"/{uid}", func(w http.ResponseWriter, r *http.Request) {
 				if err := job(r.PathValue("uid")); err != nil {
@@ -103,6 +107,31 @@ func (h handler) installSeccomp(uid string) error {
 		return err
 	}
 	return os.WriteFile(filepath.Join(dir, uid+".json"), []byte(`{"defaultAction": "SCMP_ACT_ALLOW"}`), 0o600)
+}
+
+// findStaticPolicy reads the CPU manager's state afresh, at a path that no flag changes.
+func (h handler) findStaticPolicy(string) error {
+	file := "/var/lib/kubelet/cpu_manager_state"
+	if h.before15 {
+		file = hostRoot + file
+	}
+	text, err := os.ReadFile(file)
+	if err != nil {
+		return err
+	}
+	var state struct{ PolicyName string }
+	if err := json.Unmarshal(text, &state); err != nil || state.PolicyName == "static" {
+		return err
+	}
+	return fmt.Errorf("the policy is %q", state.PolicyName)
+}
+
+// listPodResources dials a path that no flag changes either.
+func listPodResources(ctx context.Context) error {
+	return call("/var/lib/kubelet/pod-resources/kubelet.sock", func(conn *grpc.ClientConn) error {
+		_, err := podresourcesapi.NewPodResourcesListerClient(conn).List(ctx, &podresourcesapi.ListPodResourcesRequest{})
+		return err
+	})
 }
 
 func statOnHost(path string, resolve uint64) (os.FileInfo, error) {
