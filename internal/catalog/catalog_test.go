@@ -106,7 +106,7 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text []byte) {
 		addons, err := parse(text)
 		for _, a := range addons {
-			if err == nil && (a.Name == "" || slices.ContainsFunc(a.Resources, func(r Resource) bool { return len(r.Field) == 0 || r.Addon == nil })) {
+			if err == nil && (a.Name == "" || slices.ContainsFunc(a.Resources, func(r Resource) bool { return r.Sets() && len(r.Field) == 0 || r.Addon == nil })) {
 				t.Fatalf("accepted %+v", a)
 			}
 		}

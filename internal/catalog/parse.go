@@ -77,11 +77,11 @@ func plainError(err error) error {
 func link(addons []Addon) error {
 	for i := range addons {
 		addon := &addons[i]
-		if err := addon.check(); err != nil {
-			return fmt.Errorf("add-on %d (%q): %w", i+1, addon.Name, err)
-		}
 		for j := range addon.Resources {
 			addon.Resources[j].Addon = addon
+		}
+		if err := addon.check(); err != nil {
+			return fmt.Errorf("add-on %d (%q): %w", i+1, addon.Name, err)
 		}
 	}
 	return nil

@@ -35,6 +35,11 @@ func ParseRelease(s string) (Release, bool) {
 	return r, len(parts) > 1
 }
 
+// String writes a release as a catalog does.
+func (r Release) String() string {
+	return strings.TrimSuffix(fmt.Sprintf("%d.%d.%d", r[0], r[1], r[2]), ".0")
+}
+
 // ReleaseOf returns the release that an image's tag names, or else the newest.
 func ReleaseOf(image string) Release {
 	_, tag := SplitImage(image)

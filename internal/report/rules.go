@@ -61,7 +61,7 @@ var (
 	})
 	RuleFixedRoot = define("fixed-root", Help{
 		GivenBy: GivenBy{Check: Error},
-		Summary: "An add-on, or what an operator makes, has `/var/lib/kubelet` built in, and no setting changes that. A warning if only a feature is lost, or if the operator is unknown",
+		Summary: "An add-on, or what an operator makes, has `/var/lib/kubelet` built in, and no setting changes that. A warning if only a feature is lost, or if only its rights show that an unknown operator runs a driver",
 		Symptom: "The add-on's pods run, and never register or cannot mount volumes",
 		Remedy:  "`reroot install` fixes an operator's pods as they are made. `reroot move` gives the node the standard root, which serves every add-on",
 	})

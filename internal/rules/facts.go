@@ -30,23 +30,46 @@ type others struct {
 	moves []move
 	// releases are the versions that operators' images show, by add-on.
 	releases map[string]catalog.Release
+	// unreleased are the add-ons whose image has a tag, such as "latest", that is no version.
+	unreleased map[string]bool
+	// operators are the add-ons whose operator's own container is in the input.
+	operators map[string]bool
+	// kinds are those of custom resources, and defined those of the CRDs that were read.
+	kinds, defined map[groupKind]bool
+	schemas        map[resourceType]schema
+	// served are words of the add-ons that have their node pods or a setting in the input.
+	served map[string]bool
+}
+
+func newOthers() others {
+	return others{
+		socketDirs: map[string]bool{}, releases: map[string]catalog.Release{}, unreleased: map[string]bool{}, operators: map[string]bool{},
+		kinds: map[groupKind]bool{}, defined: map[groupKind]bool{}, schemas: map[resourceType]schema{}, served: map[string]bool{},
+	}
 }
 
 type move struct{ from, to string }
 
 // Learn returns the facts in an object, or in every object of a List.
 func Learn(doc *object.Node, t Target) *Facts {
-	facts := &Facts{others: others{socketDirs: map[string]bool{}, releases: map[string]catalog.Release{}}}
+	facts := &Facts{others: newOthers()}
 	e := newEngine(t)
 	eachObject(doc, nil, func(obj *object.Node, _ object.Path) {
 		if obj.Str("kind") == "CSIDriver" {
 			facts.others.drivers = append(facts.others.drivers, obj.Str("metadata", "name"))
 		}
+		if obj.Str("kind") == kindCRD {
+			e.learnDefinition(&facts.others, obj)
+			return
+		}
+		var pods []*pod
 		for _, at := range podSpecs(obj) {
 			if p := e.readPod(obj.Get(at...)); !p.forWindows() && p.excess == "" {
 				facts.learnPod(p)
+				pods = append(pods, p)
 			}
 		}
+		e.learnServed(&facts.others, obj, pods)
 	})
 	return facts
 }
@@ -64,8 +87,13 @@ func (f *Facts) learnPod(p *pod) {
 	for _, addon := range p.Catalog.Versioned() {
 		for _, c := range p.containers {
 			image := c.node.Str("image")
-			if r := catalog.ReleaseOf(image); catalog.ImageIs(image, addon.VersionFrom.Image) && r != catalog.Newest() {
+			if _, tag := catalog.SplitImage(image); tag == "" || !catalog.ImageIs(image, addon.VersionFrom.Image) {
+				continue
+			}
+			if r := catalog.ReleaseOf(image); r != catalog.Newest() {
 				f.others.releases[addon.Name] = r
+			} else {
+				f.others.unreleased[addon.Name] = true
 			}
 		}
 	}
@@ -77,11 +105,17 @@ func (f *Facts) Add(more *Facts) {
 	f.roots = f.roots[:min(len(f.roots), maxRoots)]
 	o := &f.others
 	if o.socketDirs == nil {
-		o.socketDirs, o.releases = map[string]bool{}, map[string]catalog.Release{}
+		*o = newOthers()
 	}
 	o.drivers, o.moves = union(o.drivers, more.others.drivers), union(o.moves, more.others.moves)
 	maps.Copy(o.socketDirs, more.others.socketDirs)
 	maps.Copy(o.releases, more.others.releases)
+	maps.Copy(o.unreleased, more.others.unreleased)
+	maps.Copy(o.operators, more.others.operators)
+	maps.Copy(o.kinds, more.others.kinds)
+	maps.Copy(o.defined, more.others.defined)
+	maps.Copy(o.schemas, more.others.schemas)
+	maps.Copy(o.served, more.others.served)
 }
 
 // consult returns the facts for a rule to read.

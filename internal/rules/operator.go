@@ -1,67 +1,167 @@
 package rules
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/reroot-project/reroot/internal/catalog"
 	"github.com/reroot-project/reroot/internal/object"
 	"github.com/reroot-project/reroot/internal/report"
-	"github.com/reroot-project/reroot/kubelet"
 )
 
-const effectOperator = "the pods that the operator makes look under the wrong root"
+// An operator makes its pods at run time, so only what it is told can be judged.
+// The catalog is asked first, then the resource's CRD (crd.go), and then the
+// resource's own fields (plain.go). Access rules give away the rest (rights.go).
+
+const (
+	effectOperator = "the pods that the operator makes look under the wrong root"
+	adviceInstall  = "run 'reroot install', which fixes the operator's pods as they are made, or give the nodes the default root with 'reroot move'"
+	adviceMove     = "give the nodes the default root with 'reroot move'"
+)
 
 // operator judges an object by what is known of the operator that reads it. It
 // returns the fields that it has judged, and whether the object's kind is known.
 func (e *engine) operator(obj *object.Node) (findings []Finding, judged []object.Path, known bool) {
-	resources := e.Catalog.Resources(obj.Str("apiVersion"), obj.Str("kind"), obj.Str("metadata", "name"))
-	for _, r := range resources {
-		findings = append(findings, e.operatorResource(obj, r)...)
-		judged = append(judged, object.Path(r.Field))
+	entries := e.Catalog.Resources(obj.Str("apiVersion"), obj.Str("kind"), obj.Str("metadata", "name"))
+	custom := isCustom(obj.Str("apiVersion"))
+	if entries == nil && !custom {
+		return e.rights(obj), nil, false
 	}
-	return findings, judged, resources != nil
-}
-
-// operatorResource checks that an operator's resource tells it the root.
-func (e *engine) operatorResource(obj *object.Node, r catalog.Resource) []Finding {
-	if r.Patches != nil {
-		return e.operatorPatches(obj, r)
+	r := &resource{engine: e, obj: obj, after: obj}
+	if custom {
+		r.schema = e.Facts.consult().schemas[typeOf(obj)]
 	}
-	root := e.Layout.Root
-	at, name := object.Path(r.Field), strings.Join(r.Field, ".")
-	value := object.NewString(root)
-	if r.Env != "" {
-		name = r.Env + " in " + name
-		i := slices.IndexFunc(obj.Items(at...), func(n *object.Node) bool { return n.Str("name") == r.Env })
-		if i < 0 {
-			at, value = at.Key(object.End), envVar(r.Env, root)
-		} else if at = at.Item(i).Key("value"); obj.Get(at[:len(at)-1].Key("valueFrom")...) != nil {
-			return []Finding{findingf(report.Warning, report.RuleOperatorSetting, at, "%s comes from outside the manifest", name).
-				causes("it may name another root").byHand("see that it is %s", root)}
+	// A release that is newer than the catalog may have gained a setting.
+	gained := showsRoot(r.schema.settings) && !slices.ContainsFunc(entries, func(c catalog.Resource) bool { return c.Fixed == "" })
+	if entries == nil || gained {
+		known = r.bySchema()
+		known = r.byOwnFields() || known
+	} else {
+		for _, c := range entries {
+			r.byCatalog(c)
 		}
 	}
+	return append(r.finish(), e.rights(obj)...), r.judged, known || entries != nil
+}
 
-	var f Finding
-	switch old := obj.Str(at...); {
-	case clean(old) == root || slices.Contains(r.Keep, old):
-		return nil
-	case old != "":
-		value = object.NewString(respell(old, root))
-		f = findingf(report.Error, report.RuleOperatorSetting, at, "%s is %s, but this node's root is %s", name, old, root)
-	case root == kubelet.DefaultRoot || r.Inherited || !hasKeyWith(obj.Get(at[:len(at)-1]...), r.Beside):
-		return nil
-	default:
-		f = findingf(report.Error, report.RuleOperatorSetting, at, "%s is not set, so the operator assumes %s", name, kubelet.DefaultRoot)
+func (r *resource) byCatalog(c catalog.Resource) {
+	at, needed := object.Path(c.Field), c.Needs(r.obj) && r.moves(c.Entry)
+	if !c.Sets() && len(at) > 0 {
+		r.judged = append(r.judged, at)
 	}
-	f.Remedy = fmt.Sprintf("set %s to %s", name, root)
-	f.Edits = object.Diff(obj, object.Put(obj, at, value))
-	return []Finding{f.causes(effectOperator)}
+	switch {
+	case c.Harmless:
+	case c.Fixed != "":
+		if needed {
+			r.add(r.fixedRoot(c, "%s has no setting for this, and always uses %s", c.Addon.Name, onDefaultNode(c.Entry)))
+		}
+	case c.OnOperator:
+		if needed && !r.Facts.consult().operators[c.Addon.Name] {
+			r.add(findingf(report.Warning, report.RuleOperatorSetting, nil, "%s is told the root on its own container, which is not in the input", c.Addon.Name).
+				causes(cmp.Or(c.Effect, effectOperator)).byHand("see that the operator has %s", r.operatorSettings(c.Addon)))
+		}
+	case c.Patches != nil:
+		r.judged = append(r.judged, at)
+		r.add(r.operatorPatches(r.obj, c)...)
+	case !r.hasField(c, needed):
+		r.judged = append(r.judged, at)
+	case c.Merge.Node != nil:
+		r.merge(c, needed)
+	default:
+		r.catalogField(c)
+	}
+}
+
+// moves reports whether this node keeps an entry anywhere but where a default node does.
+func (e *engine) moves(entry string) bool { return e.Layout.Path(entry) != onDefaultNode(entry) }
+
+// fixedRoot is the finding that nothing in the resource can tell the operator the root.
+func (r *resource) fixedRoot(c catalog.Resource, format string, args ...any) Finding {
+	severity := report.Error
+	if c.Partial {
+		severity = report.Warning
+	}
+	at := object.Path(c.Field)
+	if i := slices.IndexFunc(c.When, func(w catalog.Condition) bool { return r.obj.Get(w.Field...) != nil }); i >= 0 && at == nil {
+		at = object.Path(c.When[i].Field)
+	}
+	return findingf(severity, report.RuleFixedRoot, at, format, args...).causes(cmp.Or(c.Effect, effectOperator)).byHand("%s", adviceFor(c))
+}
+
+// adviceFor says what helps an operator that has no setting.
+func adviceFor(c catalog.Resource) string {
+	if c.Fixed == catalog.InProgram {
+		return adviceMove
+	}
+	return adviceInstall + "\nwith the webhook installed, accept this by the annotation " + AcceptAnnotation + ": " + report.RuleFixedRoot.String()
+}
+
+// hasField reports whether the operator's release has an entry's field, and says
+// what follows if it may not. Safety: kubectl refuses a field that the CRD lacks.
+func (r *resource) hasField(c catalog.Resource, needed bool) bool {
+	name := strings.Join(c.Field, ".")
+	lacks, byCRD := r.schema.lacks[name]
+	why := "its CRD in the input lacks " + name
+	if !byCRD && c.Since != (catalog.Release{}) {
+		release, known := r.release(r.obj, c.Addon)
+		if !known && !r.Facts.consult().unreleased[c.Addon.Name] && r.obj.Str(c.Field...) == "" {
+			if needed {
+				r.add(findingf(report.Error, report.RuleOperatorSetting, object.Path(c.Field),
+					"%s is not set; %s has it from %s, and the input does not show its version", name, c.Addon.Name, c.Since).causes(cmp.Or(c.Effect, effectOperator)).
+					byHand("name the version with --addon-version %s=VERSION, or put the operator in the input; before %s, %s", c.Addon.Name, c.Since, adviceInstall))
+			}
+			return false
+		}
+		lacks, why = !catalog.Releases{Since: c.Since}.Include(release), name+" comes with "+c.Since.String()
+	}
+	if lacks && needed && !c.Inherited {
+		r.add(r.fixedRoot(c, "this version of %s has no setting for the root: %s", c.Addon.Name, why))
+	}
+	return !lacks
+}
+
+// catalogField judges a field, or a variable in a list, that holds one path.
+func (r *resource) catalogField(c catalog.Resource) {
+	at := object.Path(c.Field)
+	f := field{at: at, name: strings.Join(at, "."), entry: c.Entry, assumed: onDefaultNode(c.Entry), effect: c.Effect}
+	if c.Env != "" {
+		f.name = c.Env + " in " + f.name
+		i := slices.IndexFunc(r.obj.Items(at...), func(n *object.Node) bool { return n.Str("name") == c.Env })
+		switch {
+		case i < 0:
+			f.at, f.env = at.Key(object.End), c.Env
+		case r.obj.Get(at.Item(i).Key("valueFrom")...).Is(object.Map):
+			r.fromOutside(at.Item(i), f)
+			return
+		default:
+			f.at = at.Item(i).Key("value")
+		}
+	}
+	old := r.obj.Str(f.at...)
+	optional := c.Inherited || !c.Needs(r.obj) || !hasKeyWith(r.obj.Get(f.at[:len(f.at)-1]...), c.Beside)
+	if slices.Contains(c.Keep, old) {
+		r.judged = append(r.judged, f.at)
+	} else if old != "" || !optional {
+		r.set(f)
+	}
 }
 
 func hasKeyWith(n *object.Node, part string) bool {
 	return part == "" || n != nil && slices.ContainsFunc(n.Keys, func(key string) bool { return strings.Contains(key, part) })
+}
+
+// operatorSettings spells out what an add-on's operator must be given.
+func (e *engine) operatorSettings(addon *catalog.Addon) string {
+	var all []string
+	for _, c := range addon.Containers {
+		for _, s := range c.Settings {
+			if text := s.Env + s.Flag + "=" + e.Layout.Path(s.Entry); c.Operator && !slices.Contains(all, text) {
+				all = append(all, text)
+			}
+		}
+	}
+	return strings.Join(all, " and ")
 }
 
 // release returns an add-on's version: the one that the user named, or that

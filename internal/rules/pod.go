@@ -174,6 +174,7 @@ func (p *pod) rootsShown() []string {
 
 func (p *pod) readContainer(n *object.Node, at object.Path) *container {
 	c := &container{name: n.Str("name"), at: at, node: n, known: p.Catalog.Container(n.Str("image"), n.Str("name"))}
+	c.known = p.withOperatorSettings(c.known, n)
 	c.readArgs()
 	c.endpoint = c.readEndpoint()
 	for i, n := range n.Items("volumeMounts") {

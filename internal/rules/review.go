@@ -14,7 +14,7 @@ import (
 // IgnoreAnnotation, set to "true" on an object or its pod template, exempts it.
 const IgnoreAnnotation = "reroot/ignore"
 
-// kindCRD is a kind that only describes others, and is never judged.
+// kindCRD is a kind that only describes others.
 const kindCRD = "CustomResourceDefinition"
 
 // A Target is the node that objects are judged for.
@@ -119,11 +119,17 @@ func (r *Result) add(j judgement, obj *object.Node, root string) {
 }
 
 func (e *engine) object(obj *object.Node) (j judgement) {
+	if obj.Str("kind") == kindCRD && !ignored(obj) {
+		return judgement{findings: e.definition(obj)}
+	}
 	if ignored(obj) || onlyDescribes(obj.Str("kind")) {
 		return j
 	}
 	var judged []object.Path
 	for _, at := range podSpecs(obj) {
+		if e.isOverlay(obj, at) {
+			continue
+		}
 		p := e.readPod(obj.Get(at...))
 		if p.forWindows() || podIgnored(obj, at) {
 			judged = append(judged, at)
@@ -151,8 +157,9 @@ func onlyDescribes(kind string) bool { return kind == kindCRD || kind == "Contro
 
 // isCustom reports whether an apiVersion is not Kubernetes' own. A custom group
 // must have a dot, and one under k8s.io is the Kubernetes project's.
-func isCustom(apiVersion string) bool {
-	group := groupOf(apiVersion)
+func isCustom(apiVersion string) bool { return isCustomGroup(groupOf(apiVersion)) }
+
+func isCustomGroup(group string) bool {
 	return strings.Contains(group, ".") && !strings.HasSuffix(group, ".k8s.io")
 }
 

@@ -26,6 +26,8 @@ type Sieve struct {
 	releases [][]byte
 	// engine is the last target's. What is known of a kind is the same for all.
 	engine *engine
+
+	operators operatorSieve
 }
 
 // NewSieve returns the sieve for these targets, with the facts that they have now.
@@ -46,7 +48,7 @@ func NewSieve(targets ...Target) Sieve {
 			}
 		}
 	}
-	return Sieve{wordList(facts), wordList(findings), kinds, wordList(stray), releaseWords(), e}
+	return Sieve{wordList(facts), wordList(findings), kinds, wordList(stray), releaseWords(), e, newOperatorSieve(targets)}
 }
 
 var releaseWords = sync.OnceValue(func() [][]byte {
@@ -79,6 +81,8 @@ func holdsAny(text []byte, words [][]byte) bool {
 // kind, given a text that spells out all its words.
 func (s Sieve) MayConcern(kind string, text []byte) bool {
 	switch {
+	case s.operators.mayConcern(kind, text):
+		return true
 	case kind == kindCRD:
 		return false
 	case strings.HasSuffix(kind, "List"), slices.Contains(s.kinds, kind),

@@ -37,7 +37,7 @@ func (j *job) Learn(src Source) {
 	j.holdings.names = append(j.holdings.names, src.Name)
 	_ = eachPart(src, func(part manifest.Part) ([]*rules.Facts, error) {
 		if !j.sieve.MayTeach(part.Text) {
-			return nil, nil
+			return rules.Glance(part.Text, j.targets...), nil
 		}
 		parsed, err := part.Parse()
 		if err != nil {
