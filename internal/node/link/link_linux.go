@@ -125,7 +125,10 @@ func (p *planner) creation(a Alias) (Alias, error) {
 	case mounted:
 		return a, report.WithHint(fmt.Errorf("something else is mounted at %s", a.Path), "unmount it, and take it out of fstab or its unit")
 	case place.Kind == host.Directory:
-		if a.inTheWay, err = p.onlySockets(place.Real); err != nil {
+		if below := p.Below(place.Real); below != nil {
+			return a, report.WithHint(fmt.Errorf("something is mounted at %s", report.Printable(below[0].Point)), "unmount it, and take it out of fstab or its unit")
+		}
+		if a.inTheWay, err = p.leavings(place.Real); err != nil {
 			return a, err
 		}
 		a.Reason = "in place of a directory that holds no data"
@@ -150,20 +153,26 @@ func (p *planner) creation(a Alias) (Alias, error) {
 	return a, nil
 }
 
-// onlySockets returns the directory real and, before it, the sockets that
-// plugins left in it. Anything else may be data, and is refused.
-func (p *planner) onlySockets(real string) ([]string, error) {
+// leavings returns the directory real and, before it, all that it holds: the
+// sockets that plugins left, and the directories that a runtime made for pods
+// that mount a path which was not there. Anything else may be data, and is refused.
+func (p *planner) leavings(real string) ([]string, error) {
 	files, err := os.ReadDir(p.Local(real))
 	if err != nil {
 		return nil, err
 	}
 	var paths []string
 	for _, file := range files {
-		if file.Type() != fs.ModeSocket {
-			return nil, report.WithHint(fmt.Errorf("%s is a directory that holds %q", real, file.Name()),
-				"move that away first; only sockets are removed for you")
+		inner := []string{path.Join(real, file.Name())}
+		if file.IsDir() {
+			if inner, err = p.leavings(inner[0]); err != nil {
+				return nil, err
+			}
+		} else if file.Type() != fs.ModeSocket {
+			return nil, report.WithHint(fmt.Errorf("%s is a directory that holds %q", report.Printable(real), file.Name()),
+				"move that away first; only sockets and empty directories are removed for you")
 		}
-		paths = append(paths, path.Join(real, file.Name()))
+		paths = append(paths, inner...)
 	}
 	return append(paths, real), nil
 }

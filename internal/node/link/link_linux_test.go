@@ -18,7 +18,7 @@ const (
 	own   = "/var/lib/k0s/kubelet/pod-resources"
 )
 
-// fakeNode returns a k0s node with these files: "-> TARGET" is a link, and "socket" a dead socket.
+// fakeNode returns a k0s node with these files: "-> TARGET" is a link, "socket" a dead socket, and "directory" an empty one.
 func fakeNode(t *testing.T, files map[string]string) host.Host {
 	h := host.Host{Dir: t.TempDir()}
 	files["/proc/1/mountinfo"] = "20 1 8:1 / / rw - ext4 /dev/sda1 rw\n" + files["/proc/1/mountinfo"]
@@ -26,6 +26,8 @@ func fakeNode(t *testing.T, files map[string]string) host.Host {
 		err := os.MkdirAll(filepath.Dir(h.Local(name)), 0o755)
 		if target, ok := strings.CutPrefix(text, "-> "); ok {
 			err = errors.Join(err, os.Symlink(target, h.Local(name)))
+		} else if text == "directory" {
+			err = errors.Join(err, os.MkdirAll(h.Local(name), 0o755))
 		} else if text == "socket" {
 			err = errors.Join(err, syscall.Mknod(h.Local(name), syscall.S_IFSOCK|0o600, 0))
 		} else {
@@ -47,18 +49,23 @@ func TestRun(t *testing.T) {
 		link    string // at the stock path afterwards
 		refusal string
 	}{
-		"nothing there":       {files: files{}, changed: true, link: own},
-		"a plugin's leavings": {files: files{stock + "/plugin.sock": "socket"}, changed: true, link: own},
-		"a stale link":        {files: files{stock: "-> /old/pod-resources"}, changed: true, link: own},
-		"linked already":      {files: files{stock: "-> " + own}, link: own},
-		"the root is linked":  {files: files{"/var/lib/kubelet": "-> k0s/kubelet", own + "/kubelet.sock": "socket"}},
-		"bound already":       {files: files{stock + "/a": "", "/proc/1/mountinfo": "21 20 8:1 " + own + " " + stock + " rw - ext4 /dev/sda1 rw\n"}},
-		"something mounted":   {files: files{stock + "/a": "", "/proc/1/mountinfo": "21 20 0:9 / " + stock + " rw - tmpfs tmpfs rw\n"}, refusal: "something else is mounted"},
-		"data in the way":     {files: files{stock + "/a.sock": "socket", stock + "/notes": ""}, refusal: `holds "notes"`},
-		"a file in the way":   {files: files{stock: ""}, refusal: "is a file"},
-		"removal":             {files: files{stock: "-> " + own}, remove: true, changed: true},
-		"another's link":      {files: files{stock: "-> /mine"}, remove: true, link: "/mine"},
-		"no link to remove":   {files: files{stock + "/kubelet.sock": "socket"}, remove: true},
+		"nothing there":        {files: files{}, changed: true, link: own},
+		"a plugin's leavings":  {files: files{stock + "/plugin.sock": "socket"}, changed: true, link: own},
+		"a runtime's leavings": {files: files{stock + "/kubelet.sock": "directory", stock + "/a/b/c": "directory", stock + "/a/d.sock": "socket"}, changed: true, link: own},
+		"data further down":    {files: files{stock + "/a": "directory", stock + "/b/c/notes": ""}, refusal: `b/c is a directory that holds "notes"`},
+		"a link further down":  {files: files{stock + "/a/b": "-> /var/lib"}, refusal: `holds "b"`},
+		"an empty mount":       {files: files{stock + "/a/b": "directory", "/proc/1/mountinfo": "21 20 0:9 / " + stock + "/a/b rw - tmpfs tmpfs rw\n"}, refusal: "mounted at " + stock + "/a/b"},
+		"a mounted socket":     {files: files{stock + "/a.sock": "socket", "/proc/1/mountinfo": "21 20 0:9 /s " + stock + "/a.sock rw - tmpfs tmpfs rw\n"}, refusal: "mounted at " + stock + "/a.sock"},
+		"a stale link":         {files: files{stock: "-> /old/pod-resources"}, changed: true, link: own},
+		"linked already":       {files: files{stock: "-> " + own}, link: own},
+		"the root is linked":   {files: files{"/var/lib/kubelet": "-> k0s/kubelet", own + "/kubelet.sock": "socket"}},
+		"bound already":        {files: files{stock + "/a": "", "/proc/1/mountinfo": "21 20 8:1 " + own + " " + stock + " rw - ext4 /dev/sda1 rw\n"}},
+		"something mounted":    {files: files{stock + "/a": "", "/proc/1/mountinfo": "21 20 0:9 / " + stock + " rw - tmpfs tmpfs rw\n"}, refusal: "something else is mounted"},
+		"data in the way":      {files: files{stock + "/a.sock": "socket", stock + "/notes": ""}, refusal: `holds "notes"`},
+		"a file in the way":    {files: files{stock: ""}, refusal: "is a file"},
+		"removal":              {files: files{stock: "-> " + own}, remove: true, changed: true},
+		"another's link":       {files: files{stock: "-> /mine"}, remove: true, link: "/mine"},
+		"no link to remove":    {files: files{stock + "/kubelet.sock": "socket"}, remove: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			h, changes := fakeNode(t, c.files), 0

@@ -42,9 +42,14 @@ func TestLink(t *testing.T) {
 	}
 
 	plugin, reader := standin.DevicePlugin{Name: "widget"}, standin.PodResources{Name: "reader"}
-	stock := plugin.Manifest() + "---\n" + reader.Manifest()
+	// This reader mounts the socket itself, so the runtime makes a directory of that name.
+	const socketDir = lab.DefaultRoot + "/pod-resources"
+	bySocket := standin.PodResources{Name: "socket-reader"}
+	stock := plugin.Manifest() + "---\n" + reader.Manifest() + "---\n" + strings.ReplaceAll(bySocket.Manifest(), socketDir+"\n", socketDir+"/kubelet.sock\n")
 	l.Apply(t, stock)
 	standin.WaitLog(t, n, plugin.Name, "kubelet.sock")
+	standin.WaitLog(t, n, bySocket.Name, "kubelet.sock")
+	n.Run(t, "test", "-d", socketDir+"/kubelet.sock")
 	if plugin.Allocatable(n) == nil {
 		t.Fatal("the plugin registered without a link")
 	}
@@ -65,6 +70,7 @@ func TestLink(t *testing.T) {
 	l.Apply(t, stock)
 	plugin.WaitAllocatable(t, n)
 	reader.WaitAnswered(t, n)
+	bySocket.WaitAnswered(t, n)
 	if out := n.Run(t, l.Reroot(t), "doctor"); !strings.Contains(out, "nothing is wrong") {
 		t.Errorf("doctor says:\n%s", out)
 	}
