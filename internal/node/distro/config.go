@@ -30,6 +30,9 @@ type format struct {
 	name, title string
 	// owns reports whether a file with these documents is the installer's.
 	owns func(file string, docs []*object.Node) bool
+	// foreign returns an error for a document that shows that the
+	// file only looks like the installer's, and is some other tool's.
+	foreign func(doc *object.Node) error
 	// reapplied says when the file reaches nodes that exist already, if it ever does.
 	reapplied string
 	set       func(e *configEditor, src []byte, docs []*object.Node) ([]byte, error)
@@ -37,6 +40,26 @@ type format struct {
 
 func anyDocument(is func(*object.Node) bool) func(string, []*object.Node) bool {
 	return func(_ string, docs []*object.Node) bool { return slices.ContainsFunc(docs, is) }
+}
+
+// lookalike refuses another tool's file, in which the edit would do nothing or harm.
+func (f *format) lookalike(docs []*object.Node) error {
+	for _, doc := range docs {
+		if err := f.foreign(doc); err != nil {
+			return report.WithHint(fmt.Errorf("this only looks like %s: %w", f.title, err),
+				"give the kubelet its --root-dir in the way that the tool which reads this file has; on a node that has run, use 'reroot move'")
+		}
+	}
+	return nil
+}
+
+// notFor returns the error for a document that an installer does not read.
+func notFor(installer string, doc *object.Node) error {
+	what := "this document"
+	if kind := doc.Str("kind"); kind != "" {
+		what = strings.TrimSuffix("the "+kind+" of "+doc.Str("apiVersion"), " of ")
+	}
+	return fault(doc, "%s is nothing that %s reads", what, installer)
 }
 
 // A configEditor sets one root in one file.
@@ -97,6 +120,9 @@ func (e *configEditor) set(src []byte) (*format, []byte, error) {
 		switch f := d.format(); {
 		case f == nil:
 		case f.owns(e.file, docs):
+			if err := f.lookalike(docs); err != nil {
+				return nil, nil, err
+			}
 			text, err := f.set(e, src, docs)
 			return f, text, err
 		case !slices.Contains(titles, f.title):

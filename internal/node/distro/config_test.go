@@ -97,6 +97,40 @@ func TestConfigureRefuses(t *testing.T) {
 	}
 }
 
+func TestConfigureRefusesALookalike(t *testing.T) {
+	const (
+		kubeadm = "apiVersion: kubeadm.k8s.io/v1beta4\nkind: ClusterConfiguration\n"
+		other   = "apiVersion: tool.example/v1\nkind: Cluster\n"
+	)
+	for _, c := range []struct{ file, src, want string }{
+		{"Clusterfile", other + "---\n" + kubeadm, "line 1: the Cluster of tool.example/v1 is nothing that kubeadm reads"},
+		{"file", "apiVersion: kubeadm.k8s.io/v1beta4\nkind: InitConfiguration\n---\nhosts: [a]\n", "line 4: this document is nothing that kubeadm reads"},
+		{"file", other + "---\nkind: Cluster\napiVersion: kind.x-k8s.io/v1alpha4\n", "nothing that kind reads"},
+		{"file", "apiVersion: k0sctl.k0sproject.io/v1beta1\nkind: Plan\nspec: {hosts: [{role: worker}]}\n", "nothing that k0sctl reads"},
+		{"k3s/registries.yaml", "mirrors: {registry.example: {}}\n", `"mirrors"`},
+		{"k3s-ansible/inventory.yml", "cluster_name: a\ntoken: b\napi_endpoint: c\n", `"cluster_name"`},
+		{"config.yaml", "title: A blog\n", `"title"`},
+		{"config.yaml", "token: a\nserver: {port: 80}\n", `"server"`},
+		{"config.yaml", "debug: true\ntoken: a\npools: [{name: a}]\n", `"pools"`},
+		{"etcd.yaml", "name: a\ndata-dir: /var/lib/etcd\nlisten-peer-urls: b\n", `"name"`},
+		{"netplan.yaml.d/1.yaml", "network: {version: 2}\n", `"network"`},
+	} {
+		if _, err := Configure(c.file, []byte(c.src), dataRoot); err == nil || !strings.Contains(err.Error(), "only looks like") || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("got %v, want %q for %s:\n%s", err, c.want, c.file, c.src)
+		}
+	}
+	for _, src := range []string{
+		kubeadm + "---\napiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\n---\napiVersion: kubeproxy.config.k8s.io/v1alpha1\nkind: KubeProxyConfiguration\n",
+		"apiVersion: k0sctl.k0sproject.io/v1beta1\nkind: cluster\nspec: {hosts: [{role: worker}]}\n---\n" + other,
+		"cni: cilium\nprofile: cis\na-later-flag: true\n",
+		"a-later-flag: true\nkubelet-arg: [v=2]\n",
+	} {
+		if got, err := Configure("config.yaml", []byte(src), dataRoot); err != nil || !got.Changed {
+			t.Errorf("got %v for an installer's own:\n%s", err, src)
+		}
+	}
+}
+
 func FuzzConfigure(f *testing.F) {
 	for _, e := range examples(f) {
 		f.Add([]byte(e.before))

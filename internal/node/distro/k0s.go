@@ -123,7 +123,18 @@ func (k0s) warnings(in *Install, m Move) (findings []report.Finding) {
 }
 
 func (k0s) format() *format {
-	return &format{name: "k0sctl", title: "a k0sctl.yaml", owns: anyDocument(isK0sctl), reapplied: "at the next 'k0sctl apply'", set: setInK0sctl}
+	return &format{
+		name: "k0sctl", title: "a k0sctl.yaml", reapplied: "at the next 'k0sctl apply'",
+		owns: anyDocument(isK0sctl), foreign: foreignToK0sctl, set: setInK0sctl,
+	}
+}
+
+// foreignToK0sctl allows documents of any other group, which k0sctl applies to the cluster.
+func foreignToK0sctl(doc *object.Node) error {
+	if kind := doc.Str("kind"); isK0sctl(doc) && kind != "" && !strings.EqualFold(kind, "Cluster") {
+		return notFor("k0sctl", doc)
+	}
+	return nil
 }
 
 // A host has three places for the root. A --root-dir in --kubelet-extra-args

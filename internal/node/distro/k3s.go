@@ -333,6 +333,14 @@ func (r rancher) format() *format {
 		owns: func(file string, docs []*object.Node) bool {
 			return slices.ContainsFunc(docs, isK3s) || namedForK3s(file, docs)
 		},
+		foreign: func(doc *object.Node) error {
+			if !plainSettings(doc) {
+				return notFor("k3s or RKE2", doc)
+			} else if key := foreignSetting(doc); key != "" {
+				return fault(doc.Get(key), "%q, as it is here, is no setting of theirs", key)
+			}
+			return nil
+		},
 	}
 }
 

@@ -21,7 +21,14 @@ func (kind) preset() kubelet.Preset {
 func (kind) shownBy(n Node) bool { return strings.HasPrefix(n.ProviderID, "kind://") }
 
 func (kind) format() *format {
-	return &format{name: "kind", title: "a kind Cluster", owns: anyDocument(isKind), set: setInKind}
+	return &format{name: "kind", title: "a kind Cluster", owns: anyDocument(isKind), foreign: foreignToKind, set: setInKind}
+}
+
+func foreignToKind(doc *object.Node) error {
+	if isKind(doc) {
+		return nil
+	}
+	return notFor("kind", doc)
 }
 
 // kind writes kubeadm's v1beta3 for nodes before Kubernetes 1.36 and v1beta4 for

@@ -41,7 +41,17 @@ func (kubeadm) warnings(_ *Install, m Move) []report.Finding {
 }
 
 func (kubeadm) format() *format {
-	return &format{name: "kubeadm", title: "a kubeadm Init or Join configuration", owns: anyDocument(isKubeadm), set: setInKubeadm}
+	return &format{name: "kubeadm", title: "a kubeadm Init or Join configuration", owns: anyDocument(isKubeadm), foreign: foreignToKubeadm, set: setInKubeadm}
+}
+
+// foreignToKubeadm knows the files of tools such as sealos, which hold kubeadm's
+// documents beside their own, and make each node's configuration themselves.
+func foreignToKubeadm(doc *object.Node) error {
+	group, _, _ := strings.Cut(doc.Str("apiVersion"), "/")
+	if isKubeadm(doc) || group == "kubelet.config.k8s.io" || group == "kubeproxy.config.k8s.io" {
+		return nil
+	}
+	return notFor("kubeadm", doc)
 }
 
 const (
