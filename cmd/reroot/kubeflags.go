@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/reroot-project/reroot/internal/cluster/layouts"
 	"github.com/reroot-project/reroot/internal/kube"
+	"github.com/reroot-project/reroot/internal/manifest"
 	"github.com/reroot-project/reroot/internal/node/distro"
 	"github.com/reroot-project/reroot/internal/report"
 )
@@ -55,6 +57,11 @@ func (k *kubeFlags) unused() (err error) {
 // that this host's k0s, k3s or RKE2 belongs to.
 func (k *kubeFlags) client() (*kube.Client, error) {
 	client, err := kube.Connect(k.kubeconfig, &k.overrides)
+	if err != nil {
+		files := clientcmd.NewDefaultClientConfigLoadingRules()
+		files.ExplicitPath = k.kubeconfig
+		err = cmp.Or(manifest.Fenced(files.GetLoadingPrecedence()...), err)
+	}
 	// A name that leads nowhere must not be taken for another cluster's.
 	if !errors.Is(err, kube.ErrNoCluster) || k.kubeconfig != "" || os.Getenv(clientcmd.RecommendedConfigPathEnvVar) != "" {
 		return client, err

@@ -2,9 +2,11 @@ package manifest
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
@@ -48,10 +50,13 @@ func (part Part) Parse() (*Parsed, error) {
 	}
 	p.skipLead(false)
 	if err := p.parseYAML(); err != nil {
-		if jsonErr != nil {
-			return nil, jsonErr
+		return nil, cmp.Or(fence(part.Text, part.line), jsonErr, err)
+	}
+	// A fence of tildes may pass for a document that is one string.
+	if slices.ContainsFunc(p.Objects, func(obj *object.Node) bool { return obj.Is(object.String) }) {
+		if err := fence(part.Text, part.line); err != nil {
+			return nil, err
 		}
-		return nil, err
 	}
 	return p, nil
 }

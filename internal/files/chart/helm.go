@@ -7,6 +7,7 @@ package chart
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/reroot-project/reroot/internal/manifest"
 	"github.com/reroot-project/reroot/internal/report"
 )
 
@@ -65,7 +67,10 @@ func (h Helm) Render(ctx context.Context, path string) ([]byte, error) {
 		args = append(args, h.Release)
 	}
 	out, err := h.run(ctx, append(args, path)...)
-	return out, explain(err)
+	if err != nil {
+		return nil, cmp.Or(manifest.Fenced(h.ValuesFiles...), explain(err))
+	}
+	return out, nil
 }
 
 // explain adds a hint to helm's refusal of a chart.
