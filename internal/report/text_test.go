@@ -1,6 +1,8 @@
 package report
 
 import (
+	"encoding/json"
+	"errors"
 	"strings"
 	"testing"
 )
@@ -24,5 +26,23 @@ Pod p (root /y)
 `
 	if err != nil || b.String() != want {
 		t.Errorf("got %v and\n%s", err, &b)
+	}
+}
+
+func TestHiddenCharactersAreEscaped(t *testing.T) {
+	const hidden = "\x1b\x7f\u0085\u009b\u00ad\u061c\u200b\u200e\u2028\u202e\u2066\ufeff\U000e0041"
+	v := NewVerdict([]Finding{{Message: "é" + hidden, Subject: hidden, File: hidden}}, []Failure{{Message: hidden}})
+	var asJSON, asSARIF, asText strings.Builder
+	if err := errors.Join(JSON(&asJSON, v), SARIF(&asSARIF, v, ""), Text(&asText, v.Findings)); err != nil {
+		t.Fatal(err)
+	}
+	for _, text := range []string{asJSON.String(), asSARIF.String(), asText.String(), Printable("\u202eé")} {
+		if strings.ContainsAny(text, hidden) || !strings.Contains(text, "é") {
+			t.Errorf("got %q", text)
+		}
+	}
+	var back Verdict
+	if err := json.Unmarshal([]byte(asJSON.String()), &back); err != nil || back.Findings[0] != v.Findings[0] {
+		t.Errorf("it reads back as %+v, %v", back, err)
 	}
 }

@@ -182,3 +182,15 @@ func TestRecordStaysSmall(t *testing.T) {
 		t.Errorf("the annotation has %d bytes", size)
 	}
 }
+
+func TestAnAcceptanceLetsNoUnfixedDriverIn(t *testing.T) {
+	h := handlerFor(nodeOf("k", k0s), nodeOf("new", ""))
+	for _, place := range []string{"nodeName: k", "nodeName: new", ""} {
+		pod := podOf(driver + place)
+		want := fate(t, h, pod)
+		pod.Annotations = map[string]string{"reroot/accept": "registry, endpoint, same-path, host-path"}
+		if got := fate(t, h, pod); got != want || got == "unchanged" {
+			t.Errorf("with %q: %s, want %s", place, got, want)
+		}
+	}
+}
