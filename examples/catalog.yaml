@@ -2,7 +2,7 @@
 version: 1
 addons:
   - name: node-agent
-    source: its main.go, which opens /var/lib/kubelet/config.yaml
+    source: its main.go, which watches /var/lib/kubelet/device-plugins
     containers:
       - image: node-agent
-        reads: [config.yaml]
+        reads: [device-plugins]

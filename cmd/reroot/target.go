@@ -198,7 +198,7 @@ func (t *targetFlags) base() (rules.Target, error) {
 	if err != nil {
 		return rules.Target{}, err
 	}
-	target := rules.Target{Catalog: known, Versions: map[string]catalog.Release{}, Accept: t.accept}
+	target := rules.Target{Distro: strings.ToLower(t.distro), Catalog: known, Versions: map[string]catalog.Release{}, Accept: t.accept}
 	for _, root := range t.from {
 		layout, err := rootFlag("--from", root)
 		if err != nil {

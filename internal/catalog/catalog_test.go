@@ -51,11 +51,11 @@ func TestVersion1Opens(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		mine := c.Container("mirror:5000/team/dcgm-exporter:4@sha256:00", "main")
+		mine := c.Container(Seen{Image: "mirror:5000/team/dcgm-exporter:4@sha256:00", Name: "main"})
 		if !mine.CSINode || !mine.Operator || mine.HostRootEnv != "HOST_ROOT" || mine.Settings[1].Releases != (Releases{Release{1, 10}, Release{2, 0, 1}}) {
 			t.Errorf("the user's entry is %+v", mine)
 		}
-		if other := c.Container("team/dcgm-exporter", "other"); !slices.Equal(other.Reads, []string{"pod-resources"}) {
+		if other := c.Container(Seen{Image: "team/dcgm-exporter", Name: "other"}); !slices.Equal(other.Reads, []string{"pod-resources"}) {
 			t.Errorf("the built-in entry is %+v", other)
 		}
 		r := c.Resources("example.com/v1", "Mine", "main")

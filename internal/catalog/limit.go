@@ -7,6 +7,8 @@ type Limit struct {
 	Cause  string `yaml:"cause"`
 	Effect string `yaml:"effect"`
 	Remedy string `yaml:"remedy"`
+	// Fatal makes it an error: the add-on cannot work at all.
+	Fatal bool `yaml:"fatal"`
 	// Gate, if set, is what switches the feature on in the add-on's resource.
 	Gate Gate `yaml:"gate"`
 }

@@ -97,11 +97,6 @@ func (c *container) readArgs() {
 	if dir := c.node.Str("workingDir"); dir != "" {
 		c.addArg(c.at.Key("workingDir"), dir, false)
 	}
-	for _, s := range c.known.Settings {
-		if s.Include(catalog.ReleaseOf(c.node.Str("image"))) {
-			c.readSetting(&s)
-		}
-	}
 }
 
 func (c *container) addArg(at object.Path, raw string, expands bool) *arg {
@@ -118,23 +113,6 @@ func (c *container) addArg(at object.Path, raw string, expands bool) *arg {
 	return a
 }
 
-// readSetting marks the arg that gives a setting, or adds one for its default.
-func (c *container) readSetting(s *catalog.Setting) {
-	a := c.env[s.Env]
-	if s.Flag != "" {
-		a = c.flag(s.Flag).arg
-	} else if a == nil && c.hasEnv(s.Env) {
-		return // its value comes from elsewhere
-	}
-	if a == nil {
-		a = c.addArg(nil, "", true)
-	}
-	if a.value == "" {
-		a.raw, a.value = onDefaultNode(s.Entry), onDefaultNode(s.Entry)
-	}
-	a.setting = s
-}
-
 func (c *container) hasEnv(name string) bool {
 	return slices.ContainsFunc(c.node.Items("env"), func(n *object.Node) bool { return n.Str("name") == name })
 }
@@ -144,8 +122,10 @@ func (a *arg) describe() string {
 	switch {
 	case a.env != "":
 		return "variable " + a.env
+	case a.setting != nil && a.at != nil:
+		return a.setting.Flag
 	case a.setting != nil:
-		return a.setting.Env + a.setting.Flag
+		return a.setting.Name()
 	case a.at[2] == "args":
 		return "an argument"
 	}

@@ -54,6 +54,7 @@ func runCase(t *testing.T, text string) {
 	target.Layout, _ = kubelet.ForDistro("k0s")
 	if name := header("distro"); name != "" {
 		target.Layout, _ = kubelet.ForDistro(name)
+		target.Distro = name
 	} else if root := header("root"); root != "" {
 		target.Layout, _ = kubelet.ForRoot(root)
 	}
@@ -135,6 +136,9 @@ addons:
     source: made up for these tests
     containers:
       - {image: self-registering, csiNode: true}
+      - {image: provider, handedPaths: true}
+      - {image: enters-host, mountsOnHost: true}
+      - {image: keeps-socket, keeps: [plugins/x]}
       - {image: reads-both, reads: [pod-resources, cpu_manager_state]}
       - {image: reads-apart, reads: [pod-resources, device-plugins]}
       - {image: two-settings, settings: [{env: ROOT}, {env: PODS, entry: pods}]}

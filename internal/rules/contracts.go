@@ -22,7 +22,7 @@ func (p *pod) misplaced(v *volume, sub string, at object.Path, host, desired str
 		message = fmt.Sprintf("%s is %s on the host, but the kubelet watches %s", what, host, desired)
 	case pl.in(entryDevicePlugins):
 		effect = "the device plugin never registers"
-	case pl.in("pod-resources"):
+	case pl.in(entryPodResources):
 		effect = "the pod-resources socket is not found"
 	case p.csi && (pl.covers(entryPods) || pl.covers(entryStaging) || pl.in(entryStaging)):
 		effect = effectFalseMount

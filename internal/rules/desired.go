@@ -40,6 +40,9 @@ func (p *pod) desiredHost(m *mount) string {
 
 // desiredPath returns where a mount's container side belongs.
 func (p *pod) desiredPath(m *mount) string {
+	if m.mirrors() && !m.volume.spare && !m.container.translates() {
+		return m.prefix + p.Layout.Path(m.place.entry)
+	}
 	scratch := p.csi && m.host == "" && m.inside.ok // an emptyDir at a kubelet path, as the EBS driver has
 	if !m.inPlace() && !scratch || p.keepsView(m.container) || m.volume.spare {
 		return m.path
@@ -53,7 +56,9 @@ func (p *pod) desiredPath(m *mount) string {
 		return stock
 	case m.place.in(entryPlugins) && m.volume.pinnedBy != nil:
 		return m.path
-	case p.csi && !m.inside.in(entryDevicePlugins), m.named(), p.sharesMounts(m), p.fallsBack(m):
+	case p.csi && !m.inside.in(entryDevicePlugins), m.named(), p.sharesMounts(m), p.fallsBack(m), p.isHanded(m):
+		return moved
+	case p.mayBeHanded(m) && m.path != stock: // it was put under another root for handed paths
 		return moved
 	}
 	return m.path
@@ -112,6 +117,9 @@ func (p *pod) desiredRef(c *container, a *arg, r pathRef, m *mount) desire {
 		d.broken = d.broken && a.env != "" && a.env == c.known.HostRootEnv // the endpoint contract judges the others
 	case a.setting != nil && m != nil && m.volume.use.held:
 		d.path, d.broken = r.path, d.broken || c.hostPath(want) != want
+	case a.setting != nil && m == nil && r.entry != "": // it is for the host, where the pod's own volume may be
+		d.broken = d.broken && !p.namesEndpoint(r) ||
+			slices.ContainsFunc(p.mounts, func(m *mount) bool { return m.place == place{true, r.entry} && m.host != r.path })
 	case a.setting != nil:
 		d.broken = d.broken || m != nil && c.hostPath(want) != want
 		d.unshown = m != nil && c.after.hostPath(want) != want

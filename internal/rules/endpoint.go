@@ -149,7 +149,7 @@ func (p *pod) holdsEndpoint(m *mount) bool {
 			return p.advertises(other) && other.path == other.host && other.host == m.host
 		})
 	}
-	if m.place.covers(entryStaging) || m.place.in(entryRegistry) || !m.place.ok || m.volume.mustExist {
+	if m.place.covers(entryStaging) || m.place.in(entryRegistry) || !m.place.ok || m.volume.mustExist || p.Layout.keeps(m.place.entry) && m.host != onDefaultNode(m.place.entry) {
 		return false
 	}
 	return slices.ContainsFunc(p.registrars(), func(c *container) bool {

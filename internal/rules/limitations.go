@@ -12,7 +12,11 @@ func (e *engine) limitations(limits []catalog.Limit, release catalog.Release, at
 	var found []Finding
 	for _, l := range limits {
 		if e.Layout.Root != kubelet.DefaultRoot && l.Include(release) {
-			found = append(found, findingf(report.Warning, report.RuleContainerPath, at, "%s", l.Cause).causes(l.Effect).byHand("%s", l.Remedy))
+			f := findingf(report.Warning, report.RuleContainerPath, at, "%s", l.Cause).causes(l.Effect).byHand("%s", l.Remedy)
+			if l.Fatal {
+				f.Severity, f.Rule = report.Error, report.RuleFixedRoot
+			}
+			found = append(found, f)
 		}
 	}
 	return found

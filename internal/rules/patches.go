@@ -79,7 +79,7 @@ func (e *engine) customization(obj *object.Node, r catalog.Resource, release cat
 		if !p.Include(release) || p.Variable != "" && !c.needsVariable(obj) {
 			continue
 		}
-		text := p.Text(e.Layout)
+		text := p.Text(e.Layout.Layout)
 		doc, _ := object.ParseJSON([]byte(text)) // the catalog has checked that it is JSON
 		own := ownPatch{p, readPatch(doc, p.With["type"], ""), text}
 		for _, w := range own.writes {

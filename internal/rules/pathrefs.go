@@ -62,6 +62,9 @@ func (p *pod) findRefs(c *container) {
 		if anchors == nil && strings.Contains(a.value, "/") {
 			anchors = p.anchors(c)
 		}
+		if a.setting != nil && a.setting.Parent {
+			continue
+		}
 		own := len(c.refs)
 		for r := range p.bases.refsIn(a.value, anchors) {
 			r.onHost = a.env != "" && a.env == c.known.HostRootEnv || c.endpoint != nil && r.path == c.endpoint.advertised
@@ -97,7 +100,7 @@ func namesTwoRoots(refs []pathRef) bool {
 func (p *pod) means(c *container, r pathRef) bool {
 	cover := c.covering(r.path)
 	switch {
-	case cover == nil || cover.inPlace() || cover.place.isRoot():
+	case cover == nil || cover.inPlace() || cover.place.isRoot() || cover.mirrors():
 		return true
 	case cover.host == "":
 		return cover.inside.ok && p.csi

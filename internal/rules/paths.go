@@ -17,6 +17,7 @@ const (
 	entryStaging       = "plugins/kubernetes.io"
 	entryPods          = "pods"
 	entryDevicePlugins = "device-plugins"
+	entryPodResources  = "pod-resources"
 	entryCerts         = "pki"
 )
 
@@ -127,7 +128,7 @@ func (bs bases) locate(p string) place {
 	for _, b := range bs {
 		rest, ok := below(p, b.dir)
 		first, _, _ := strings.Cut(rest, "/")
-		if ok && (!b.inferred || slices.Contains([]string{entryPods, entryPlugins, entryRegistry, "pod-resources"}, first)) {
+		if ok && (!b.inferred || slices.Contains([]string{entryPods, entryPlugins, entryRegistry, entryPodResources}, first)) {
 			return place{true, path.Join(b.entry, rest)}
 		}
 	}

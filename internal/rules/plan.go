@@ -162,18 +162,27 @@ func (p *plan) planContainer(c *container) {
 	for _, r := range c.compiledIn {
 		m, want := p.mountFor(c, r), p.Layout.Path(r.entry)
 		if c.hostPath(r.path) != want && !m.hostToBlame(r) {
-			p.broken(findingf(report.Error, report.RuleContainerPath, m.pathAt(),
-				"container %q opens %s, a compiled-in path, but does not see the host's %s there", c.name, r.path, want).
-				causes("it finds nothing there"))
+			f := findingf(report.Error, report.RuleContainerPath, m.pathAt(),
+				"container %q opens %s, a compiled-in path, but does not see the host's %s there", c.name, r.path, want)
+			if r.entry == entryConfig {
+				f.Remedy = fmt.Sprintf("mount the host's %s at %s, and not inside a read-only mount", want, r.path)
+			}
+			p.broken(f.causes("it finds nothing there"))
 		}
 		if r.direct || m.after.path == m.path {
 			needs = append(needs, need{want, r.path, m, m.pathAt()})
 		}
 	}
 	for _, m := range c.mounts {
-		if !m.place.ok && p.handedOver(m) != nil {
+		switch {
+		case !m.place.ok && p.handedOver(m) != nil:
 			needs = append(needs, need{p.Layout.Root, p.Layout.Root, m, m.pathAt()})
+		case p.handedOver(m) != nil && p.readAtCompiledPath(m):
+			needs = append(needs, need{m.after.host, m.after.host, m, m.pathAt()})
+		case p.mayBeHanded(m):
+			needs = append(needs, need{m.after.host, m.after.host, m, m.hostAt()})
 		}
+		needs = append(needs, p.checkPrefixed(m)...)
 		if m.after.propagation != m.propagation {
 			p.set(p.blame(m.hostAt(), m.pathAt()), m.at.Key("mountPropagation"), m.after.propagation)
 		}
@@ -227,8 +236,11 @@ func (p *plan) volumeAt(cause object.Path, host string) string {
 			continue
 		}
 		p.newVolumes[name] = host
-		p.appendTo(cause, object.Path{"volumes"}, object.NewMap().With("name", object.NewString(name)).
-			With("hostPath", object.NewMap().With("path", object.NewString(host))))
+		hostPath := object.NewMap().With("path", object.NewString(host))
+		if p.bases.locate(host).entry == entryConfig { // or else the runtime makes a directory in its place
+			hostPath = hostPath.With("type", object.NewString("File"))
+		}
+		p.appendTo(cause, object.Path{"volumes"}, object.NewMap().With("name", object.NewString(name)).With("hostPath", hostPath))
 	}
 	return name
 }

@@ -11,6 +11,11 @@ import (
 func (p *plan) planArgs(c *container) (needs, waiting []need) {
 	env := environment{} // the variables as they are once fixed
 	for _, a := range c.args {
+		if a.setting != nil && a.setting.Parent {
+			p.planParent(c, a)
+			continue
+		}
+		p.planFilter(c, a)
 		desires := make([]desire, len(a.refs))
 		for i, r := range a.refs {
 			if desires[i] = p.desiredRef(c, a, r, p.mountFor(c, r)); !a.canHold(desires[i].path) {

@@ -43,13 +43,15 @@ type volume struct {
 }
 
 type container struct {
-	name   string
-	at     object.Path
-	node   *object.Node
-	known  catalog.Container
-	mounts []*mount
-	args   []*arg
-	env    environment
+	name  string
+	at    object.Path
+	node  *object.Node
+	known catalog.Container
+	// release is its add-on's, and the newest if nothing shows it.
+	release catalog.Release
+	mounts  []*mount
+	args    []*arg
+	env     environment
 	// refs are the paths that its args and env name for its own use, and compiledIn
 	// those that the catalog says it opens.
 	refs, compiledIn []pathRef
@@ -97,6 +99,7 @@ func (e *engine) readPod(spec *object.Node) *pod {
 			c := p.readContainer(n, object.Path{list}.Item(i))
 			p.containers, p.mounts = append(p.containers, c), append(p.mounts, c.mounts...)
 			p.csi = p.csi || c.endpoint != nil || c.known.CSINode
+			p.keep(c.known.Keeps)
 		}
 	}
 	p.locate()
@@ -104,6 +107,15 @@ func (e *engine) readPod(spec *object.Node) *pod {
 		p.classify()
 	}
 	return p
+}
+
+// keep has these entries stay in the default root, for this pod alone.
+func (p *pod) keep(entries []string) {
+	if entries != nil {
+		e := *p.engine
+		e.Layout.kept = slices.Concat(e.Layout.kept, entries)
+		p.engine = &e
+	}
 }
 
 // locate finds the pod's kubelet paths.
@@ -128,6 +140,9 @@ func (p *pod) locate() {
 	// A driver may register itself. No other plugin shares its mounts under pods.
 	p.csi = p.csi || p.mountsEntry(entryRegistry) &&
 		slices.ContainsFunc(p.mounts, func(m *mount) bool { return m.inPlace() && m.bidirectional() && m.place.covers(entryPods) })
+	for _, m := range p.mounts {
+		p.findPrefix(m)
+	}
 	for _, c := range p.containers {
 		if p.excess == "" {
 			p.findRefs(c)
@@ -152,7 +167,7 @@ func (p *pod) rootsShown() []string {
 	}
 	for _, m := range p.mounts {
 		show(m.host, entryRegistry)
-		if pl := p.bases.locate(m.path); p.csi && m.bidirectional() && !p.bases.locate(m.host).ok {
+		if pl := p.bases.locate(m.path); p.csi && m.bidirectional() && !p.bases.locate(m.host).ok && !within(onDefaultNode(""), m.host) {
 			if pl.covers(entryPods) {
 				show(m.host, pl.entry)
 			} else if m.host == m.path && strings.HasSuffix(m.host, "/kubelet/pods") {
@@ -161,11 +176,9 @@ func (p *pod) rootsShown() []string {
 		}
 	}
 	for _, c := range p.containers {
-		for _, s := range c.known.Settings {
-			if value, _ := c.env.lookup(s.Env); s.Flag == "" {
-				show(value, s.Entry)
-			} else {
-				show(c.flag(s.Flag).String(), s.Entry)
+		for _, a := range c.args {
+			if a.setting != nil && !a.setting.Parent {
+				show(c.settingValue(a).String(), a.setting.Entry)
 			}
 		}
 	}
@@ -173,9 +186,9 @@ func (p *pod) rootsShown() []string {
 }
 
 func (p *pod) readContainer(n *object.Node, at object.Path) *container {
-	c := &container{name: n.Str("name"), at: at, node: n, known: p.Catalog.Container(n.Str("image"), n.Str("name"))}
-	c.known = p.withOperatorSettings(c.known, n)
+	c := &container{name: n.Str("name"), at: at, node: n}
 	c.readArgs()
+	p.lookUp(c)
 	c.endpoint = c.readEndpoint()
 	for i, n := range n.Items("volumeMounts") {
 		m := &mount{

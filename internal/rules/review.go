@@ -20,6 +20,8 @@ const kindCRD = "CustomResourceDefinition"
 // A Target is the node that objects are judged for.
 type Target struct {
 	Layout kubelet.Layout
+	// Distro is the preset's name, if the user gave one.
+	Distro string
 	// From lists clean roots that the input may be written for, besides the
 	// default, the presets' and those that the input shows by itself.
 	From []string
@@ -39,7 +41,9 @@ type Target struct {
 // An engine is a Target that is ready for use.
 type engine struct {
 	Target
-	bases bases
+	// Layout stands in for the target's.
+	Layout layout
+	bases  bases
 	// roots are the bases that a stray path may start at.
 	roots []anchor
 }
@@ -58,14 +62,15 @@ func newEngine(t Target) *engine {
 	if t.Facts == nil {
 		t.Facts = new(Facts)
 	}
-	more := layoutBases(t.Layout)
+	l := layoutOf(t)
+	more := l.bases()
 	for _, root := range t.From {
 		more = append(more, base{dir: root})
 	}
 	for _, root := range t.Facts.roots {
 		more = append(more, base{dir: root, inferred: true})
 	}
-	e := &engine{Target: t, bases: presetBases().with(more...)}
+	e := &engine{Target: t, Layout: l, bases: presetBases().with(more...)}
 	e.roots = make([]anchor, 0, len(e.bases))
 	for _, b := range e.bases {
 		if b.entry == "" && !b.inferred {

@@ -3,6 +3,8 @@ package rules
 import (
 	"slices"
 	"strings"
+
+	"github.com/reroot-project/reroot/kubelet"
 )
 
 // This file says what a pod's volumes and mounts are for. Each role is an
@@ -138,11 +140,15 @@ func (p *pod) useOfRoot(v *volume) rootUse {
 		case m.sub != "":
 			named = append(named, p.rootHolding(m.place.entry))
 			continue
-		case p.csi && m.inPlace():
+		case p.csi && m.inPlace(), m.prefix != "", m.inPlace() && p.isHanded(m):
 			return rootUse{dir: p.Layout.Root}
 		}
 		for _, n := range p.served(m, m.container.compiledIn) {
-			compiled = append(compiled, p.rootHolding(n.entry))
+			if n.entry == entryConfig { // if it is elsewhere, moving the root would not find it
+				compiled = append(compiled, kubelet.DefaultRoot)
+			} else {
+				compiled = append(compiled, p.rootHolding(n.entry))
+			}
 		}
 		for _, n := range p.served(m, m.container.refs) {
 			if n.direct || n.entry != "" {
@@ -167,12 +173,12 @@ func (p *pod) useOfRoot(v *volume) rootUse {
 }
 
 // rootHolding returns the directory in which this node keeps an entry under
-// that name, or "" if the entry has another name here.
+// that name, or "" if the entry has another name here or lies in no root.
 func (p *pod) rootHolding(entry string) string {
 	if entry == "" {
 		return p.Layout.Root
 	}
-	if root, ok := strings.CutSuffix(p.Layout.Path(entry), "/"+entry); ok {
+	if root, ok := strings.CutSuffix(p.Layout.Path(entry), "/"+entry); ok && (entry != entryConfig || root == kubelet.DefaultRoot) {
 		return root
 	}
 	return ""

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/reroot-project/reroot/internal/report"
@@ -24,8 +25,12 @@ func (p *plan) checkSamePaths() {
 			}
 			// This is kept apart from any fault of the host side: the webhook refuses a driver for it.
 			seesAll = false
-			p.broken(findingf(report.Error, report.RuleSamePath, m.pathAt(),
-				"the kubelet hands the driver paths in %s, which container %q does not see", want, c.name).causes(effectFalseMount))
+			f := findingf(report.Error, report.RuleSamePath, m.pathAt(), "the kubelet hands the driver paths in %s, which container %q does not see", want, c.name)
+			if f.Effect = effectFalseMount; !p.csi {
+				f.Message = fmt.Sprintf("container %q is handed paths in %s, which it does not see", c.name, want)
+				f.Effect = "what it writes there never reaches the pods"
+			}
+			p.broken(f)
 		}
 	}
 	// Safety: the webhook lets in a driver that lacks propagation, as some need none.
@@ -36,7 +41,7 @@ func (p *plan) checkSamePaths() {
 			pods = m
 		}
 	}
-	if seesAll && pods != nil && !slices.ContainsFunc(p.mounts, p.propagatesPods) {
+	if seesAll && pods != nil && p.csi && !slices.ContainsFunc(p.mounts, p.propagatesPods) && !p.entersHost(pods.container) && !pods.container.known.MountsOnHost {
 		f := findingf(report.Error, report.RuleSamePath, pods.at, "no container mounts %s with Bidirectional propagation", p.Layout.PodsDir()).
 			causes("mounts stay inside the driver's container, and writes go to the node's disk")
 		f.Remedy = "set mountPropagation to Bidirectional in the driver's container, which must be privileged"
@@ -58,7 +63,7 @@ func (p *pod) needsPropagation(m *mount) bool {
 // reaches the host. BeeGFS's driver does that through a mount of the host's /.
 func (p *pod) propagatesPods(m *mount) bool {
 	dir := p.Layout.PodsDir()
-	return m.bidirectional() && (m.holdsRoot && within(dir, m.host) || m.path == m.host && overlap(dir, m.host))
+	return m.bidirectional() && (m.holdsRoot && within(dir, m.host) || m.path == m.prefix+m.host && overlap(dir, m.host))
 }
 
 // handedOver returns the entries that the kubelet names in CSI calls and that m
@@ -67,7 +72,7 @@ func (p *pod) handedOver(m *mount) []string {
 	// A parent mount such as /var/lib is in place too, for all that it holds.
 	// Safety: a driver that has only that one would strand data.
 	parent := m.host == m.path && m.bidirectional() && m.holdsRoot && within(onDefaultNode(""), m.host) && !m.container.mountsEntry(entryPods)
-	if !p.csi || !m.inPlace() && !parent || m.container.translates() {
+	if !p.csi && !m.container.known.HandedPaths || !m.inPlace() && !parent || m.container.translates() {
 		return nil
 	}
 	var entries []string

@@ -33,7 +33,7 @@ type Sieve struct {
 // NewSieve returns the sieve for these targets, with the facts that they have now.
 func NewSieve(targets ...Target) Sieve {
 	var facts []string
-	findings := []string{entryRegistry, "PodSecurityPolicy", "{{"}
+	findings := []string{entryRegistry, entryPodResources, "_manager_state", "plugins/kubernetes.io", entryDevicePlugins, "KUBELET", "Kubelet", "PodSecurityPolicy", "{{"}
 	kinds, stray := []string{"Pod", "PodSecurityPolicy"}, []string{"{{"}
 	var e *engine
 	for _, t := range targets {

@@ -13,38 +13,52 @@ import (
 // registrationSuffix follows a driver's name in that of its registration socket.
 const registrationSuffix = "-reg.sock"
 
+// shortestName stands for a driver's name that is not known.
+const shortestName = "a.io"
+
+const effectUndialled = "the kubelet cannot dial it, and the plugin never registers"
+
+// tooLong returns the fault of a socket's path, if it has one. The advice names the
+// root and also.
+func tooLong(name string, at object.Path, effect, also string) []Finding {
+	if len(name) <= socket.MaxPath || strings.Contains(name, "$") {
+		return nil
+	}
+	return []Finding{findingf(report.Error, report.RuleSocketLength, at,
+		"the socket path %s is %d bytes long, and %d fit", name, len(name), socket.MaxPath).causes(effect).
+		byHand("shorten the kubelet's root%s by %s", also, report.Count(len(name)-socket.MaxPath, "byte"))}
+}
+
 // checkSocketLengths checks the sockets that the kubelet dials, by their host paths,
 // and those that containers name, by theirs.
 func (p *plan) checkSocketLengths() {
 	check := func(name string, at object.Path, effect, remedy string) {
-		if len(name) > socket.MaxPath && !strings.Contains(name, "$") {
-			p.broken(findingf(report.Error, report.RuleSocketLength, at,
-				"the socket path %s is %d bytes long, and %d fit", name, len(name), socket.MaxPath).causes(effect).
-				byHand("shorten the kubelet's root%s by %s", remedy, report.Count(len(name)-socket.MaxPath, "byte")))
+		for _, f := range tooLong(name, at, effect, remedy) {
+			p.broken(f)
 		}
 	}
-	const undialled = "the kubelet cannot dial it, and the plugin never registers"
-
 	for _, c := range p.registrars() {
-		check(c.endpoint.advertised, c.endpoint.at(), undialled, " or the socket's directory")
+		check(c.endpoint.advertised, c.endpoint.at(), effectUndialled, " or the socket's directory")
 		dir, at := p.registry(c)
 		if room := socket.MaxPath - len(dir+"/"+registrationSuffix); len(c.endpoint.socketDir()) <= room && !p.Facts.hasDriverLongerThan(room) {
 			continue // whichever name is the driver's, it fits
 		}
 		if driver := p.driverName(c); driver != "" {
-			check(path.Join(dir, driver+registrationSuffix), at, undialled, " or the driver's name")
+			check(path.Join(dir, driver+registrationSuffix), at, effectUndialled, " or the driver's name")
 		}
 	}
 	for _, m := range p.mounts {
 		if m.place.in(entryRegistry) && p.registrars() == nil {
-			check(path.Join(m.after.host, "a.io"+registrationSuffix), m.hostAt(), "whatever its name, "+undialled, "")
-		} else if m.place.in("pod-resources") {
+			check(path.Join(m.after.host, shortestName+registrationSuffix), m.hostAt(), "whatever its name, "+effectUndialled, "")
+		} else if m.place.in(entryPodResources) {
 			check(p.Layout.PodResourcesSocket(), m.hostAt(), "the kubelet cannot listen there, and exits", "")
 		}
-		// A DRA driver's directory has its name.
-		if driver, _ := below(m.place.entry, entryPlugins); p.advertises(m) && driver != "" && !strings.Contains(driver, "/") {
-			check(path.Join(m.host, "dra.sock"), m.hostAt(), undialled, " or the driver's name")
-			check(path.Join(p.Layout.PluginRegistry(), driver+registrationSuffix), m.hostAt(), undialled, " or the driver's name")
+		if p.advertises(m) {
+			for _, f := range p.draSockets(m) {
+				if f.Severity == report.Error {
+					p.broken(f)
+				}
+			}
 		}
 	}
 	for _, c := range p.containers {

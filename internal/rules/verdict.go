@@ -17,6 +17,9 @@ func (p *pod) review() []Finding {
 		return []Finding{findingf(report.Error, report.RuleLimit, nil, "the pod has more than %s, which is the limit", p.excess).
 			causes("it is neither judged nor fixed").byHand("edit it by hand, and exempt it with the annotation %s", IgnoreAnnotation)}
 	}
+	if text, at := p.unknownPath(); at != nil {
+		return p.notChecked(text, at)
+	}
 	planned := p.plan()
 	advice := "edit it by hand, so that it leads to the path under " + p.Layout.Root
 	if after := p.edited(planned); after != nil {

@@ -24,6 +24,8 @@ type mount struct {
 	subKey, sub string
 	// holdsRoot marks a parent mount, such as / or /var/lib.
 	holdsRoot bool
+	// prefix is what its path has before the kubelet's, if handed paths get that too.
+	prefix string
 
 	propagation string
 	readOnly    bool

@@ -4,15 +4,15 @@ import (
 	"path"
 	"slices"
 
-	"github.com/reroot-project/reroot/internal/catalog"
 	"github.com/reroot-project/reroot/internal/object"
 	"github.com/reroot-project/reroot/internal/report"
 	"github.com/reroot-project/reroot/kubelet"
 )
 
-// warnings returns a warning for each thing that the manifest cannot settle.
+// warnings returns a warning for each thing that the manifest cannot settle, and
+// what no edit to it could change.
 func (p *pod) warnings() []Finding {
-	var found []Finding
+	found := append(p.unnamedRoots(), p.missingFiles()...)
 	for _, v := range p.volumes {
 		if v.place.isRoot() && p.Layout.Root != kubelet.DefaultRoot && !v.spare && v.use.unknown {
 			found = append(found, findingf(report.Warning, report.RuleHostPath, v.hostAt(),
@@ -24,10 +24,13 @@ func (p *pod) warnings() []Finding {
 	for _, c := range p.containers {
 		for _, m := range c.mounts {
 			found = append(found, p.mountWarning(m)...)
+			if p.advertises(m) {
+				found = append(found, slices.DeleteFunc(p.draSockets(m), func(f Finding) bool { return f.Severity == report.Error })...)
+			}
 		}
 		found = append(found, p.unseenValues(c)...)
 		found = append(found, p.csiWarnings(c)...)
-		found = append(found, p.limitations(c.known.Limits, catalog.ReleaseOf(c.node.Str("image")), c.at.Key("image"))...)
+		found = slices.Concat(found, p.limitations(c.known.Limits, c.release, c.at.Key("image")), p.unsureSettings(c), p.unknownVariables(c))
 		for _, a := range c.args {
 			if entry := p.strayEntry(c, a); entry != "" {
 				found = append(found, findingf(report.Warning, report.RuleContainerPath, a.at,
@@ -52,7 +55,9 @@ func (p *pod) mountWarning(m *mount) []Finding {
 		p.bases.locate(parent.resolve(m.path)).ok && parent.resolve(m.path) != m.host,
 		m.inPlace() && parent != nil && parent.inPlace() && parent.bidirectional() && parent.resolve(m.path) == m.host:
 		return warn(nestedIn(report.Warning, m, parent))
-	case p.csi && !m.place.in(entryDevicePlugins), !m.inPlace(), m.named(), m.volume.spare, p.fallsBack(m), p.readAtCompiledPath(m):
+	case p.mayBeHanded(m):
+		return p.handedWarning(m)
+	case p.csi && !m.place.in(entryDevicePlugins), p.isHanded(m), !m.inPlace(), m.named(), m.volume.spare, p.fallsBack(m), p.readAtCompiledPath(m):
 		return nil
 	case p.sharesMounts(m):
 		if m.path == m.host {
@@ -80,6 +85,11 @@ func (p *pod) csiWarnings(c *container) []Finding {
 	var found []Finding
 	pods := p.Layout.PodsDir()
 	seen := slices.ContainsFunc(p.containers, func(c *container) bool { return c.hostPath(pods) == pods || c.translates() })
+	if m := c.covering(pods); m.resolve(pods) == pods && p.entersHost(c) && !c.known.MountsOnHost && !slices.ContainsFunc(p.mounts, p.propagatesPods) {
+		found = append(found, findingf(report.Warning, report.RuleSamePath, m.at, "no container mounts %s with Bidirectional propagation", pods).
+			causes("unless the driver mounts in the host's namespace, as by nsenter, writes go to the node's disk").
+			byHand("if it does not, set mountPropagation to Bidirectional"))
+	}
 	for _, m := range c.mounts {
 		if !seen && (m.place.covers(entryPods) && m.bidirectional() || m.inside.covers(entryPods)) && !m.inPlace() {
 			found = append(found, findingf(report.Warning, report.RuleSamePath, m.pathAt(), "container %q does not see the host's %s at that path", c.name, pods).

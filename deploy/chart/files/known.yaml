@@ -18,3 +18,8 @@ roots:
 settingImages:
 - virt-handler
 - csi-plugin
+- longhorn-manager
+- csi-s3-driver
+- csi-s3
+- container-image-csi-driver
+- huawei-csi

@@ -20,7 +20,8 @@ field for granted, and reads the args and env of no pod without host access.
 
 {{- /* Whether the container c runs one of these images. */ -}}
 {{- define "reroot.runs" -}}
-{{ toJson . }}.exists(image, ('/' + c.?image.orValue('').replace('@', ':') + ':').contains('/' + image + ':'))
+{{ toJson . }}.exists(image, ['/' + c.?image.orValue('').replace('@', ':') + ':'].exists(ref, ref.contains(image + ':') &&
+(ref.contains('/' + image + ':') || ref.contains('/hardened-' + image + ':') || ref.contains('/mirrored-') && ref.contains('-' + image + ':'))))
 {{- end }}
 
 {{- define "reroot.notExempt" -}}

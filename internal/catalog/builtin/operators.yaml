@@ -34,18 +34,6 @@ addons:
       - name: rook-ceph
         values: [{key: csi.kubeletDirPath, value: /var/lib/kubelet}]
 
-  - name: longhorn
-    source: longhorn/longhorn bb2f222, chart (csi.kubeletRootDir)
-    containers:
-      - image: longhorn-manager
-        names: [longhorn-driver-deployer]
-        operator: true
-        settings:
-          - env: KUBELET_ROOT_DIR
-    charts:
-      - name: longhorn
-        values: [{key: csi.kubeletRootDir, value: /var/lib/kubelet}]
-
   - name: trident
     source: NetApp/trident 71dd716, operator/crd/apis/netapp/v1/types.go
     resources:

@@ -30,7 +30,7 @@ func TestMove(t *testing.T) {
 		"echo >/var/lib/kubelet/plugins/x":               "echo >R/plugins/x",
 		"(/var/lib/kubelet|/run)":                        "",
 		"/var/lib/kubelet/device-plugins":                "",
-		"/var/lib/kubelet/config.yaml":                   "",
+		"/var/lib/kubelet/config.yaml":                   "/run/k0s/kubelet/config.yaml",
 		"/var/lib/kubelet-cache":                         "",
 		"/host/var/lib/kubelet":                          "",
 		"/var/lib/kubelet/../docker":                     "",

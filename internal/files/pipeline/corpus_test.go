@@ -116,7 +116,6 @@ func byRules(t *testing.T, name string, stock, got []byte) {
 		"nfd-topology-updater":         {"host-var", "kubelet\n", "kubelet\"\n"},
 		"multus-thick":                 {"mountPath"},
 		"kube-bench":                   {"kubelet"},
-		"node-exporter":                {"kubelet"},
 		"security-profiles-operator":   {"seccomp/operator"},
 	}[name]
 	added := map[string]string{
@@ -132,7 +131,7 @@ func byRules(t *testing.T, name string, stock, got []byte) {
 	var want []byte
 	for line := range bytes.Lines(stock) {
 		if !slices.ContainsFunc(keep, func(part string) bool { return bytes.Contains(line, []byte(part)) }) {
-			line = bytes.ReplaceAll(line, []byte(kubelet.DefaultRoot), []byte("/var/lib/k0s/kubelet"))
+			line = bytes.ReplaceAll(line, []byte("var/lib/kubelet"), []byte("var/lib/k0s/kubelet")) // a pattern may lack the first slash
 		} else if added != "" && bytes.HasSuffix(line, []byte(" path: /var/lib/kubelet/plugins\n")) {
 			indent, _, _ := bytes.Cut(line, []byte("path:"))
 			line = slices.Concat(line, indent, []byte(added+"\n"))

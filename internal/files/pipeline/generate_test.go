@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"fmt"
+	"path"
 	"strings"
 
 	"pgregory.net/rapid"
@@ -49,8 +50,8 @@ func drawWorkload(t *rapid.T, target rules.Target) string {
 	var b strings.Builder
 	b.WriteString("# keep\napiVersion: apps/v1\nkind: DaemonSet\nmetadata: {name: d}\nspec:\n  template:\n    spec:\n      containers:\n")
 	for c := range 1 + count(1) {
-		image := one("app", "app", "app", "virt-handler", "multus-cni", "csi-plugin")
-		name := image
+		image := one("app", "app", "app", "virt-handler", "multus-cni", "aliyuncs/csi-plugin", "open-local", "secrets-store-csi-driver-provider-aws")
+		name := path.Base(image)
 		if c > 0 {
 			name += "-2"
 		}
@@ -58,7 +59,7 @@ func drawWorkload(t *rapid.T, target rules.Target) string {
 		if count(2) == 0 {
 			fmt.Fprintf(&b, "          env:\n            - name: K\n              value: %s\n", quote(anyRoot()))
 		}
-		b.WriteString("          args:\n            - --csi-address=/csi/csi.sock\n")
+		b.WriteString("          args:\n            - csi\n            - --csi-address=/csi/csi.sock\n")
 		if count(2) == 0 {
 			fmt.Fprintf(&b, "            - %s\n", quote("--kubelet-registration-path="+one(anyRoot(), "$(K)")+"/plugins/x/csi.sock"))
 		}
@@ -69,7 +70,7 @@ func drawWorkload(t *rapid.T, target rules.Target) string {
 		taken := map[string]bool{}
 		for range 1 + count(3) {
 			v := count(len(entries) - 1)
-			at := one(anyRoot()+entries[v], anyRoot()+entries[v], anyRoot()+entries[v], one("/csi", "/host", "/var/lib"))
+			at := one(anyRoot()+entries[v], anyRoot()+entries[v], anyRoot()+entries[v], one("/csi", "/host", "/var/lib", "/host"+anyRoot()+entries[v]))
 			if !taken[strings.TrimSuffix(at, "/")] {
 				taken[strings.TrimSuffix(at, "/")] = true
 				option := one("", "", "mountPropagation: Bidirectional", "mountPropagation: Bidirectional", "readOnly: true", one("subPath: pods", "subPath: device-plugins"))

@@ -19,6 +19,8 @@ import (
 type hardAnswer struct {
 	// replace starts from a text replace of the root, and not from the stock text.
 	replace bool
+	// spare names an object that must stay as it is all the same.
+	spare string
 	// edits are all the differences from that start, as changes lists them, with
 	// @D and @R for the roots. A row with an outside answer is held to that instead.
 	edits []string
@@ -49,7 +51,11 @@ func TestHardCorpusAnswers(t *testing.T) {
 					start = bytes.ReplaceAll(stock, []byte(kubelet.DefaultRoot), []byte(k0s.Layout.Root))
 				}
 				short := strings.NewReplacer(k0s.Layout.Root, "@R", kubelet.DefaultRoot, "@D")
-				if d := cmp.Diff(want.edits, changes(t, start, got, short)); d != "" {
+				spared := func(edit string) bool { return want.spare != "" && strings.HasPrefix(edit, want.spare+" ") }
+				if slices.ContainsFunc(changes(t, stock, got, short), spared) {
+					t.Errorf("%s is changed", want.spare)
+				}
+				if d := cmp.Diff(want.edits, slices.DeleteFunc(changes(t, start, got, short), spared)); d != "" {
 					t.Errorf("edits (-want +got):\n%s", d)
 				}
 			} else {

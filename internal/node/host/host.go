@@ -92,10 +92,5 @@ func pathError(op, path string, err error) error {
 	return &fs.PathError{Op: op, Path: path, Err: err}
 }
 
-// ShellWord returns s as one word of a command that is shown for people to run.
-func ShellWord(s string) string {
-	if s != "" && s[0] != '~' && strings.Trim(s, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-~=:") == "" {
-		return s
-	}
-	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
-}
+// ShellWord is [report.ShellWord].
+func ShellWord(s string) string { return report.ShellWord(s) }
