@@ -24,6 +24,11 @@ type CSI struct {
 	// ThroughHost makes a driver like BeeGFS's. It only watches pods and plugins in
 	// place, and mounts by way of a Bidirectional mount of the host's / at /host.
 	ThroughHost bool
+	// Chroot makes a driver like Oracle's. It mounts from inside the host's / at /host,
+	// which only receives mounts. Second mounts of pods and plugins in there send them on.
+	Chroot bool
+	// Provider, if set, is the name of a [Provider] that the driver hands each volume's path to.
+	Provider string
 	// Provision adds a provisioner, and a StorageClass named as the driver.
 	Provision bool
 
@@ -78,6 +83,13 @@ func (c CSI) WaitStores(t testing.TB, n *lab.Node) Volume {
 	}
 	return v
 }
+
+// A Provider writes the file "secret" into each volume whose path a driver hands it,
+// as the secrets store's provider for AWS does.
+type Provider struct{ Name, Node string }
+
+// Manifest returns the provider's stock DaemonSet.
+func (p Provider) Manifest() string { return render("provider", p) }
 
 // A Volume is a PersistentVolume, its claim and a pod that writes to it, all of one name.
 // Each time the pod starts it appends that name to /data/proof.

@@ -48,6 +48,8 @@ type DRA struct {
 	Name, Node string
 	// CompiledIn leaves out the variables that tell the driver its two directories.
 	CompiledIn bool
+	// RollingUpdate tells the driver its pod's UID, which goes into its sockets' names.
+	RollingUpdate bool
 }
 
 // Manifest returns the driver's stock objects.

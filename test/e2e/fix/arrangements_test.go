@@ -46,6 +46,16 @@ func dra(compiledIn bool) addon {
 	}
 }
 
+func rollingDRA(name string, n *lab.Node) (string, func(*testing.T) outcome) {
+	d := standin.DRA{Name: name, Node: n.Name, RollingUpdate: true}
+	return d.Manifest(), func(t *testing.T) outcome { return observeDRA(t, n, d) }
+}
+
+func provider(name string, n *lab.Node) (string, func(*testing.T) outcome) {
+	p := standin.Provider{Name: name, Node: n.Name}
+	return p.Manifest(), func(t *testing.T) outcome { return observeProvider(t, n, p) }
+}
+
 func device(watcher bool) addon {
 	return func(name string, n *lab.Node) (string, func(*testing.T) outcome) {
 		d := standin.DevicePlugin{Name: name, Node: n.Name, Watcher: watcher}
@@ -180,6 +190,28 @@ func throughHost(root string) []arrangement {
 	return []arrangement{
 		{title: "CSI through the host's root stock", addon: csi(driver), want: neverRegisters, rule: "registry"},
 		{title: "CSI through the host's root all moved", addon: csi(driver.Adapted(root)), want: works},
+	}
+}
+
+// handedOn has programs other than the driver itself use the paths that the kubelet
+// hands it, on another root. Those that are half moved are as release 512f5e8 fixed them.
+func handedOn(root string) []arrangement {
+	chroot := standin.CSI{Chroot: true, SkipStage: true}
+	return []arrangement{
+		{title: "CSI in a chroot stock", addon: csi(chroot), want: neverRegisters, rule: "registry"},
+		{title: "CSI in a chroot with its mirrors left", addon: csi(chroot.Adapted(root)).edited("/host"+root, "/host"+stockRoot), want: strands, rule: "same-path"},
+		{title: "provider stock", addon: provider, want: findsNoVolume, rule: "host-path"},
+		{title: "provider hostPath moved", addon: addon(provider).hostPaths(root), want: findsNoVolume},
+	}
+}
+
+// rollingUpdates has the socket of a DRA driver with its pod's UID in the name just fit, and just not.
+func rollingUpdates(root string) []arrangement {
+	driver := addon(rollingDRA).replaced(root)
+	fits := maxSocket - len(root+"/plugins//dra-.sock") - 36
+	return []arrangement{
+		{title: "DRA with rolling updates and a socket of 107 bytes", addon: driver, nameLength: fits, want: works},
+		{title: "DRA with rolling updates and a socket of 108 bytes", addon: driver, nameLength: fits + 1, want: cannotListen, rule: "socket-length", unfixable: true},
 	}
 }
 

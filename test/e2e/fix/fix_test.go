@@ -37,11 +37,11 @@ func hosts() []host {
 		{name: "default-linked", layout: lab.Default, prepare: "mkdir -p /data/kubelet; ln -s /data/kubelet " + stockRoot,
 			arrangements: stockWorks()},
 		{name: "k0s", layout: lab.K0s,
-			arrangements: slices.Concat(stockFails(), byHand(k0s), spellings(), unshared(k0s), throughHost(k0s), longEndpoints(k0s), longNames(k0s))},
+			arrangements: slices.Concat(stockFails(), byHand(k0s), spellings(), unshared(k0s), throughHost(k0s), handedOn(k0s), longEndpoints(k0s), longNames(k0s))},
 		{name: "k0s-bound", layout: lab.K0s, prepare: fmt.Sprintf("mkdir -p %[1]s %[2]s; mount --rbind %[1]s %[2]s", k0s, stockRoot),
 			arrangements: aliased()},
 		{name: "microk8s", layout: lab.MicroK8sNoLink,
-			arrangements: slices.Concat(stockFails(), byHand(microK8s), longEndpoints(microK8s), longNames(microK8s))},
+			arrangements: slices.Concat(stockFails(), byHand(microK8s), longEndpoints(microK8s), longNames(microK8s), rollingUpdates(microK8s))},
 		{name: "microk8s-linked", layout: lab.MicroK8s,
 			arrangements: aliased(), fixOnly: stockFails()[1:]},
 	}

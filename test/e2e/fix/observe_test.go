@@ -3,6 +3,7 @@ package fix
 import (
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -29,6 +30,8 @@ const (
 	tooLong outcome = "the kubelet cannot dial so long a path"
 	// The kubelet reports the driver's failure to make a folder under the root.
 	cannotMount outcome = "cannot mount"
+	// The kubelet reports a provider's failure to write at the path that it was handed.
+	findsNoVolume outcome = "finds no volume"
 	// The pod runs, and its write is on the node's disk instead of in the volume.
 	strands outcome = "strands writes"
 )
@@ -123,12 +126,31 @@ func observeCSI(t *testing.T, n *lab.Node, c standin.CSI) outcome {
 	return works
 }
 
+// observeProvider gives the provider a driver that is right for the node.
+func observeProvider(t *testing.T, n *lab.Node, p standin.Provider) outcome {
+	c := standin.CSI{Name: p.Name + "-driver", Node: n.Name, Provider: p.Name, SkipStage: true}.Adapted(n.Layout.Root)
+	n.Lab.Apply(t, c.Manifest())
+	standin.WaitLog(t, n, p.Name, "listening on")
+	c.WaitRegistered(t, n)
+	v := c.Write(t, n, p.Name)
+	o := await(t, fate(t, n, "writer", v.Name), when(works, "the pod is ready"), when(findsNoVolume, "/mount/secret", "no such file"))
+	if o == works {
+		n.Run(t, "test", "-f", v.Dir()+"/secret")
+	}
+	n.Lab.Kubectl(t, "delete", "--wait=false", "pod/"+v.Name, "daemonset/"+c.Name)
+	return o
+}
+
 func observeDRA(t *testing.T, n *lab.Node, d standin.DRA) outcome {
 	logs := func() string { return standin.Logs(t, n, d.Name) }
-	if o := await(t, logs, when(works, "listening on"), when(cannotListen, "bind: no such file")); o != works {
+	if o := await(t, logs, when(works, "listening on"), when(cannotListen, "bind: no such file"), when(cannotListen, "bind: invalid argument")); o != works {
 		return o
 	}
-	verdict := registration(t, n, d.Name, d.Name+"-reg.sock")
+	socket := d.Name + "-reg.sock"
+	if d.RollingUpdate {
+		socket = path.Base(n.Sh(t, "echo "+n.Layout.Root+"/plugins_registry/"+d.Name+"-*-reg.sock"))
+	}
+	verdict := registration(t, n, d.Name, socket)
 	// Registered or not, the driver publishes its device and the scheduler hands that out.
 	claim := d.Claim(t, n)
 	defer n.Lab.Kubectl(t, "delete", "pod", claim, "--wait=false")

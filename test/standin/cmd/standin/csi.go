@@ -9,6 +9,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 
 	"github.com/container-storage-interface/spec/lib/go/csi"
@@ -26,6 +27,7 @@ type driver struct {
 	csi.UnimplementedIdentityServer
 	csi.UnimplementedNodeServer
 	name, through          string
+	chroot, provider       string
 	makeParents, skipStage bool
 }
 
@@ -34,6 +36,8 @@ func csiDriver(flags *flag.FlagSet) func(context.Context) error {
 	endpoint := flags.String("endpoint", "", "the socket to listen on")
 	flags.StringVar(&d.name, "name", "", "the driver's name")
 	flags.StringVar(&d.through, "through", "", "mount by way of this view of the host's /")
+	flags.StringVar(&d.chroot, "chroot", "", "mount with this view of the host's / as the root")
+	flags.StringVar(&d.provider, "provider", "", "the socket of a provider to hand each volume to")
 	flags.BoolVar(&d.makeParents, "make-parents", false, "create the missing parents of a mount point")
 	flags.BoolVar(&d.skipStage, "skip-stage", false, "publish straight from the store")
 	return func(ctx context.Context) error {
@@ -66,14 +70,24 @@ func (d *driver) NodeStageVolume(_ context.Context, r *csi.NodeStageVolumeReques
 	return &csi.NodeStageVolumeResponse{}, d.bindVolume(r.VolumeId, r.StagingTargetPath)
 }
 
-func (d *driver) NodePublishVolume(_ context.Context, r *csi.NodePublishVolumeRequest) (*csi.NodePublishVolumeResponse, error) {
+func (d *driver) NodePublishVolume(ctx context.Context, r *csi.NodePublishVolumeRequest) (*csi.NodePublishVolumeResponse, error) {
+	if err := d.publish(r); err != nil || d.provider == "" {
+		return &csi.NodePublishVolumeResponse{}, err
+	}
+	return &csi.NodePublishVolumeResponse{}, call(d.provider, func(conn *grpc.ClientConn) error {
+		_, err := csi.NewNodeClient(conn).NodePublishVolume(ctx, r)
+		return err
+	})
+}
+
+func (d *driver) publish(r *csi.NodePublishVolumeRequest) error {
 	if d.skipStage {
-		return &csi.NodePublishVolumeResponse{}, d.bindVolume(r.VolumeId, r.TargetPath)
+		return d.bindVolume(r.VolumeId, r.TargetPath)
 	}
 	if staged, err := mounted(r.StagingTargetPath); err != nil || !staged {
-		return nil, errors.Join(err, fmt.Errorf("volume %s is not staged at %s", r.VolumeId, r.StagingTargetPath))
+		return errors.Join(err, fmt.Errorf("volume %s is not staged at %s", r.VolumeId, r.StagingTargetPath))
 	}
-	return &csi.NodePublishVolumeResponse{}, d.bind(r.StagingTargetPath, r.TargetPath)
+	return d.bind(r.StagingTargetPath, r.TargetPath)
 }
 
 func (d *driver) NodeUnpublishVolume(_ context.Context, r *csi.NodeUnpublishVolumeRequest) (*csi.NodeUnpublishVolumeResponse, error) {
@@ -111,7 +125,32 @@ func (d *driver) bind(source, target string) error {
 		return err
 	}
 	log.Print("mounting ", target)
+	if d.chroot != "" {
+		return bindInChroot(d.chroot, source, target)
+	}
 	return os.NewSyscallError("mount", unix.Mount(source, d.through+target, "", unix.MS_BIND, ""))
+}
+
+// bindInChroot does what "chroot ROOT mount" would, on a thread that is then thrown
+// away. The source stays within reach as that thread's working directory.
+func bindInChroot(root, source, target string) error {
+	done := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		for _, step := range []func() error{
+			func() error { return unix.Unshare(unix.CLONE_FS) },
+			func() error { return unix.Chdir(source) },
+			func() error { return unix.Chroot(root) },
+			func() error { return unix.Mount(".", target, "", unix.MS_BIND, "") },
+		} {
+			if err := step(); err != nil {
+				done <- fmt.Errorf("mounting %s in %s: %w", target, root, err)
+				return
+			}
+		}
+		done <- nil
+	}()
+	return <-done
 }
 
 func unmount(target string) error {

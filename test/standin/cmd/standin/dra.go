@@ -32,7 +32,7 @@ func draDriver(flags *flag.FlagSet) func(context.Context) error {
 		helper, err := kubeletplugin.Start(ctx, preparer{},
 			kubeletplugin.DriverName(*name), kubeletplugin.KubeClient(client), kubeletplugin.NodeName(node),
 			kubeletplugin.RegistrarDirectoryPath(registry), kubeletplugin.PluginDataDirectoryPath(data),
-			kubeletplugin.HealthService(false))
+			kubeletplugin.RollingUpdate(types.UID(os.Getenv("POD_UID"))), kubeletplugin.HealthService(false))
 		if err != nil {
 			return err
 		}

@@ -37,6 +37,7 @@ func main() {
 		"csi":           csiDriver,
 		"registrar":     registrar,
 		"provisioner":   provisioner,
+		"provider":      provider,
 		"canary":        canary,
 		"virt-handler":  virtHandler,
 		"virt-launcher": virtLauncher,
