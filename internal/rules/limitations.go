@@ -12,9 +12,9 @@ func (e *engine) limitations(limits []catalog.Limit, release catalog.Release, at
 	var found []Finding
 	for _, l := range limits {
 		if e.Layout.Root != kubelet.DefaultRoot && l.Include(release) {
-			f := findingf(report.Warning, report.RuleContainerPath, at, "%s", l.Cause).causes(l.Effect).byHand("%s", l.Remedy)
+			f := findingf(report.Warning, report.RuleFixedRoot, at, "%s", l.Cause).causes(l.Effect).byHand("%s", l.Remedy)
 			if l.Fatal {
-				f.Severity, f.Rule = report.Error, report.RuleFixedRoot
+				f.Severity = report.Error
 			}
 			found = append(found, f)
 		}

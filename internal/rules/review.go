@@ -152,6 +152,10 @@ func (e *engine) object(obj *object.Node) (j judgement) {
 	if !e.Admission {
 		found, fields, known := e.operator(obj)
 		j.findings, j.known, judged = append(j.findings, found...), known, append(judged, fields...)
+		if isCustom(obj.Str("apiVersion")) && finderOf(obj.Str("apiVersion"), obj.Str("kind")) == nil {
+			found, fields = e.bareContainers(obj, judged)
+			j.findings, judged = append(j.findings, found...), append(judged, fields...)
+		}
 	}
 	j.findings = append(j.findings, e.strayPaths(obj, judged)...)
 	return j

@@ -86,7 +86,7 @@ func (s Sieve) MayConcern(kind string, text []byte) bool {
 	case kind == kindCRD:
 		return false
 	case strings.HasSuffix(kind, "List"), slices.Contains(s.kinds, kind),
-		bytes.Contains(text, []byte("containers")), bytes.Contains(text, []byte("Containers")):
+		bytes.Contains(text, []byte("containers")), bytes.Contains(text, []byte("Containers")), bytes.Contains(text, []byte("volumeMounts")):
 		return holdsAny(text, s.findings)
 	}
 	return holdsAny(text, s.stray)

@@ -20,7 +20,7 @@ var (
 	// directory called kubelet to any entry. Its first group is the root.
 	kubeletsOwn = regexp.MustCompile(`^(.+?)/(?:plugins_registry|pod-resources|plugins/kubernetes\.io|cpu_manager_state|memory_manager_state)(?:/|$)` +
 		`|^(.*?/[^/]*kubelet[^/]*)/(?:pods|plugins|device-plugins|seccomp)(?:/|$)`)
-	// notARoot is where other things than its root are called kubelet.
+	// notARoot is where other things than a root have such names.
 	notARoot = regexp.MustCompile(`^/(?:etc|usr|lib|sys|proc|dev|run|var/run|var/log)/|/(?:s?bin|logs?|conf|config)/`)
 	// variableFirst is a variable with the rest of the path after it.
 	variableFirst = regexp.MustCompile(`(\$[({]?(\w+)[)}]?)((?:/[\w.-]+)*)`)
@@ -42,10 +42,10 @@ func (p *pod) unnamedRoots() []Finding {
 	var seen []string
 	suspect := func(host string, at object.Path, isRoot bool) {
 		root := rootOf(host)
-		if root == "" && (isRoot || path.Base(host) == "kubelet" && !notARoot.MatchString(host)) {
+		if root == "" && (isRoot || path.Base(host) == "kubelet") {
 			root = host
 		}
-		if len(root) < 2 || p.bases.locate(host).ok || root == p.Layout.Root || slices.Contains(seen, root) {
+		if len(root) < 2 || !isRoot && notARoot.MatchString(root) || p.bases.locate(host).ok || root == p.Layout.Root || slices.Contains(seen, root) {
 			return
 		}
 		seen = append(seen, root)

@@ -91,7 +91,7 @@ addons:
           - fatal: true
             cause: the driver takes no path of a volume that is not under /var/lib/kubelet, and has no setting for that
             effect: every mount fails with "does not contain Pod ID or volume information"
-            remedy: give the nodes the standard root, on each with 'reroot move --root /var/lib/kubelet'
+            remedy: give the nodes the default root with 'reroot move'
 
   - name: open-local
     source: alibaba/open-local c0fbee4, pkg/csi/type.go and pkg/om/orphaned.go
@@ -113,3 +113,14 @@ addons:
     containers:
       - image: secrets-store-csi-driver-provider-aws
         handedPaths: true
+
+  - name: blob-csi-driver
+    source: kubernetes-sigs/blob-csi-driver 0744a60, pkg/blob/blob.go
+    containers:
+      - image: blob-csi
+        names: [blob]
+        podHas: [kubelet-registration-path]
+        limits:
+          - cause: the driver writes workload identity tokens to /var/lib/kubelet/plugins/blob.csi.azure.com, and has no setting for that
+            effect: volumes with mountWithWorkloadIdentityToken fail to mount; others work
+            remedy: if you use such volumes, give the nodes the default root with 'reroot move'
