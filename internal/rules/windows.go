@@ -12,7 +12,7 @@ import (
 func (e *engine) windowsPods(obj *object.Node) (found []Finding) {
 	for _, at := range podSpecs(obj) {
 		spec := obj.Get(at...)
-		if podIgnored(obj, at) || !e.onWindows(spec) {
+		if podIgnored(obj, at) || !forWindows(spec) {
 			continue
 		}
 		if path := e.firstKubeletPath(spec); path != nil {
@@ -35,37 +35,29 @@ func (e *engine) firstKubeletPath(spec *object.Node) (first object.Path) {
 	return first
 }
 
-// onWindows reads the pod only if it has a sign of Windows, as reading is slow.
-func (e *engine) onWindows(spec *object.Node) bool {
-	sign := spec.Get("affinity", "nodeAffinity") != nil
-	walk(spec, func(n *object.Node, _ object.Path) bool {
-		sign = sign || n.Text == "windows" || n.Get("windowsOptions") != nil || isWindowsPath(n.Str("hostPath", "path"))
-		return !sign
-	})
-	return sign && e.readPod(spec).forWindows()
-}
+func (p *pod) forWindows() bool { return forWindows(p.spec) }
 
-func isWindowsPath(p string) bool { return strings.Index(p, ":") == 1 || strings.HasPrefix(p, `\`) }
-
-// forWindows reports whether the pod can only run on Windows, of which a Linux
+// forWindows reports whether a pod can only run on Windows, of which a Linux
 // root says nothing. Such a pod may well spell its paths with forward slashes.
-func (p *pod) forWindows() bool {
-	if os := p.spec.Str("os", "name"); os != "" {
+func forWindows(spec *object.Node) bool {
+	if os := spec.Str("os", "name"); os != "" {
 		return os == "windows"
 	}
 	for _, label := range []string{"kubernetes.io/os", "beta.kubernetes.io/os"} {
-		if os := p.spec.Str("nodeSelector", label); os != "" {
+		if os := spec.Str("nodeSelector", label); os != "" {
 			return os == "windows"
 		}
 	}
-	terms := p.spec.Items("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
+	terms := spec.Items("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms")
 	if len(terms) > 0 && !slices.ContainsFunc(terms, admitsLinux) {
 		return true
 	}
 	hostProcess := func(n *object.Node) bool { return n.Str("securityContext", "windowsOptions", "hostProcess") == "true" }
-	return hostProcess(p.spec) ||
-		slices.ContainsFunc(p.containers, func(c *container) bool { return hostProcess(c.node) }) ||
-		slices.ContainsFunc(p.volumes, func(v *volume) bool { return isWindowsPath(v.host) })
+	return hostProcess(spec) || slices.ContainsFunc(spec.Items("initContainers"), hostProcess) || slices.ContainsFunc(spec.Items("containers"), hostProcess) ||
+		slices.ContainsFunc(spec.Items("volumes"), func(v *object.Node) bool {
+			host := v.Str("hostPath", "path")
+			return strings.Index(host, ":") == 1 || strings.HasPrefix(host, `\`)
+		})
 }
 
 func admitsLinux(term *object.Node) bool {

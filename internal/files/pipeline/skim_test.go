@@ -22,8 +22,8 @@ func settled(t *testing.T, src Source) (n int) {
 			return false, nil
 		}
 		quick, err := checker.verdict(src.Name, part)
-		if err != nil || kind == "CustomResourceDefinition" { // which is long, and never judged
-			return true, err
+		if err != nil {
+			return false, err
 		}
 		parsed, err := part.Parse()
 		if err != nil {

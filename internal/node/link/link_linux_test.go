@@ -24,13 +24,14 @@ func fakeNode(t *testing.T, files map[string]string) host.Host {
 	files["/proc/1/mountinfo"] = "20 1 8:1 / / rw - ext4 /dev/sda1 rw\n" + files["/proc/1/mountinfo"]
 	for name, text := range files {
 		err := os.MkdirAll(filepath.Dir(h.Local(name)), 0o755)
-		if target, ok := strings.CutPrefix(text, "-> "); ok {
+		switch target, isLink := strings.CutPrefix(text, "-> "); {
+		case isLink:
 			err = errors.Join(err, os.Symlink(target, h.Local(name)))
-		} else if text == "directory" {
+		case text == "directory":
 			err = errors.Join(err, os.MkdirAll(h.Local(name), 0o755))
-		} else if text == "socket" {
+		case text == "socket":
 			err = errors.Join(err, syscall.Mknod(h.Local(name), syscall.S_IFSOCK|0o600, 0))
-		} else {
+		default:
 			err = errors.Join(err, os.WriteFile(h.Local(name), []byte(text), 0o644))
 		}
 		if err != nil {
