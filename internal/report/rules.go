@@ -88,10 +88,28 @@ var (
 		Remedy:  "`reroot rescue --to DIR`, **before** you fix the driver, restart the kubelet or delete the pod",
 	})
 	RuleFalseMount = define("false-mount", Help{
+		GivenBy: GivenBy{Doctor: Error, Install: Error},
+		Summary: "A pod has an empty directory of the node's in place of its volume: the driver has mounted it inside its own container only, or was fixed after the pod started. A warning for an inline volume that is mounted nowhere",
+		Symptom: "The pod is Running with an empty directory, and what it writes will be stranded",
+		Remedy:  "Fix the driver if that is not done, and then restart the pod",
+	})
+	RuleKubeletDown = define("kubelet-down", Help{
 		GivenBy: GivenBy{Doctor: Error},
-		Summary: "A driver has mounted a volume inside its own container only. Nothing is written yet",
-		Symptom: "The pod has an empty directory, and what it writes will be stranded",
-		Remedy:  "Stop the workload, fix the driver, and start it again",
+		Summary: "The kubelet should run and does not, or keeps failing. The finding names a dangling link, a bind of a deleted directory, or a missing certificate or configuration file. A warning if it is starting, is disabled or has not joined, or if it runs but could not start again",
+		Symptom: "The node is not Ready, and systemd restarts the service again and again",
+		Remedy:  "Follow the finding",
+	})
+	RuleUnfinishedMove = define("unfinished-move", Help{
+		GivenBy: GivenBy{Doctor: Error},
+		Summary: "A move has stopped halfway, and keeps the kubelet from starting. A warning if it does not hold the kubelet, or is still running",
+		Symptom: "`Assertion failed` when the service is started",
+		Remedy:  "`reroot move --resume`, or `reroot move --rollback`",
+	})
+	RuleLinkedEntry = define("linked-entry", Help{
+		GivenBy: GivenBy{Doctor: Error},
+		Summary: "The root's `pods` or `plugins` is a symbolic link, which a CSI driver that mounts the whole root cannot follow. A warning if no such driver runs",
+		Symptom: "That driver's volumes fail to mount, with `no such file or directory` or `file exists`",
+		Remedy:  "`reroot move --data DIR --drain --apply` puts the whole root on the other disk",
 	})
 	RuleSwappedRoot = define("swapped-root", Help{
 		GivenBy: GivenBy{Doctor: Error},

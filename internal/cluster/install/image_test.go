@@ -47,7 +47,7 @@ func withoutImage(t *testing.T, said *[]string) installation {
 }
 
 func TestMissingImageIsBlamedBeforeTheCheck(t *testing.T) {
-	_, err := withoutImage(t, new([]string)).strandedData(t.Context())
+	_, _, err := withoutImage(t, new([]string)).strandedData(t.Context())
 	if got := report.Explain(err); !strings.Contains(got, "not found\nhint: each node must be able to pull the image") {
 		t.Errorf("got %s", got)
 	}

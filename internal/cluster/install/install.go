@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,6 +19,7 @@ import (
 	"github.com/reroot-project/reroot/internal/cluster/doctor"
 	"github.com/reroot-project/reroot/internal/cluster/layouts"
 	"github.com/reroot-project/reroot/internal/kube"
+	nodedoctor "github.com/reroot-project/reroot/internal/node/doctor"
 	"github.com/reroot-project/reroot/internal/report"
 )
 
@@ -83,8 +85,9 @@ func Install(ctx context.Context, client *kube.Client, o Options) (Result, error
 		}
 	}
 	result := Result{Namespace: o.Namespace}
+	var restarts []report.Finding
 	if !o.SkipStrandedCheck {
-		if result.Findings, err = in.strandedData(ctx); err != nil || report.Broken(result.Findings) {
+		if result.Findings, restarts, err = in.strandedData(ctx); err != nil || report.Broken(result.Findings) {
 			if made {
 				cleanup, cancel := context.WithTimeout(context.WithoutCancel(ctx), 30*time.Second)
 				defer cancel()
@@ -96,7 +99,7 @@ func Install(ctx context.Context, client *kube.Client, o Options) (Result, error
 	if result.Nodes, err = in.apply(ctx, objects, before); err != nil {
 		return result, report.WithHint(err, "put that right and run 'reroot install' again, or undo it with 'reroot uninstall'")
 	}
-	result.Installed, result.Findings = true, append(result.Findings, in.leftToDo(ctx, result.Nodes)...)
+	result.Installed, result.Findings = true, slices.Concat(result.Findings, in.leftToDo(ctx, result.Nodes), restarts)
 	return result, nil
 }
 
@@ -172,27 +175,37 @@ func (in installation) makeNamespace(ctx context.Context, namespace deploy.Objec
 	return made, err
 }
 
-// strandedData runs the node checks, which also proves that the image runs.
-func (in installation) strandedData(ctx context.Context) ([]report.Finding, error) {
+// strandedData runs the node checks, which also proves that the image runs. Restarts
+// are the pods that have an empty directory for a volume, and keep it when their driver is fixed.
+func (in installation) strandedData(ctx context.Context) (stranded, restarts []report.Finding, err error) {
 	const skip = "--skip-stranded-check goes on without the check; then run 'reroot doctor' on each node before you replace any pod"
 	nodes, err := layouts.Survey(ctx, in.client)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	checks, err := doctor.Nodes(ctx, in.client, nodes, doctor.Options{
 		Image: in.Release.image, PullSecrets: in.Release.list("imagePullSecrets"), Namespace: in.Namespace, Timeout: in.Timeout, Say: in.Say,
 	})
 	if err != nil {
-		return nil, report.WithHint(fmt.Errorf("looking for stranded data: %w", err), skip)
+		return nil, nil, report.WithHint(fmt.Errorf("looking for stranded data: %w", err), skip)
 	}
 	if len(checks) > 0 && !slices.ContainsFunc(checks, func(c doctor.NodeCheck) bool { return c.Unchecked == "" }) {
-		return nil, report.WithHint(fmt.Errorf("no node could be checked for stranded data; on %s: %s", checks[0].Node, checks[0].Unchecked),
+		return nil, nil, report.WithHint(fmt.Errorf("no node could be checked for stranded data; on %s: %s", checks[0].Node, checks[0].Unchecked),
 			"each node must be able to pull the image that 'make image' builds, or have it imported. If that is not the cause, "+skip)
 	}
 	// The node checks' other faults are what an install is there to fix.
-	return slices.DeleteFunc(doctor.Plain(doctor.NodeFindings(checks)), func(f report.Finding) bool {
-		return f.Rule != report.RuleStrandedData && f.Rule != report.RuleNotChecked
-	}), nil
+	for _, f := range doctor.NodeFindings(checks) {
+		switch {
+		case f.Rule == report.RuleStrandedData || f.Rule == report.RuleNotChecked:
+			stranded = append(stranded, f.Finding)
+		case f.Rule == report.RuleFalseMount && f.Stranded != nil:
+			if restart := nodedoctor.Restart(f.Volume); strings.Contains(f.Remedy, restart) {
+				f.Remedy = "once its driver's pod on that node is a fixed one, " + restart
+			}
+			restarts = append(restarts, f.Finding)
+		}
+	}
+	return stranded, restarts, nil
 }
 
 // apply registers the webhook last, so that a bad image or value refuses no pod.

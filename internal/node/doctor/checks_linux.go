@@ -17,13 +17,17 @@ type check struct {
 
 // checks are in the order of the report, which has stranded data first.
 var checks = []check{
-	{(*node).strandedData, rules(report.RuleStrandedData, report.RuleFalseMount), always},
+	{(*node).strandedData, rules(report.RuleStrandedData), always},
+	{(*node).falseMounts, rules(report.RuleFalseMount), always},
 	{general((*node).unsearched), rules(report.RuleNotChecked), always},
 	{general((*node).lostSockets), rules(report.RuleSwappedRoot), always},
 	{general((*node).bootMounts), rules(report.RuleMissingMount, report.RuleBootOrder, report.RuleNotChecked), withRoot},
 	{general((*node).movedRoot), rules(report.RuleLostSetting, report.RuleLeftoverBind, report.RuleUnsafeAlias, report.RuleNotChecked), always},
+	{general((*node).unfinishedMove), rules(report.RuleUnfinishedMove), always},
+	{general((*node).kubeletDown), rules(report.RuleKubeletDown), withRoot},
+	{general((*node).linkedEntries), rules(report.RuleLinkedEntry), withRoot},
 	{general((*node).misplacedSockets), rules(report.RuleUnwatchedSocket, report.RuleSocketLength), withRoot},
-	{general((*node).endpoints), rules(report.RuleEndpoint, report.RuleSocketLength), withRoot},
+	{general((*node).endpoints), rules(report.RuleEndpoint, report.RuleSocketLength, report.RuleNotChecked), withRoot},
 	{general((*node).driverViews), rules(report.RuleSamePath), withRoot},
 	{general((*node).aliases), rules(report.RuleUnsafeAlias), withRoot},
 	{general((*node).unsharedRoot), rules(report.RuleUnsharedRoot), withRoot},
@@ -85,11 +89,16 @@ func Examine(ctx context.Context, o Options) (Report, error) {
 	return r, nil
 }
 
-// survey is open, and also finds the plugins.
+// survey is open, and also finds the kubelet's service and the plugins.
 func survey(ctx context.Context, o Options) (*node, error) {
 	n, err := open(ctx, o)
-	if err == nil && n.unknown == nil {
-		err = withHint(n.findPlugins(ctx))
+	if err != nil || n.unknown != nil {
+		return n, err
 	}
-	return n, err
+	for _, step := range []func(context.Context) error{n.findPlugins, n.askPlugins, n.findService} {
+		if err := step(ctx); err != nil {
+			return nil, withHint(err)
+		}
+	}
+	return n, nil
 }

@@ -146,6 +146,15 @@ func podTitle(name, uid string) string {
 	return "pod " + name
 }
 
+// Restart is the advice for a pod that must start again to get its volume.
+func Restart(v host.Volume) string {
+	advice := "restart the pod, by deleting it if a controller will make another"
+	if namespace, name, ok := strings.Cut(v.Pod, "/"); ok {
+		advice += fmt.Sprintf(": kubectl delete pod -n %s %s", host.ShellWord(namespace), host.ShellWord(name))
+	}
+	return advice
+}
+
 // subject names a volume by all that is known of it.
 func subject(v host.Volume) string {
 	var parts []string

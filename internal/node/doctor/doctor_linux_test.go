@@ -29,7 +29,7 @@ func fakeNode(t testing.TB, more files) Options {
 			if err := os.MkdirAll(filepath.Dir(o.HostDir+name), 0o755); err != nil {
 				t.Fatal(err)
 			}
-			if err := os.WriteFile(o.HostDir+name, []byte(text), 0o644); err != nil {
+			if err := os.WriteFile(o.HostDir+name, []byte(text), 0o644); err != nil && !strings.HasSuffix(name, "/") {
 				t.Fatal(err)
 			}
 		}

@@ -4,16 +4,21 @@ import (
 	"io"
 	"maps"
 	"net"
+	"net/http"
 	"os"
 	"path"
 	"slices"
 	"testing"
+
+	"github.com/reroot-project/reroot/internal/report"
 )
 
 type files = map[string]string
 
 // listen makes a live socket on the node, by a name short enough to bind.
-func listen(t *testing.T, o Options, name string) {
+func listen(t *testing.T, o Options, name string) { serve(t, o, name, advertise("CSIPlugin", "")) }
+
+func serve(t *testing.T, o Options, name string, answer http.HandlerFunc) {
 	t.Helper()
 	if err := os.MkdirAll(o.HostDir+path.Dir(name), 0o755); err != nil {
 		t.Fatal(err)
@@ -23,7 +28,10 @@ func listen(t *testing.T, o Options, name string) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { l.Close() })
+	server := &http.Server{Handler: answer, Protocols: new(http.Protocols)}
+	server.Protocols.SetUnencryptedHTTP2(true)
+	go func() { _ = server.Serve(l) }()
+	t.Cleanup(func() { server.Close() })
 }
 
 func TestRunningKubelet(t *testing.T) {
@@ -102,7 +110,10 @@ func examine(t *testing.T, o Options, want []string) Report {
 	r, err := Examine(t.Context(), o)
 	var got []string
 	for _, f := range r.Findings {
-		got = append(got, string(f.Severity)+" "+f.Rule.String())
+		// A node that is given its root has no kubelet, and no service.
+		if f.Rule != report.RuleKubeletDown || o.Root == "" {
+			got = append(got, string(f.Severity)+" "+f.Rule.String())
+		}
 	}
 	if err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %v and %+v, want %q", err, r.Findings, want)

@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/reroot-project/reroot/internal/node/detect"
+	"github.com/reroot-project/reroot/internal/node/distro"
 	"github.com/reroot-project/reroot/internal/node/host"
 	"github.com/reroot-project/reroot/internal/report"
 	"github.com/reroot-project/reroot/kubelet"
@@ -43,6 +44,12 @@ type node struct {
 	stranded []host.Stranded
 	gaps     []report.Finding
 	plugins  []plugin
+	doubts   []doubt
+
+	// install is nil if no service is known to start the kubelet. Crashed says that a running one ended while it was watched.
+	install *distro.Install
+	service host.Service
+	crashed bool
 }
 
 func (n *node) root() string { return n.detected.Layout.Root }

@@ -88,29 +88,6 @@ func (n *node) unwatched(socket, dir, watched string) report.Finding {
 	return f
 }
 
-// endpoints checks the path that each CSI registrar tells the kubelet to dial.
-func (n *node) endpoints() []report.Finding {
-	var findings []report.Finding
-	for _, p := range n.pods {
-		findings = append(findings, tooLong(p.endpoint, p.title())...)
-		_, tail, ok := strings.Cut(p.endpoint, "/plugins/")
-		if !ok || n.Listening(p.endpoint) {
-			continue
-		}
-		// A driver that listens nowhere may be starting.
-		i := slices.IndexFunc(n.names, func(root string) bool { return n.Listening(path.Join(root, "plugins", tail)) })
-		if i >= 0 {
-			findings = append(findings, report.Finding{
-				Rule: report.RuleEndpoint, Severity: report.Error, Subject: p.title(),
-				Message: fmt.Sprintf("the registrar advertises %s, but the driver listens on %s", p.endpoint, path.Join(n.names[i], "plugins", tail)),
-				Effect:  "the kubelet dials an empty place, and the driver never registers",
-				Remedy:  fixDriver,
-			})
-		}
-	}
-	return findings
-}
-
 // driverViews checks that each driver which mounts the pods directory in place
 // has it where the kubelet will say it is, and that its mounts reach the node.
 func (n *node) driverViews() []report.Finding {
@@ -122,7 +99,8 @@ func (n *node) driverViews() []report.Finding {
 	var findings []report.Finding
 	for _, p := range n.pods {
 		sees := func(c host.Container) bool { return c.Mounts.Locate(podsDir) == n.Locate(real) }
-		if !p.isDriver() || slices.ContainsFunc(p.containers, func(c host.Container) bool { return sees(c) && c.Mounts.Holding(podsDir).Shared }) {
+		linked := func(c host.Container) bool { _, has := n.linkOf("pods", c); return has && p.csi } // linkedEntries judges it
+		if !p.isDriver() || slices.ContainsFunc(p.containers, linked) || slices.ContainsFunc(p.containers, func(c host.Container) bool { return sees(c) && c.Mounts.Holding(podsDir).Shared }) {
 			continue
 		}
 		for _, c := range p.containers {
@@ -132,10 +110,10 @@ func (n *node) driverViews() []report.Finding {
 				Remedy: "rescue any stranded data first; then " + fixDriver,
 			}
 			i := slices.IndexFunc(n.names, func(root string) bool { return host.Within(c.Mounts.Holding(root+"/pods").Point, root) })
-			switch {
+			switch _, hasLink := n.linkOf("pods", c); {
 			case sees(c) && p.csi:
 				f.Message = fmt.Sprintf("the driver's mount of %s is not Bidirectional", podsDir)
-			case sees(c) || i < 0:
+			case sees(c) || i < 0 || hasLink:
 				continue
 			case n.names[i] == n.root():
 				f.Message = fmt.Sprintf("the driver's %s is not the kubelet's, but another directory", podsDir)

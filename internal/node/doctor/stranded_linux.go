@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path"
 	"regexp"
 	"slices"
 
@@ -42,6 +41,12 @@ func (n *node) search(ctx context.Context) error {
 		}
 		n.volumes, n.stranded = append(n.volumes, volumes...), append(n.stranded, scan.Found...)
 	}
+	// A driver that meant to put files there would not also mount a volume that the pod does not get.
+	for i, data := range n.stranded {
+		if n.falselyMounted(data.Volume) != nil || data.Hidden && n.onBareFolder(data.Volume) != "" {
+			n.stranded[i].Doubtful = false
+		}
+	}
 	return nil
 }
 
@@ -67,22 +72,6 @@ func (n *node) mountsAboveVolumes(root string) (points []string) {
 	return points
 }
 
-// falselyMounted returns the driver that has vol mounted where only it can see.
-func (n *node) falselyMounted(vol host.Volume) *pod {
-	if vol.Mounted || vol.Staging || vol.Block {
-		return nil
-	}
-	for _, p := range n.pods {
-		for _, c := range p.containers {
-			// On a shared mount it would have reached the node, perhaps just after our look.
-			if _, mounted := c.Mounts.At(vol.Path); mounted && p.isDriver() && !c.Mounts.Holding(path.Dir(vol.Path)).Shared {
-				return p
-			}
-		}
-	}
-	return nil
-}
-
 const fixDriver = "fix the driver, with 'reroot fix' on its manifest or with 'reroot install'"
 
 func (n *node) strandedData() []Finding {
@@ -91,7 +80,7 @@ func (n *node) strandedData() []Finding {
 		f := report.Finding{Rule: report.RuleStrandedData, Severity: report.Error, Subject: subject(data.Volume)}
 		proof := ""
 		if driver := n.falselyMounted(data.Volume); driver != nil {
-			data.Doubtful, proof = false, "; the volume is mounted only inside "+driver.title()
+			proof = "; the volume is mounted only inside " + driver.title()
 		}
 		switch {
 		case data.Doubtful:
@@ -123,18 +112,5 @@ func (n *node) strandedData() []Finding {
 	}
 	// The certain ones first.
 	slices.SortStableFunc(findings, func(a, b Finding) int { return cmp.Compare(a.Severity, b.Severity) })
-
-	for _, vol := range n.volumes {
-		driver := n.falselyMounted(vol)
-		if driver == nil || slices.ContainsFunc(n.stranded, func(data host.Stranded) bool { return data.Path == vol.Path }) {
-			continue
-		}
-		findings = append(findings, Finding{report.Finding{
-			Rule: report.RuleFalseMount, Severity: report.Error, Subject: subject(vol),
-			Message: fmt.Sprintf("%s is mounted only inside %s, and is an empty directory on the node", vol.Path, driver.title()),
-			Effect:  "the pod sees none of the volume's data, and what it writes will be stranded on the node's disk",
-			Remedy:  "1. stop the workload\n2. " + fixDriver + "\n3. start the workload",
-		}, &host.Stranded{Volume: vol}})
-	}
 	return findings
 }

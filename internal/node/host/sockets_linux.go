@@ -39,20 +39,25 @@ func (v *View) Sockets(ctx context.Context, p string) ([]string, error) {
 
 // Listening reports whether p leads to a socket on which something listens.
 func (v *View) Listening(p string) bool {
-	real, err := v.Resolve(p)
-	if err != nil {
-		return false
-	}
-	fd, err := unix.Open(v.Local(real), handleFlags, 0)
-	if err != nil {
-		return false
-	}
-	e, err := newEntry(fd, path.Clean(p))
+	e, err := v.openSocket(p)
 	if err != nil {
 		return false
 	}
 	defer e.close()
 	return e.dial() == nil
+}
+
+// openSocket returns a handle through which a socket is reached, however long its path.
+func (v *View) openSocket(p string) (*entry, error) {
+	real, err := v.Resolve(p)
+	if err != nil {
+		return nil, err
+	}
+	fd, err := unix.Open(v.Local(real), handleFlags, 0)
+	if err != nil {
+		return nil, pathError("open", p, err)
+	}
+	return newEntry(fd, path.Clean(p))
 }
 
 // dial connects and sends nothing. A socket's file outlives its owner, and the

@@ -140,6 +140,8 @@ func onMovedRoot(t *testing.T, n *lab.Node) {
 		l.Delete(t, long.Manifest())
 	})
 
+	t.Run("a DRA driver advertises an empty place", func(t *testing.T) { draDialsNothing(t, n) })
+
 	t.Run("mounts multiply", func(t *testing.T) {
 		for i := range 3 {
 			l.Apply(t, fmt.Sprintf(nestingPod, i, n.Name, root))
@@ -206,8 +208,10 @@ func healthy(t *testing.T, n *lab.Node) standin.Volume {
 }
 
 func onLinkedRoot(t *testing.T, n *lab.Node) {
-	n.Sh(t, "mkdir -p /data/kubelet; ln -s /data/kubelet /var/lib/kubelet")
+	n.Run(t, "ln", "-s", "/data/kubelet", lab.DefaultRoot)
+	recovers(t, n, crashes(t, n, lab.DefaultRoot+" is a link to /data/kubelet, which does not exist"), "mkdir")
 	volume := healthy(t, n)
+	t.Run("volumes come and go", func(t *testing.T) { churn(t, n, volume.Driver) })
 
 	t.Run("a volume hangs", func(t *testing.T) {
 		target := volume.Target("/data/kubelet", volume.WaitWritten(t))
@@ -228,7 +232,8 @@ func onLinkedRoot(t *testing.T, n *lab.Node) {
 }
 
 func onBoundRoot(t *testing.T, n *lab.Node) {
-	n.Sh(t, "mkdir -p /data/kubelet /var/lib/kubelet; mount --bind /data/kubelet /var/lib/kubelet")
+	n.Sh(t, "mkdir -p /data/kubelet /var/lib/kubelet; mount --bind /data/kubelet /var/lib/kubelet; rmdir /data/kubelet")
+	recovers(t, n, crashes(t, n, lab.DefaultRoot+" is a bind of /data/kubelet, which has been deleted"), "mkdir")
 	healthy(t, n)
 
 	n.Run(t, "mount", "--make-private", lab.DefaultRoot)
@@ -236,7 +241,9 @@ func onBoundRoot(t *testing.T, n *lab.Node) {
 	finds(t, n)
 
 	n.Run(t, "systemctl", "stop", "kubelet")
-	finds(t, n)
+	follow(t, n, finds(t, n, "error kubelet-down")[0], "systemctl restart")
+	soonFinds(t, n)
+	withUnknownFault(t, n)
 }
 
 func afterReset(t *testing.T, n *lab.Node) {
@@ -247,15 +254,21 @@ func afterReset(t *testing.T, n *lab.Node) {
 	n.Lab.Apply(t, driver.Manifest())
 	volume := driver.WaitStores(t, n)
 	finds(t, n)
+	withoutCertificates(t, n, root)
 
 	n.Run(t, "kubeadm", "reset", "--force")
-	f := finds(t, n, "error left-mounts")[0]
+	f := finds(t, n, "warning kubelet-down", "error left-mounts")[1]
 	says(t, f.Message, "left under "+root)
 	// The advice spares a path that merely ends in the root's.
 	n.Sh(t, `mkdir -p "/snap$1/pods/a"; mount -t tmpfs tmpfs "/snap$1/pods/a"`, root)
 	n.Sh(t, command(t, f, "findmnt")+"; mountpoint /snap"+root+"/pods/a")
-	finds(t, n)
+	says(t, finds(t, n, "warning kubelet-down")[0].Message, "has been reset")
 	if n.Run(t, "rm", "-rf", root); !volume.Stored(t) {
 		t.Error("the volume's data went with the root")
 	}
+
+	n.Lab.Kubectl(t, "delete", "daemonset/"+driver.Name)
+	n.Lab.Kubectl(t, "delete", "pods", "--force", "--field-selector=spec.nodeName="+n.Name)
+	n.Sh(t, "rm /etc/systemd/system/kubelet.service.d/10-kubeadm.conf; systemctl daemon-reload")
+	t.Run("its next kubelet has a linked pods directory", func(t *testing.T) { withLinkedPods(t, n) })
 }

@@ -73,10 +73,16 @@ func onLossyNode(t *testing.T, n *lab.Node) {
 	n.Sh(t, command(t, about(t, finds(t, n, both...), "saved"), "mountpoint"))
 	l.Kubectl(t, "wait", "--for=delete", "pod/saved", "--timeout=5m")
 
+	// This pod has written nothing yet.
+	idle := driver.Write(t, n, "idle")
+	n.Run(t, "rm", idle.Target(layout.Root, idle.WaitWritten(t))+"/proof")
+
 	fixed := lab.Try(t, lab.Stdin(driver.Manifest(), l.Command(l.Reroot(t), "fix", "--root", layout.Root))).OK(t)
 	l.Delete(t, driver.Manifest())
 	l.Apply(t, fixed)
 	driver.WaitStores(t, n)
+	bare := []string{"error stranded-data", "error false-mount", "warning unsafe-alias"}
+	says(t, about(t, finds(t, n, bare...), "idle").Message, "in place of its volume")
 	l.Apply(t, fmt.Sprintf(restorePod, n.Name))
 	restore := saved.Target(layout.Root, n.WaitPod(t, "app=restore"))
 	n.Sh(t, `mountpoint "$2" && cp -a "$1/." "$2"`, copied, restore)
@@ -89,11 +95,22 @@ func onLossyNode(t *testing.T, n *lab.Node) {
 
 	n.Run(t, "systemctl", "restart", "kubelet")
 	lab.Until(t, "a mount over the stranded files", func() error { return n.Try(t, "mountpoint", buriedAt).Err() })
+	lab.Until(t, "a mount over the idle pod's folder", func() error {
+		return n.Try(t, "mountpoint", idle.Target(layout.Root, idle.WaitWritten(t))).Err()
+	})
+	f = about(t, soonFinds(t, n, bare...), "idle")
+	says(t, f.Message, "the pod started before")
+	l.Run(t, "sh", "-c", command(t, f, "kubectl"))
+	l.Apply(t, idle.Pod())
+	if idle.WaitWritten(t); !idle.Stored(t) {
+		t.Error("the restarted pod does not write to its volume")
+	}
 	if f := finds(t, n, "error stranded-data", "warning unsafe-alias")[0]; !f.Hidden || f.Path != buriedAt {
 		t.Errorf("the finding is %+v", f)
 	}
 	t.Run("without the right to mount", func(t *testing.T) {
-		says(t, n.Run(t, "setpriv", "--bounding-set=-sys_admin", l.Reroot(t), "doctor"), "hidden beneath mounted volumes were not looked for")
+		says(t, n.Try(t, "setpriv", "--bounding-set=-sys_admin", l.Reroot(t), "doctor").Exits(t, 1).Stdout,
+			"hidden beneath mounted volumes were not looked for", "do not delete the pod yet")
 		blind := n.Try(t, "setpriv", "--bounding-set=-sys_admin", l.Reroot(t), "rescue", "--to", "/blind")
 		says(t, blind.Exits(t, 2).Stdout, "not every place could be searched")
 	})

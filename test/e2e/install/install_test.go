@@ -102,8 +102,13 @@ func (c *cluster) refusals(t *testing.T) {
 
 func (c *cluster) firstInstall(t *testing.T) {
 	before := []corev1.Pod{c.k0s().WaitPod(t, drivers), c.microK8s().WaitPod(t, drivers)}
+	// This pod has a bare folder for its volume, and has written nothing.
+	csi.WaitRegistered(t, c.microK8s())
+	idle := csi.Write(t, c.microK8s(), "idle")
+	c.microK8s().Run(t, "rm", idle.Target(lab.MicroK8s.Root, idle.WaitWritten(t))+"/proof")
 	out := c.reroot(t, "install", "--image", image).OK(t)
 	t.Log(out)
+	check(t, has(out, "[false-mount]", "kubectl delete pod -n default idle"))
 	// It returns only once admission works.
 	check(t, c.fixes(podOf(t, "at-once", driverSpec+"nodeName: k0s")))
 	check(t, has(out, lab.K0s.Root+" on k0s", lab.MicroK8s.Root+" on microk8s", lab.DefaultRoot+" on kubeadm"))
