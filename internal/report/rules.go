@@ -219,6 +219,36 @@ var (
 		Symptom: "A reboot deletes them",
 		Remedy:  "Give `--to` a directory on a disk",
 	})
+	RuleOriginalsKept = define("originals-kept", Help{
+		GivenBy: GivenBy{Rescue: Error},
+		Summary: "Stranded files are not removed: a pod still runs on them, or no verified copy on a disk holds them as they are now. A note if they may be the driver's own",
+		Symptom: "Their pod stays `Terminating`",
+		Remedy:  "Stop the workload, rescue again, and repeat the command",
+	})
+	RuleNotRestored = define("not-restored", Help{
+		GivenBy: GivenBy{Rescue: Error},
+		Summary: "A copy's volume is not really mounted on this node, or the copy is unverified or out of date. A note if its files may be the driver's own",
+		Symptom: "The volume lacks those files",
+		Remedy:  "Follow the finding, and repeat the command",
+	})
+	RuleRestoreClash = define("restore-clash", Help{
+		GivenBy: GivenBy{Rescue: Error},
+		Summary: "The volume has other files under some of a copy's names. It keeps them, and gets the rest",
+		Symptom: "The volume holds a mix of two sets of files",
+		Remedy:  "Decide which to keep. Rename the volume's, and repeat the command to get the copy's",
+	})
+	RuleRestoreAttributes = define("restore-attributes", Help{
+		GivenBy: GivenBy{Rescue: Warning},
+		Summary: "The volume took the files, but not all their owners, modes, times or extended attributes, as on SMB or on NFS with `root_squash`",
+		Symptom: "The workload may be denied access",
+		Remedy:  "Check that it can read and write them",
+	})
+	RuleRecoveryFailed = define("recovery-failed", Help{
+		GivenBy: GivenBy{Rescue: Error},
+		Summary: "A restore or a removal failed, as on a full or read-only volume. The copy is unchanged",
+		Symptom: "The volume lacks some files, or some originals are left",
+		Remedy:  "Remove the cause, and repeat the command",
+	})
 )
 
 // What is wrong in a cluster.

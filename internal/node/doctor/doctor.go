@@ -1,7 +1,38 @@
 // Package doctor finds what is broken on a node now, with no API access,
-// and copies stranded data out.
+// and brings stranded data to its volume.
 //
-// Call [Examine] or [Rescue].
+// Call [Examine]; or [Rescue], [RemoveOriginals] and [Restore], in that order.
+//
+// # Invariants of a recovery
+//
+// These hold after every single write, and so after a crash at any instant.
+//
+//  1. A copy has its final name only once it is synced and verified, and is never
+//     changed or deleted after that.
+//  2. An original is deleted only while such a copy, on a disk and outside the
+//     kubelet's directories, holds it as it is, and nothing can write to it.
+//  3. The copies that a restore takes hold every file that was deleted.
+//  4. A restore writes only to a mounted volume, and the one that the files were meant for.
+//  5. A restore replaces nothing, and gives a name only to what is whole and verified.
+//  6. No link below a volume or a copy is followed, and no mount is entered.
+//  7. Running a command again completes it, and undoes nothing that a workload has done since it completed.
+//
+// # The order of steps
+//
+// By 4, a copy's record, which names the volume, is written before the copy.
+//
+// By 2, all of a folder is compared before any of it goes, so that a stale copy
+// leaves it whole for the next rescue. Then the containers are looked at, and each
+// file is compared once more under a lease, which shows any writer.
+//
+// A restore takes a folder's latest copy, since an earlier one has files that the
+// workload meant to delete. But one made after a removal began lacks what that
+// removed. So by 3 a copy is marked before the first of its originals goes, and a
+// marked copy is always restored.
+//
+// By 5, new entries are made in a work directory in the volume, synced, read back,
+// and only then renamed, by a call that refuses a name that is taken. By 7, the
+// copy is marked as restored last.
 package doctor
 
 import (
@@ -100,6 +131,8 @@ type Rescued struct {
 	Copies  []Copy `json:"copies"`
 	// Findings say why a copy is not verified, and what was not searched.
 	Findings []report.Finding `json:"findings"`
+
+	dir string
 }
 
 // Incomplete reports whether stranded data may be left with no whole copy,
@@ -123,7 +156,7 @@ func (r Rescued) Text(w io.Writer) error {
 	}
 	switch {
 	case len(r.Copies) > 0:
-		b.WriteString("The originals are unchanged. 'reroot doctor' gives the next steps.\n")
+		fmt.Fprintf(&b, "The originals are unchanged. 'reroot doctor' gives the next steps, in which DIR is %s.\n", report.Printable(host.ShellWord(r.dir)))
 	case r.Incomplete():
 		b.WriteString("Nothing was written, but not every place could be searched.\n")
 	default:

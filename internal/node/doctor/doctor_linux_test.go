@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -24,17 +25,21 @@ const (
 // fakeNode returns a node with a stopped kubelet and these files.
 func fakeNode(t testing.TB, more files) Options {
 	o := Options{HostDir: t.TempDir(), Root: root}
-	for _, set := range []files{{"/proc/1/mountinfo": oneMount, root + "/pods/.keep": ""}, more} {
-		for name, text := range set {
-			if err := os.MkdirAll(filepath.Dir(o.HostDir+name), 0o755); err != nil {
-				t.Fatal(err)
-			}
-			if err := os.WriteFile(o.HostDir+name, []byte(text), 0o644); err != nil && !strings.HasSuffix(name, "/") {
-				t.Fatal(err)
-			}
+	write(t, o, with(files{"/proc/1/mountinfo": oneMount, root + "/pods/.keep": ""}, more))
+	return o
+}
+
+// write makes files on the node. A name that ends in a slash is a directory.
+func write(t testing.TB, o Options, all files) {
+	for name, text := range all {
+		err := os.MkdirAll(filepath.Dir(o.HostDir+name), 0o755)
+		if !strings.HasSuffix(name, "/") {
+			err = errors.Join(err, os.WriteFile(o.HostDir+name, []byte(text), 0o644))
+		}
+		if err != nil {
+			t.Fatal(err)
 		}
 	}
-	return o
 }
 
 func stacked(count int, source, point string) string {

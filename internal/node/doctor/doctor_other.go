@@ -16,3 +16,13 @@ func Examine(context.Context, Options) (Report, error) { return Report{}, host.E
 func Rescue(context.Context, Options, string, io.Writer) (Rescued, error) {
 	return Rescued{}, host.ErrNeedsLinux
 }
+
+// RemoveOriginals needs Linux.
+func RemoveOriginals(context.Context, Options, Recovery) (Recovered, error) {
+	return Recovered{}, host.ErrNeedsLinux
+}
+
+// Restore needs Linux.
+func Restore(context.Context, Options, Recovery) (Recovered, error) {
+	return Recovered{}, host.ErrNeedsLinux
+}

@@ -7,8 +7,6 @@ import (
 	"io"
 	"path"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/reroot-project/reroot/internal/node/host"
 	"github.com/reroot-project/reroot/internal/report"
@@ -24,13 +22,7 @@ func Rescue(ctx context.Context, o Options, to string, log io.Writer) (Rescued, 
 	if n.unknown != nil && len(n.stranded) == 0 {
 		return Rescued{}, n.unknown
 	}
-	r := Rescued{report.Version, []Copy{}, append([]report.Finding{}, slices.Concat(n.gaps, n.unreadPods(), n.unknownRoot())...)}
-	// The search has seen whatever directory now stands at the root.
-	for _, f := range slices.Concat(n.lostSockets(), n.bootMounts()) {
-		if f.Severity == report.Error {
-			r.Findings = append(r.Findings, notChecked("part of the kubelet's files is out of sight: "+f.Message, "see 'reroot doctor'"))
-		}
-	}
+	r := Rescued{report.Version, []Copy{}, append([]report.Finding{}, n.unseen()...), to}
 	if len(n.stranded) == 0 {
 		return r, nil
 	}
@@ -61,6 +53,41 @@ func Rescue(ctx context.Context, o Options, to string, log io.Writer) (Rescued, 
 	return r, nil
 }
 
+// unseen says where stranded data may lie that the search has not found.
+func (n *node) unseen() []report.Finding {
+	findings := slices.Concat(n.gaps, n.unreadPods(), n.unknownRoot())
+	// The search has seen whatever directory now stands at the root.
+	for _, f := range slices.Concat(n.lostSockets(), n.bootMounts()) {
+		if f.Severity == report.Error {
+			findings = append(findings, notChecked("part of the kubelet's files is out of sight: "+f.Message, "see 'reroot doctor'"))
+		}
+	}
+	return findings
+}
+
+// checkOutside refuses a directory that the kubelet may empty.
+func (n *node) checkOutside(to string, found []host.Stranded) error {
+	real, err := n.Resolve(to)
+	if err != nil {
+		return err
+	}
+	for dir := real; dir != "/"; dir = path.Dir(dir) {
+		inside := func(root string) bool {
+			return n.Same(dir, root) || n.Same(dir, root+"/pods") || n.Same(dir, root+"/plugins")
+		}
+		if slices.ContainsFunc(n.names, inside) || slices.ContainsFunc(found, func(s host.Stranded) bool { return !s.Hidden && n.Same(dir, s.Path) }) {
+			return fmt.Errorf("%s lies in %s, which the kubelet or a reset may empty", to, dir)
+		}
+	}
+	return nil
+}
+
+func (n *node) inMemory(p string) bool {
+	real, _ := n.Resolve(p) // what cannot be resolved cannot be read either
+	kind := n.Holding(real).Type
+	return kind == "tmpfs" || kind == "ramfs"
+}
+
 // checkTarget refuses a place where the copies would not fit, or not be safe.
 func (n *node) checkTarget(to string, found []host.Stranded) ([]report.Finding, error) {
 	place, err := n.Describe(to)
@@ -69,15 +96,8 @@ func (n *node) checkTarget(to string, found []host.Stranded) ([]report.Finding, 
 	} else if place.Kind == host.File {
 		return nil, report.WithHint(fmt.Errorf("%s is a file", to), "give --to a directory")
 	}
-	for dir := place.Real; dir != "/"; dir = path.Dir(dir) {
-		inside := func(root string) bool {
-			return n.Same(dir, root) || n.Same(dir, root+"/pods") || n.Same(dir, root+"/plugins")
-		}
-		i := slices.IndexFunc(n.names, inside)
-		if i >= 0 || slices.ContainsFunc(found, func(s host.Stranded) bool { return !s.Hidden && n.Same(dir, s.Path) }) {
-			return nil, report.WithHint(fmt.Errorf("%s lies in %s, which the kubelet or a reset may empty", to, dir),
-				"give --to a directory outside the kubelet's")
-		}
+	if err := n.checkOutside(to, found); err != nil {
+		return nil, report.WithHint(err, "give --to a directory outside the kubelet's")
 	}
 	var need host.Usage
 	for _, data := range found {
@@ -86,29 +106,26 @@ func (n *node) checkTarget(to string, found []host.Stranded) ([]report.Finding, 
 	if err := n.CheckSpace(to, need); err != nil {
 		return nil, report.WithHint(err, "give --to a directory on a larger disk; nothing was written")
 	}
-	if kind := n.Holding(place.Real).Type; kind == "tmpfs" || kind == "ramfs" {
+	if n.inMemory(to) {
 		return []report.Finding{{
 			Rule: report.RuleRescueInMemory, Severity: report.Warning,
-			Message: to + " is held in memory, and a reboot empties it", Remedy: "copy it to a disk before removing any original",
+			Message: to + " is held in memory, and a reboot empties it", Remedy: "rescue again, to a directory on a disk, before removing any original",
 		}}, nil
 	}
 	return nil, nil
 }
 
-// unfinished ends the name of a copy until it has been verified.
-const unfinished = ".unverified"
-
 func (n *node) rescue(ctx context.Context, data host.Stranded, to string, progress func(int64)) (Copy, error) {
-	holder, name := data.PodUID, data.Name
-	if data.Staging {
-		holder, name = "staging", path.Base(path.Dir(data.Path))
-	} else if data.Pod != "" {
-		holder = strings.ReplaceAll(data.Pod, "/", "_") + "_" + data.PodUID
-	}
-	final := n.unused(path.Join(to, holder[max(0, len(holder)-255):], name[:min(len(name), 230)]))
+	final, err := n.nextName(to, data.Volume)
 	c := Copy{Stranded: data, To: final + unfinished}
+	if err != nil {
+		return c, err
+	}
 	// A pod's set-ID programs and devices come along, so only root may reach them.
 	if err := n.MkdirAll(path.Dir(final), 0o700); err != nil {
+		return c, err
+	}
+	if err := n.writeRecord(final, data); err != nil {
 		return c, err
 	}
 	if err := n.Rescue(ctx, data, c.To, progress); err != nil {
@@ -119,17 +136,4 @@ func (n *node) rescue(ctx context.Context, data host.Stranded, to string, progre
 	}
 	c.To, c.Verified = final, true
 	return c, nil
-}
-
-// unused returns name, numbered if need be so that no earlier copy is touched.
-func (n *node) unused(name string) string {
-	taken := func(p string) bool {
-		place, err := n.Describe(p)
-		return err == nil && place.Kind != host.Absent
-	}
-	free := name
-	for i := 2; taken(free) || taken(free+unfinished); i++ {
-		free = name + "." + strconv.Itoa(i)
-	}
-	return free
 }

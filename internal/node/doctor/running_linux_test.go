@@ -3,6 +3,7 @@ package doctor
 import (
 	"cmp"
 	"errors"
+	"io"
 	"maps"
 	"net/http"
 	"os"
@@ -36,7 +37,7 @@ func link(t *testing.T, o Options, target, name string) {
 	}
 }
 
-func says(t *testing.T, r Report, parts ...string) {
+func says(t *testing.T, r interface{ Text(io.Writer) error }, parts ...string) {
 	t.Helper()
 	var text strings.Builder
 	err := r.Text(&text)

@@ -90,10 +90,10 @@ func (n *node) strandedData() []Finding {
 		case data.Hidden:
 			f.Message = fmt.Sprintf("%s hidden on the node's own disk, beneath the mount at %s", amount(data.Usage), data.Path)
 			f.Effect = "they are not in the volume, and deleting the pod can destroy them"
-			f.Remedy = "1. do not delete or evict the pod, and do not drain or reboot the node\n" +
-				"2. copy them out: reroot rescue --to DIR\n" +
-				"3. merge the copy into the volume, which may hold newer files\n" +
-				"4. replace the pod; if it stays Terminating, run 'reroot doctor' again"
+			f.Remedy = numbered("do not delete or evict the pod, and do not drain or reboot the node",
+				"have the application stop writing, and copy them out: reroot rescue --to DIR",
+				"add them to the volume, which keeps any files of its own: "+restoreCommand("DIR"),
+				"replace the pod; if it stays Terminating: "+removeCommand("DIR"))
 		default:
 			f.Message = fmt.Sprintf("%s on the node's own disk, not in the volume: %s is no mount point%s", amount(data.Usage), data.Path, proof)
 			f.Effect = "the volume lacks this data; a fixed driver mounts over it, and deleting the pod can then destroy it"
@@ -101,12 +101,13 @@ func (n *node) strandedData() []Finding {
 			if proof == "" {
 				stop = "have the application stop writing, rescue again, and only then stop the workload: a driver that works now may delete the files with the pod"
 			}
-			f.Remedy = "1. do not fix the driver, restart the kubelet or delete the pod yet\n" +
-				"2. copy the files out: reroot rescue --to DIR\n" +
-				"3. " + stop + "\n" +
-				fmt.Sprintf("4. once that copy is verified, remove the originals: mountpoint -q %s || rm -r --one-file-system %[1]s\n", host.ShellWord(data.Path)) +
-				"5. " + fixDriver + "\n" +
-				"6. put the copy into the volume, then start the workload"
+			f.Remedy = numbered("do not fix the driver, restart the kubelet or delete the pod yet",
+				"copy the files out: reroot rescue --to DIR",
+				stop,
+				"let the pod end, by removing what that copy holds: "+removeCommand("DIR"),
+				fixDriver,
+				"start a pod on this node that mounts the claim and does nothing, and fill the volume: "+restoreCommand("DIR"),
+				"delete that pod, and start the workload")
 		}
 		findings = append(findings, Finding{f, &data})
 	}

@@ -10,7 +10,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const permissionBits = 0o7777
+const (
+	permissionBits = 0o7777
+	selinuxLabel   = "security.selinux"
+)
 
 // xattrs returns e's extended attributes, among them ACLs and the SELinux label.
 func (e *entry) xattrs() (map[string]string, error) {
@@ -50,9 +53,27 @@ func sized(read func([]byte) (int, error)) (string, error) {
 // copyAccess gives dst the owner, extended attributes and mode of src. The
 // owner goes first, because changing it clears set-ID bits and capabilities.
 func copyAccess(src, dst *entry) error {
+	if err := copyOwner(src, dst); err != nil {
+		return err
+	}
+	if err := copyXattrs(src, dst, ""); err != nil || src.kind() == unix.S_IFLNK {
+		return err
+	}
+	return unix.Chmod(dst.self(), src.stat.Mode&permissionBits)
+}
+
+func copyOwner(src, dst *entry) error {
 	if err := unix.Fchownat(dst.fd, "", int(src.stat.Uid), int(src.stat.Gid), unix.AT_EMPTY_PATH); err != nil {
 		return fmt.Errorf("owner: %w", err)
 	}
+	return nil
+}
+
+func copyTimes(src, dst *entry) error {
+	return unix.UtimesNano(dst.self(), []unix.Timespec{src.stat.Atim, src.stat.Mtim})
+}
+
+func copyXattrs(src, dst *entry, except string) error {
 	want, err := src.xattrs()
 	if err != nil {
 		return err
@@ -71,15 +92,12 @@ func copyAccess(src, dst *entry) error {
 	}
 	// Backwards, so that user.* is written before an ACL takes the right to write away.
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(want))) {
-		if value, ok := have[name]; ok && value == want[name] {
+		if value, ok := have[name]; ok && value == want[name] || name == except {
 			continue
 		}
 		if err := unix.Setxattr(dst.self(), name, []byte(want[name]), 0); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
-	if src.kind() == unix.S_IFLNK {
-		return nil
-	}
-	return unix.Chmod(dst.self(), src.stat.Mode&permissionBits)
+	return nil
 }

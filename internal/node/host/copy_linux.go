@@ -64,6 +64,8 @@ type copier struct {
 	buf      []byte
 	done     int64
 	progress func(int64)
+	// attributes, if set, takes the place of copying all of them.
+	attributes func(src, dst *entry) error
 }
 
 // fill gives the new entry dst the children and attributes of src. Attributes
@@ -79,10 +81,13 @@ func (c *copier) fill(ctx context.Context, src, dst *entry) error {
 		}
 	}
 	return c.Do(OpMeta, dst.path, func() error {
+		if c.attributes != nil {
+			return c.attributes(src, dst)
+		}
 		if err := copyAccess(src, dst); err != nil {
 			return err
 		}
-		return unix.UtimesNano(dst.self(), []unix.Timespec{src.stat.Atim, src.stat.Mtim})
+		return copyTimes(src, dst)
 	})
 }
 

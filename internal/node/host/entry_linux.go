@@ -210,13 +210,17 @@ func (e *entry) readSmall(rel string) ([]byte, error) {
 
 // uncovered returns the directory e as it is with nothing mounted below it. The
 // clone of its mount is attached nowhere, so the node's own mounts do not change.
-func (e *entry) uncovered() (*entry, error) {
+func (e *entry) uncovered(writable bool) (*entry, error) {
 	fd, err := unix.OpenTree(e.fd, "", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH)
 	if err != nil {
 		return nil, pathError("look beneath the mounts in", e.path, err)
 	}
 	// Read-only keeps even the access times of links. Before Linux 5.12 this fails, and they change.
-	_ = unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY, Propagation: unix.MS_PRIVATE})
+	attr := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY, Propagation: unix.MS_PRIVATE}
+	if writable {
+		attr.Attr_set = 0
+	}
+	_ = unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH, &attr)
 	return newEntry(fd, e.path)
 }
 

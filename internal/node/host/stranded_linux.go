@@ -79,7 +79,7 @@ func (v *View) openBeneath(p string) (dir *entry, blind, err error) {
 	if dir, err = v.openDir(p); err != nil {
 		return nil, nil, err
 	}
-	bare, blind := dir.uncovered()
+	bare, blind := dir.uncovered(false)
 	if blind != nil {
 		return dir, blind, nil
 	}

@@ -41,6 +41,8 @@ type verifier struct {
 	top   *entry          // of the copy
 	twins map[inode]inode // for files with several names, each side's on the other
 	a, b  []byte
+	// contentOnly leaves out all attributes, and which names share a file.
+	contentOnly bool
 }
 
 func (v *verifier) compare(ctx context.Context, src, dst *entry) error {
@@ -68,8 +70,9 @@ func (v *verifier) compare(ctx context.Context, src, dst *entry) error {
 func (v *verifier) difference(ctx context.Context, src, dst *entry) (string, error) {
 	a, b := &src.stat, &dst.stat
 	switch {
-	case a.Mode != b.Mode || a.Rdev != b.Rdev:
+	case src.kind() != dst.kind() || a.Rdev != b.Rdev || a.Mode != b.Mode && !v.contentOnly:
 		return "type or mode", nil
+	case v.contentOnly:
 	case a.Uid != b.Uid || a.Gid != b.Gid:
 		return "owner", nil
 	case !v.sameLinks(src, dst):
@@ -77,6 +80,8 @@ func (v *verifier) difference(ctx context.Context, src, dst *entry) (string, err
 	}
 	if same, err := v.sameContent(ctx, src, dst); !same {
 		return "content", err
+	} else if v.contentOnly {
+		return "", nil
 	}
 	// Some file systems keep no fractions of a second.
 	if a.Mtim.Sec != b.Mtim.Sec {
@@ -84,8 +89,8 @@ func (v *verifier) difference(ctx context.Context, src, dst *entry) (string, err
 	}
 	want, errSrc := src.xattrs()
 	have, errDst := dst.xattrs()
-	if _, labelled := want["security.selinux"]; !labelled {
-		delete(have, "security.selinux") // the kernel labels new files
+	if _, labelled := want[selinuxLabel]; !labelled {
+		delete(have, selinuxLabel) // the kernel labels new files
 	}
 	if !maps.Equal(want, have) {
 		return "extended attributes", errors.Join(errSrc, errDst)

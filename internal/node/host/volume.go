@@ -41,3 +41,14 @@ type StrandedScan struct {
 	// nil if it could, or if there were none.
 	Blind error
 }
+
+// Merged says what a restore adds to a volume.
+type Merged struct {
+	Added Usage
+	// Present counts the files that the volume has already, with the same content.
+	Present int64
+	// Clashes are the paths, below the volume's top, that it has with other content.
+	Clashes []string
+	// Stripped counts the new entries of which the volume did not take every attribute.
+	Stripped int64
+}

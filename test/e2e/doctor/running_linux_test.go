@@ -17,7 +17,13 @@ import (
 // follow runs on the node the command in a finding's advice that starts with these words.
 func follow(t *testing.T, n *lab.Node, f finding, start string) {
 	t.Helper()
-	n.Sh(t, `PATH=$1:$PATH; `+command(t, f, start), path.Dir(n.Lab.Reroot(t)))
+	run(t, n, command(t, f, start)).OK(t)
+}
+
+// run runs a line of shell on a node that has reroot in its PATH.
+func run(t *testing.T, n *lab.Node, line string) lab.Result {
+	t.Helper()
+	return n.Try(t, "sh", "-c", `PATH=$0:$PATH; `+line, path.Dir(n.Lab.Reroot(t)))
 }
 
 // crashes starts a kubelet that cannot run, and returns what doctor says of it.
@@ -130,7 +136,7 @@ func withLinkedPods(t *testing.T, n *lab.Node) {
 	n.WriteFile(t, "/halfway/systemctl", stopsHalfway)
 	n.Sh(t, `chmod +x /halfway/systemctl; install -D "$1/kubeconfig" ~/.kube/config`, l.Dir)
 	move := strings.Replace(command(t, f, "reroot move"), "DIR", "/srv/kubelet", 1)
-	n.Try(t, "sh", "-c", `PATH=/halfway:$0:$PATH; `+move+"; exit", path.Dir(l.Reroot(t))).Exits(t, 137)
+	run(t, n, "PATH=/halfway:$PATH; "+move+"; exit").Exits(t, 137)
 	says(t, n.Run(t, "cat", "/during"), "is running now")
 	f = finds(t, n, "error unfinished-move", "error linked-entry")[0]
 	says(t, f.Message, "/var/lib/reroot/move.json")

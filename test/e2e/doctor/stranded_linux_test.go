@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -61,7 +62,13 @@ func onLossyNode(t *testing.T, n *lab.Node) {
 	furnish(t, n, savedAt)
 	furnish(t, n, buriedAt)
 	t.Run("rescue refuses", func(t *testing.T) { refusals(t, n, savedAt) })
+	advice := f
+	advice.Mend = strings.ReplaceAll(f.Mend, " DIR", " /rescued")
+	remove, restore := command(t, advice, "reroot rescue --remove-originals"), command(t, advice, "reroot rescue --restore")
 	rescue(t, n, "/rescued", "saved", savedAt)
+	says(t, run(t, n, remove).Exits(t, 1).Stdout, "pod default/saved still runs on them")
+	says(t, run(t, n, restore).Exits(t, 1).Stdout, savedAt+" is not really mounted")
+	l.Kubectl(t, "exec", "saved", "--", "sh", "-c", "echo last >>/data/proof")
 	l.Kubectl(t, "delete", "pod", "saved", "--wait=false")
 	lab.Until(t, "the kubelet to give up on the directory", func() error {
 		if !strings.Contains(n.KubeletLog(t), savedAt+": directory not empty") {
@@ -69,8 +76,12 @@ func onLossyNode(t *testing.T, n *lab.Node) {
 		}
 		return nil
 	})
+	says(t, run(t, n, remove).Exits(t, 1).Stdout, savedAt+"/proof differs from it in content")
 	copied := rescue(t, n, "/rescued", "saved", savedAt)
-	n.Sh(t, command(t, about(t, finds(t, n, both...), "saved"), "mountpoint"))
+	// The other pod runs on, and keeps its files.
+	says(t, run(t, n, strings.TrimSuffix(remove, " --apply")).Exits(t, 1).Stdout, "to remove", "Nothing was changed")
+	n.Run(t, "test", "-e", savedAt+"/proof")
+	says(t, run(t, n, remove).Exits(t, 1).Stdout, ") removed", "pod default/buried still runs on them", restore)
 	l.Kubectl(t, "wait", "--for=delete", "pod/saved", "--timeout=5m")
 
 	// This pod has written nothing yet.
@@ -84,12 +95,11 @@ func onLossyNode(t *testing.T, n *lab.Node) {
 	bare := []string{"error stranded-data", "error false-mount", "warning unsafe-alias"}
 	says(t, about(t, finds(t, n, bare...), "idle").Message, "in place of its volume")
 	l.Apply(t, fmt.Sprintf(restorePod, n.Name))
-	restore := saved.Target(layout.Root, n.WaitPod(t, "app=restore"))
-	n.Sh(t, `mountpoint "$2" && cp -a "$1/." "$2"`, copied, restore)
+	restores(t, n, restore, copied, saved.Dir(), saved.Target(layout.Root, n.WaitPod(t, "app=restore")))
 	l.Kubectl(t, "delete", "pod", "restore")
 	l.Apply(t, saved.Pod())
 	saved.WaitWritten(t)
-	if got := n.Run(t, "cat", saved.Dir()+"/proof"); got != "saved\nsaved" {
+	if got := n.Run(t, "cat", saved.Dir()+"/proof"); got != "saved\nlast\nsaved" {
 		t.Errorf("the volume holds %q, want the rescued write and then the new pod's", got)
 	}
 
@@ -123,8 +133,62 @@ func onLossyNode(t *testing.T, n *lab.Node) {
 	if now := len(n.Mounts(t, "/")); now != mounts || buried.Stored(t) {
 		t.Errorf("the node had %d mounts and has %d, or the volume was not empty", mounts, now)
 	}
+	// That copy was made from a container. Without its record it is one of the first release's.
+	n.Sh(t, "rm /outer/*/.*.json")
+	hidden := about(t, finds(t, n, "error stranded-data", "warning unsafe-alias"), "buried")
+	hidden.Mend = strings.ReplaceAll(hidden.Mend, " DIR", " /outer")
+	if follow(t, n, hidden, "reroot rescue --restore"); !buried.Stored(t) {
+		t.Error("the hidden files did not reach the volume")
+	}
+	t.Run("hidden files are removed from beneath the volume", func(t *testing.T) {
+		container := strings.TrimPrefix(buried.WaitWritten(t).Status.ContainerStatuses[0].ContainerID, "containerd://")
+		n.Sh(t, `systemctl stop kubelet; ctr -n k8s.io tasks kill -s KILL "$1"`, container)
+		defer n.Run(t, "systemctl", "start", "kubelet")
+		lab.Until(t, "the removal", func() error { return run(t, n, command(t, hidden, "reroot rescue --remove-originals")).Err() })
+		if finds(t, n, "error kubelet-down", "warning unsafe-alias"); !buried.Stored(t) {
+			t.Error("the volume's files went too")
+		}
+	})
 	l.Kubectl(t, "delete", "pod", "buried", "--timeout=5m")
 	finds(t, n, "warning unsafe-alias")
+}
+
+// restores runs the advice to fill the volume that is mounted at target, and really is dir. The
+// rescue also has the other pod's files, whose volume is not mounted, so the status is never 0.
+func restores(t *testing.T, n *lab.Node, restore, copied, dir, target string) {
+	empty := func() { t.Helper(); n.Sh(t, `test -z "$(ls -A "$1")"`, dir) }
+	says(t, run(t, n, strings.TrimSuffix(restore, " --apply")).Exits(t, 1).Stdout, "to restore", "from "+copied+"\n", "to   "+target)
+	empty()
+
+	n.Sh(t, `mount -t tmpfs -o size=1m tmpfs "$1"`, target)
+	says(t, run(t, n, restore).Exits(t, 2).Stdout, "too little space", "[recovery-failed]")
+	n.Sh(t, `test -z "$(ls -A "$1")"; mount -o remount,ro,size=9m "$1"`, target)
+	says(t, run(t, n, restore).Exits(t, 2).Stdout, "have it mounted for writing")
+	n.Run(t, "umount", target)
+
+	// The node's table has the mount, and this container only the folder beneath.
+	says(t, n.Try(t, "unshare", "-m", "sh", "-c", `mount --rbind / /host; umount "/host$1"; "$0" rescue --host /host --restore /rescued --apply`,
+		n.Lab.Reroot(t), target).Exits(t, 1).Stdout, "the node's mounts do not reach it")
+
+	// A pod has planted a link where the copy has a directory.
+	n.Sh(t, `mkdir /elsewhere; ln -s /elsewhere "$1/sub"; echo newer >"$1/proof"`, dir)
+	says(t, run(t, n, restore).Exits(t, 1).Stdout, "keeps them: proof, sub [restore-clash]")
+	n.Sh(t, `rmdir /elsewhere; grep -x newer "$1/proof"; mv "$1/proof" "$1/sub" /tmp`, dir)
+	says(t, run(t, n, restore).Exits(t, 1).Stdout, "restored and verified")
+
+	// The volume's top stays its own, and so does the SELinux label.
+	alike := func(dir string) string {
+		kept, _ := describe(t, onDisk(n, dir))
+		return regexp.MustCompile(`^.*\n|security.selinux.*\n`).ReplaceAllString(kept, "")
+	}
+	if want, got := alike(copied), alike(dir); got != want {
+		t.Errorf("the copy is\n%s\nand the volume\n%s", want, got)
+	}
+	n.Run(t, "cmp", copied+"/sub/blob", dir+"/sub/blob")
+
+	n.Run(t, "rm", dir+"/fifo")
+	says(t, run(t, n, restore).Exits(t, 1).Stdout, copied+" was restored before")
+	n.Run(t, "test", "!", "-e", dir+"/fifo")
 }
 
 const restorePod = `apiVersion: v1
