@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"io"
 
 	"github.com/spf13/cobra"
@@ -13,6 +14,7 @@ func newDoctor(s streams) *cobra.Command {
 	var (
 		node    nodedoctor.Options
 		cluster clusterDoctorFlags
+		allowed allowedFlags
 	)
 	cmd := &cobra.Command{
 		Use:   "doctor",
@@ -21,8 +23,9 @@ func newDoctor(s streams) *cobra.Command {
 
 On a node, run it as root; it needs no API access and changes nothing. It looks
 first for stranded data: files that a pod wrote to the node's own disk because
-its CSI volume was not really mounted. Then it checks the plugins' sockets, what
-each driver sees, aliases of the kubelet's root, and the mounts under it.
+its CSI volume was not really mounted. Then it checks that the kubelet runs, the
+plugins' sockets, what each driver and pod sees, aliases of the kubelet's root,
+and the mounts under it.
 
 With --cluster it checks every pod against its own node's layout. Add --image to
 run the node's checks on every node too. --probe writes through a new volume
@@ -36,12 +39,21 @@ and reads it back from another pod.`,
 	output := outputFlag(cmd, "text", "json")
 	nodeFlags(cmd, &node)
 	cluster.register(cmd)
+	allowed.registerAccept(cmd, report.AcceptableIn(report.Doctor)...)
+	allowed.registerOwnFiles(cmd)
 	for _, ofCluster := range []string{"cluster", "image", "probe"} {
 		cmd.MarkFlagsMutuallyExclusive("host", ofCluster)
 		cmd.MarkFlagsMutuallyExclusive("root", ofCluster)
 	}
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if cluster.wanted() {
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		allowed.catalogs = cluster.catalogs
+		if node.Allowed, err = allowed.read(); err != nil {
+			return err
+		}
+		if cluster.request.Allowed = node.Allowed; cluster.wanted() {
+			if node.Accept != nil && cluster.request.Image == "" {
+				return report.WithHint(errors.New("--accept is for the node checks"), "add --image, or accept a pod's finding by its annotation")
+			}
 			return cluster.run(cmd, s, *output)
 		}
 		r, err := nodedoctor.Examine(cmd.Context(), node)

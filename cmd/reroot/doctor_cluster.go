@@ -31,14 +31,14 @@ func (f *clusterDoctorFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.request.Probe, "probe", "", "also write to a new volume of this storage `class` and read it back (needs --image, unless reroot is installed)")
 	flags.StringVarP(&f.request.Namespace, "namespace", "n", "", "`namespace` for those pods (default: the context's)")
 	flags.DurationVar(&f.request.Timeout, "timeout", clusterdoctor.DefaultTimeout, "how long to wait for each of those pods")
-	flags.StringArrayVar(&f.catalogs, "catalog", nil, "`file` of add-on facts to add to the built-in ones, with --cluster")
+	flags.StringArrayVar(&f.catalogs, "catalog", nil, "`file` of add-on facts to add to the built-in ones (repeatable)")
 	flags.StringArrayVar(&f.from, "from", nil, "another root `directory` that pods may be written for, with --cluster (repeatable)")
 	f.api.register(cmd)
 }
 
 // wanted reports whether any of the flags was given, so that none is ignored in silence.
 func (f *clusterDoctorFlags) wanted() bool {
-	others := []string{"image-pull-secret", "namespace", "timeout", "catalog", "from"}
+	others := []string{"image-pull-secret", "namespace", "timeout", "from"}
 	return f.asked() || slices.ContainsFunc(others, f.cmd.Flags().Changed) || f.api.unused() != nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reroot-project/reroot/internal/cluster/install"
+	"github.com/reroot-project/reroot/internal/report"
 )
 
 func newInstall(s streams) *cobra.Command {
@@ -13,6 +14,7 @@ func newInstall(s streams) *cobra.Command {
 		api      kubeFlags
 		settings install.Settings
 		dryRun   bool
+		allowed  allowedFlags
 	)
 	o := install.Options{Say: s.sayf}
 	cmd := &cobra.Command{
@@ -35,7 +37,11 @@ It needs Kubernetes 1.30 or later and a cluster administrator's rights.`,
 			if o.Release, err = settings.Read(); err != nil {
 				return err
 			}
-			if dryRun {
+			given, err := allowed.read()
+			if err != nil {
+				return err
+			}
+			if o.Accept = given.Accept; dryRun {
 				return install.Print(s.out, o)
 			}
 			client, err := api.client()
@@ -62,6 +68,8 @@ It needs Kubernetes 1.30 or later and a cluster administrator's rights.`,
 	flags.BoolVar(&dryRun, "dry-run", false, "print the objects, and contact no cluster")
 	flags.BoolVar(&o.SkipStrandedCheck, "skip-stranded-check", false, "do not run the privileged pods that look for stranded data")
 	flags.DurationVar(&o.Timeout, "timeout", 3*time.Minute, "how long to wait at each step")
+	allowed.registerAccept(cmd, report.RuleStrandedData, report.RuleFalseMount)
+	cmd.MarkFlagsMutuallyExclusive("accept", "skip-stranded-check")
 	api.register(cmd)
 	return cmd
 }

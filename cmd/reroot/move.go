@@ -14,7 +14,10 @@ import (
 )
 
 func newMove(s streams) *cobra.Command {
-	var api kubeFlags
+	var (
+		api     kubeFlags
+		allowed allowedFlags
+	)
 	opts := move.Options{Log: s.err, Connect: api.client, Settle: 2 * time.Second}
 	cmd := &cobra.Command{
 		Use:   "move [--root DIR] [--data DIR]",
@@ -58,10 +61,15 @@ date, and puts back a root setting that a reinstall has dropped.`,
 	flags.BoolVar(&opts.Drain, "drain", false, "cordon the node and evict its pods first, and uncordon it afterwards; implies --stop-pods")
 	flags.StringVar(&opts.Node, "node", "", "this node's `name` for --drain (default: the one that the kubelet would choose)")
 	flags.DurationVar(&opts.Timeout, "timeout", move.DefaultTimeout, "how long to wait for the drain, and for a healthy kubelet")
+	allowed.registerAccept(cmd, report.RuleStrandedData)
+	allowed.registerCatalog(cmd)
 	api.register(cmd)
 	format := outputFlag(cmd, "text", "json")
 
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		if opts.Allowed, err = allowed.read(); err != nil {
+			return err
+		}
 		for action, chosen := range actions {
 			if *chosen && opts.Action != move.Plan {
 				return report.WithHint(errors.New("--apply, --resume, --rollback and --finish exclude each other"), "give one of them")

@@ -14,8 +14,9 @@ import (
 
 func newRescue(s streams) *cobra.Command {
 	var (
-		node nodedoctor.Options
-		how  = nodedoctor.Recovery{Log: s.err}
+		node    nodedoctor.Options
+		allowed allowedFlags
+		how     = nodedoctor.Recovery{Log: s.err}
 	)
 	cmd := &cobra.Command{
 		Use:   "rescue --to DIR | --remove-originals DIR | --restore DIR",
@@ -48,6 +49,7 @@ The last two only say what they would do, unless you add --apply.`,
 	flags.BoolVar(&how.Apply, "apply", false, "carry out --remove-originals or --restore")
 	cmd.MarkFlagsMutuallyExclusive(to, remove, restore)
 	nodeFlags(cmd, &node)
+	allowed.registerCatalog(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		step := to
 		for _, name := range []string{remove, restore} {
@@ -67,6 +69,9 @@ The last two only say what they would do, unless you add --apply.`,
 				"give its absolute path there, such as /srv/rescued")
 		}
 		if how.Dir, err = filepath.Abs(how.Dir); err != nil {
+			return err
+		}
+		if node.Allowed, err = allowed.read(); err != nil {
 			return err
 		}
 		ctx, stop := interruptible(cmd)

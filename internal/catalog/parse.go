@@ -106,5 +106,5 @@ func (a *Addon) check() error {
 			return errors.New(`a chart needs a "name", and each of its values a "key" and an absolute path as "value"`)
 		}
 	}
-	return nil
+	return a.OwnFiles.check()
 }

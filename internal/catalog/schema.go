@@ -20,6 +20,7 @@ type Addon struct {
 	Containers  []Container `yaml:"containers"`
 	Resources   []Resource  `yaml:"resources"`
 	Charts      []Chart     `yaml:"charts"`
+	OwnFiles    OwnFiles    `yaml:"ownFiles"`
 }
 
 // VersionFrom says where an add-on's version can be read.

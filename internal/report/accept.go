@@ -21,29 +21,39 @@ const (
 
 // An Acceptance is the user's word on the findings of one rule for one object.
 type Acceptance struct {
-	Rule Rule
+	Rule Rule `json:"rule"`
 	// Object is KIND/NAME or KIND/NAMESPACE/NAME, or the file of what has no name.
-	Object string
+	Object string `json:"object"`
 }
 
-// ParseAcceptance reads RULE:OBJECT.
+// ParseAcceptance reads RULE:OBJECT for check.
 func ParseAcceptance(text string) (Acceptance, error) {
+	return ParseAcceptanceOf(AcceptableIn(Check), text)
+}
+
+// ParseAcceptanceOf reads RULE:OBJECT for one of these rules.
+func ParseAcceptanceOf(rules []Rule, text string) (Acceptance, error) {
 	name, object, _ := strings.Cut(text, ":")
 	if name == "" || object == "" {
 		return Acceptance{}, WithHint(errors.New("this is not RULE:OBJECT"),
 			"an OBJECT is KIND/NAME or KIND/NAMESPACE/NAME, as in same-path:DaemonSet/kube-system/csi-node; for what has no name, it is the file")
 	}
-	rule, err := Acceptable(name)
+	rule, err := among(rules, name)
 	return Acceptance{rule, object}, err
 }
 
 // Acceptable returns the rule of this name, if check gives it and it may be accepted.
-func Acceptable(name string) (Rule, error) {
+func Acceptable(name string) (Rule, error) { return among(AcceptableIn(Check), name) }
+
+// AcceptableIn returns the rules that a command gives, and that may be accepted.
+func AcceptableIn(c Command) []Rule {
+	return slices.DeleteFunc(Rules(), func(r Rule) bool { return r.Help().GivenBy[c] == "" || r == RuleAcceptance })
+}
+
+func among(rules []Rule, name string) (Rule, error) {
 	var names []string
-	for _, r := range defined {
-		if r.Help().GivenBy[Check] != "" && r != RuleAcceptance {
-			names = append(names, r.name)
-		}
+	for _, r := range rules {
+		names = append(names, r.name)
 	}
 	if !slices.Contains(names, name) {
 		return Rule{}, WithHint(fmt.Errorf("%q is no rule that can be accepted", name), "did you mean %s?", Nearest(name, names))

@@ -66,7 +66,7 @@ var (
 		Remedy:  "`reroot install` fixes an operator's pods as they are made. `reroot move` gives the node the standard root, which serves every add-on",
 	})
 	RuleAcceptance = define("acceptance", Help{
-		GivenBy: GivenBy{Check: Warning},
+		GivenBy: GivenBy{Check: Warning, Doctor: Warning, Install: Warning},
 		Summary: "`reroot/accept` names no rule, or `--accept` matches no finding. A note for an annotation that matches none, and for an accepted error in a CSI node plugin",
 		Symptom: "A finding is not accepted as you meant, or a later one would be hidden",
 		Remedy:  "Correct the acceptance, or take it out",

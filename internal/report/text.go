@@ -105,9 +105,16 @@ func Count(n int, noun string) string {
 
 // Tally sums up findings, as in "2 errors and 1 warning".
 func Tally(findings []Finding) string {
-	count := map[Severity]int{}
+	count, accepted := map[Severity]int{}, 0
 	for _, f := range findings {
-		count[f.Severity]++
+		if f.Accepted != "" {
+			accepted++
+		} else {
+			count[f.Severity]++
+		}
+	}
+	if accepted > 0 {
+		return fmt.Sprintf("%s, %s and %d accepted", Count(count[Error], "error"), Count(count[Warning], "warning"), accepted)
 	}
 	return Count(count[Error], "error") + " and " + Count(count[Warning], "warning")
 }

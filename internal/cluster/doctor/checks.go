@@ -43,7 +43,7 @@ func (s *survey) nodeFindings(context.Context) []Finding {
 			Message: "stranded data was not checked, as it shows only on the nodes: add --image, or run 'reroot doctor' on each",
 		}}}
 	}
-	return NodeFindings(s.report.NodeChecks)
+	return NodeFindings(s.report.NodeChecks, s.req.Allowed)
 }
 
 func (s *survey) wrongAnnotations(context.Context) (found []Finding) {

@@ -17,6 +17,7 @@ import (
 	"github.com/reroot-project/reroot/internal/cluster/layouts"
 	"github.com/reroot-project/reroot/internal/kube"
 	nodedoctor "github.com/reroot-project/reroot/internal/node/doctor"
+	"github.com/reroot-project/reroot/internal/node/host"
 	"github.com/reroot-project/reroot/internal/report"
 )
 
@@ -31,6 +32,9 @@ type NodeCheck struct {
 
 	aliases []string
 }
+
+// OwnFileFlag gives doctor in a pod one of the catalog's own files.
+const OwnFileFlag = "own-file"
 
 // podsAtOnce bounds the node checks in flight, and so the load on the registry.
 const podsAtOnce = 50
@@ -77,7 +81,12 @@ func (s *scratch) mayCreate(ctx context.Context, resource string, object any) er
 }
 
 func (s *scratch) nodePod(name, node string) corev1.Pod {
-	pod := s.pod(name, "doctor", "--host", "/host", "--output", "json")
+	args := []string{"doctor", "--host", "/host", "--output", "json"}
+	for _, own := range s.Allowed.OwnFiles {
+		// The kubelet would expand $(NAME).
+		args = append(args, "--"+OwnFileFlag+"="+strings.ReplaceAll(own.String(), "$", "$$"))
+	}
+	pod := s.pod(name, args...)
 	// It must run where the scheduler would not put it, and with no pod network.
 	pod.Spec.NodeName, pod.Spec.HostNetwork, pod.Spec.HostPID = node, true, true
 	pod.Spec.TerminationGracePeriodSeconds = new(int64(0)) // so that deleting it waits for no kubelet
@@ -142,11 +151,13 @@ func firstLine(text string) string {
 }
 
 // NodeFindings returns what the checks found, and a warning for each reason
-// that nodes went unchecked.
-func NodeFindings(checks []NodeCheck) []Finding {
+// that nodes went unchecked, and for each acceptance that no node has a use for.
+func NodeFindings(checks []NodeCheck, allowed host.Allowed) []Finding {
 	var findings []Finding
 	var unchecked byReason
+	var used []report.Acceptance
 	for _, c := range checks {
+		used = append(used, nodedoctor.Judge(allowed, c.Findings)...)
 		for _, f := range c.Findings {
 			f.Subject = strings.TrimSuffix("node "+c.Node+": "+f.Subject, ": ")
 			findings = append(findings, Finding{Finding: f.Finding, Stranded: f.Stranded, Nodes: []string{c.Node}})
@@ -154,6 +165,9 @@ func NodeFindings(checks []NodeCheck) []Finding {
 		if c.Unchecked != "" {
 			unchecked.add(c.Unchecked, c.Node)
 		}
+	}
+	for _, f := range allowed.Idle(used) {
+		findings = append(findings, Finding{Finding: f})
 	}
 	return append(findings, unchecked.warnings(report.RuleNotChecked, "the node checks did not run, so stranded data was not looked for",
 		"run 'reroot doctor' as root on the node")...)

@@ -22,6 +22,8 @@ type Options struct {
 	Namespace string
 	// Timeout bounds each wait for a pod. The default is [DefaultTimeout].
 	Timeout time.Duration
+	// Allowed is for the node checks.
+	Allowed host.Allowed
 	// Say, if set, is told of progress and of anything left behind. It may be
 	// called from several goroutines at once.
 	Say func(format string, args ...any)

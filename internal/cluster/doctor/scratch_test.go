@@ -15,6 +15,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/reroot-project/reroot/internal/catalog"
+	"github.com/reroot-project/reroot/internal/node/host"
 	"github.com/reroot-project/reroot/internal/report"
 	"github.com/reroot-project/reroot/kubelet"
 )
@@ -89,6 +91,22 @@ func TestStrandedDataComesFirst(t *testing.T) {
 {"version": 1, "root": "/data/kubelet", "findings": [{"rule": "unsafe-alias"}, {"rule": "stranded-data", "subject": "pod x", "bytes": 7}]}`))
 	if f := r.Findings[0]; err != nil || f.Subject != "node a: pod x" || f.Bytes != 7 {
 		t.Errorf("got %+v, %v", f, err)
+	}
+}
+
+func TestWhatTheUserAllowsReachesTheNodes(t *testing.T) {
+	req := Request{Options: Options{Image: "reroot", PullSecrets: []string{"key"}, Allowed: host.Allowed{
+		OwnFiles: catalog.OwnFiles{{Name: "$(x)", Driver: "disk"}},
+		Accept:   []report.Acceptance{{Rule: report.RuleStrandedData, Object: "PersistentVolume/pv"}, {Rule: report.RuleLinkedEntry, Object: "node"}},
+	}}}
+	r, err := requestWithPods(t.Context(), t, api{}, req, func(args []string) (string, int32) {
+		if args[len(args)-1] != "--own-file=disk/$$(x)" {
+			t.Errorf("the pod runs %q", args)
+		}
+		return `{"version": 1, "root": "/data/kubelet", "findings": [{"rule": "stranded-data", "severity": "error", "volume": "pv"}]}`, 1
+	})
+	if one(t, r, report.RuleAcceptance, "linked-entry:node"); err != nil || r.Broken() || r.Findings[0].Accepted == "" {
+		t.Errorf("got %+v, %v", r.Findings, err)
 	}
 }
 

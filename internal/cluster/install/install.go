@@ -20,6 +20,7 @@ import (
 	"github.com/reroot-project/reroot/internal/cluster/layouts"
 	"github.com/reroot-project/reroot/internal/kube"
 	nodedoctor "github.com/reroot-project/reroot/internal/node/doctor"
+	"github.com/reroot-project/reroot/internal/node/host"
 	"github.com/reroot-project/reroot/internal/report"
 )
 
@@ -29,6 +30,8 @@ type Options struct {
 	Namespace         string
 	Release           Release
 	SkipStrandedCheck bool
+	// Accept names stranded data that is not to stop the install.
+	Accept []report.Acceptance
 	// Timeout bounds each wait.
 	Timeout time.Duration
 	// Say is told of progress.
@@ -183,8 +186,10 @@ func (in installation) strandedData(ctx context.Context) (stranded, restarts []r
 	if err != nil {
 		return nil, nil, err
 	}
+	allowed := host.Allowed{OwnFiles: in.Release.catalog.UsersOwnFiles(), Accept: in.Accept}
 	checks, err := doctor.Nodes(ctx, in.client, nodes, doctor.Options{
-		Image: in.Release.image, PullSecrets: in.Release.list("imagePullSecrets"), Namespace: in.Namespace, Timeout: in.Timeout, Say: in.Say,
+		Allowed: allowed,
+		Image:   in.Release.image, PullSecrets: in.Release.list("imagePullSecrets"), Namespace: in.Namespace, Timeout: in.Timeout, Say: in.Say,
 	})
 	if err != nil {
 		return nil, nil, report.WithHint(fmt.Errorf("looking for stranded data: %w", err), skip)
@@ -194,9 +199,9 @@ func (in installation) strandedData(ctx context.Context) (stranded, restarts []r
 			"each node must be able to pull the image that 'make image' builds, or have it imported. If that is not the cause, "+skip)
 	}
 	// The node checks' other faults are what an install is there to fix.
-	for _, f := range doctor.NodeFindings(checks) {
+	for _, f := range doctor.NodeFindings(checks, allowed) {
 		switch {
-		case f.Rule == report.RuleStrandedData || f.Rule == report.RuleNotChecked:
+		case f.Rule == report.RuleStrandedData || f.Rule == report.RuleNotChecked || f.Rule == report.RuleAcceptance:
 			stranded = append(stranded, f.Finding)
 		case f.Rule == report.RuleFalseMount && f.Stranded != nil:
 			if restart := nodedoctor.Restart(f.Volume); strings.Contains(f.Remedy, restart) {

@@ -74,6 +74,9 @@ func Examine(ctx context.Context, o Options) (Report, error) {
 	for _, c := range checks {
 		r.Findings = append(r.Findings, c.on(n)...)
 	}
+	for _, f := range o.Idle(Judge(o.Allowed, r.Findings)) {
+		r.Findings = append(r.Findings, Finding{Finding: f})
+	}
 	switch {
 	case n.unknown == nil:
 		r.Aliases = n.servedAtDefault()

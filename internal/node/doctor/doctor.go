@@ -52,6 +52,7 @@ type Options struct {
 	// Root is the kubelet's root, for when no running kubelet shows it. If one
 	// shows another, this one is searched as well.
 	Root string
+	host.Allowed
 }
 
 // A Finding is about a node. One about a volume names it in fields too.
@@ -76,6 +77,18 @@ type Report struct {
 		Mounts  int `json:"mounts"`
 	} `json:"checked"`
 	Findings []Finding `json:"findings"`
+}
+
+// Judge marks those of the findings that the user has accepted, and returns the acceptances that did so.
+func Judge(allowed host.Allowed, findings []Finding) (used []report.Acceptance) {
+	for i, f := range findings {
+		var vol *host.Volume
+		if f.Stranded != nil {
+			vol = &f.Volume
+		}
+		used = append(used, allowed.Judge(&findings[i].Finding, vol)...)
+	}
+	return used
 }
 
 func plain(findings []Finding) []report.Finding {

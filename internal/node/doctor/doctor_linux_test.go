@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -24,6 +26,10 @@ const (
 
 // fakeNode returns a node with a stopped kubelet and these files.
 func fakeNode(t testing.TB, more files) Options {
+	// A copy syncs its whole file system, which takes long on a busy disk.
+	if unix.Access("/dev/shm", unix.W_OK) == nil {
+		t.Setenv("TMPDIR", "/dev/shm")
+	}
 	o := Options{HostDir: t.TempDir(), Root: root}
 	write(t, o, with(files{"/proc/1/mountinfo": oneMount, root + "/pods/.keep": ""}, more))
 	return o

@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/reroot-project/reroot/internal/catalog"
 	"github.com/reroot-project/reroot/internal/node/detect"
 	"github.com/reroot-project/reroot/internal/node/distro"
 	"github.com/reroot-project/reroot/internal/node/host"
@@ -21,6 +22,7 @@ import (
 // A node is what the checks share.
 type node struct {
 	*host.View
+	own catalog.OwnFiles
 	// detected has no root if unknown is set.
 	detected detect.Result
 	unknown  error
@@ -82,7 +84,7 @@ func open(ctx context.Context, o Options) (*node, error) {
 			return nil, err
 		}
 	}
-	n := new(node)
+	n := &node{own: o.OwnFiles}
 	if n.View, err = (host.Host{Dir: o.HostDir}).Inspect(); err != nil {
 		return nil, err
 	}

@@ -89,7 +89,7 @@ func (r *recovery) holding(ctx context.Context, data host.Stranded, copies []sav
 var errNoCopy = errors.New("there is no verified copy of them")
 
 func (r *recovery) pruning(data host.Stranded, s saved) host.Prune {
-	return host.Prune{Copy: s.path, Partly: s.removed}
+	return host.Prune{Copy: s.path, Except: r.own.Of(data.Driver), Partly: s.removed}
 }
 
 // outdated reports whether an error of holding's is one that another rescue cures.

@@ -135,6 +135,18 @@ func TestAnUnverifiedCopyRemovesNothing(t *testing.T) {
 	says(t, r, "there is no verified copy of them")
 }
 
+func TestADriversOwnFileStays(t *testing.T) {
+	const own = "/.vast-csi-meta"
+	o := fakeNode(t, files{target + "/file": "data", target + own: "one"})
+	_, errRescue := Rescue(t.Context(), o, "/saved", io.Discard)
+	write(t, o, files{target + own: "written anew"})
+	r, errRemove := RemoveOriginals(t.Context(), o, Recovery{Dir: "/saved", Apply: true})
+	says(t, r, "1 file (4 B) removed")
+	if _, err := os.Stat(o.HostDir + target + own); errors.Join(errRescue, errRemove, err) != nil {
+		t.Error(errRescue, errRemove, err)
+	}
+}
+
 // The marks of a copy that was deleted must not pass to a new one.
 func TestANameIsNotUsedTwice(t *testing.T) {
 	o := fakeNode(t, files{target + "/file": "", "/saved/" + uid + "/.pv.3.restored": ""})

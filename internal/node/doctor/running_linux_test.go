@@ -239,7 +239,7 @@ func TestAdvertisedSockets(t *testing.T) {
 func TestTheChecksGiveWhatTheTableOfRulesSays(t *testing.T) {
 	for _, rule := range report.Rules() {
 		given := slices.ContainsFunc(checks, func(c check) bool { return slices.Contains(c.rules, rule) })
-		if listed := rule.Help().GivenBy[report.Doctor] != ""; given != listed {
+		if listed := slices.Contains(report.AcceptableIn(report.Doctor), rule); given != listed {
 			t.Errorf("%s: a check gives it: %v; the table lists it: %v", rule, given, listed)
 		}
 	}

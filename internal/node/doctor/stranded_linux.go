@@ -23,7 +23,7 @@ func (n *node) search(ctx context.Context) error {
 		volumes, err := n.Volumes(root)
 		var scan host.StrandedScan
 		if err == nil {
-			scan, err = n.Stranded(ctx, root)
+			scan, err = n.Stranded(ctx, root, n.own)
 		}
 		switch {
 		case ctx.Err() != nil || errors.Is(err, fs.ErrPermission):
@@ -108,6 +108,9 @@ func (n *node) strandedData() []Finding {
 				fixDriver,
 				"start a pod on this node that mounts the claim and does nothing, and fill the volume: "+restoreCommand("DIR"),
 				"delete that pod, and start the workload")
+		}
+		if data.Doubtful || data.Hidden && n.onBareFolder(data.Volume) == "" {
+			f.Remedy += "\n" + host.AcceptAdvice(data.Volume)
 		}
 		findings = append(findings, Finding{f, &data})
 	}

@@ -12,10 +12,11 @@ import (
 
 // withCopy returns a node with stranded files and a copy of them at /copy, and where the two are.
 func withCopy(t *testing.T) (v *View, s Stranded, original, copied string) {
+	inMemory(t)
 	h := fakeNode(t, plainRoot, map[string]string{published + "/mount/dir/file": "data", published + "/mount/z": "", "/outside/file": "data"})
 	original, copied = h.Local(published+"/mount"), h.Local("/copy")
 	check(errors.Join(os.Symlink(h.Local("/outside"), original+"/link"), os.Link(original+"/dir/file", original+"/twin")))
-	s = must(h.Stranded(t.Context(), "/k")).Found[0]
+	s = must(must(h.View()).Stranded(t.Context(), "/k", nil)).Found[0]
 	check(h.Rescue(t.Context(), s, "/copy", nil))
 	return must(h.View()), s, original, copied
 }

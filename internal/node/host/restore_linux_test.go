@@ -15,9 +15,17 @@ func mergeInto(t *testing.T, h Host, src, dst string, apply bool) (Merged, error
 	return h.merge(t.Context(), opened(t, src), opened(t, dst), Merge{Except: []string{".meta"}, Apply: apply, Progress: quiet})
 }
 
+// inMemory spares a test the syncs of a whole disk, which take long on a busy one.
+func inMemory(t *testing.T) {
+	if unix.Access("/dev/shm", unix.W_OK) == nil {
+		t.Setenv("TMPDIR", "/dev/shm")
+	}
+}
+
 func listing(dir string) string { return strings.Join(must(Host{}.Entries(dir)), " ") }
 
 func TestRestoreOverwritesNothing(t *testing.T) {
+	inMemory(t)
 	src, dst, outside := t.TempDir(), t.TempDir(), t.TempDir()
 	for _, name := range []string{"/same", "/other", "/new", "/both/new", "/both/other", "/linked/new", "/file/new", "/dangling", "/.meta", "/both/.meta"} {
 		put(src+name, "copy")
@@ -46,6 +54,7 @@ func TestRestoreOverwritesNothing(t *testing.T) {
 
 // Whichever write fails, and even if nothing can be cleaned up, as after a crash.
 func TestRestoreCanBeCutShortAnywhere(t *testing.T) {
+	inMemory(t)
 	src := t.TempDir()
 	put(src+"/a/file", "content")
 	put(src+"/z", "last")
@@ -104,6 +113,7 @@ func TestAPodRacesARestore(t *testing.T) {
 		"the volume spoils a write": {OpSyncAll, func(dst, _ string) { put(dst+"/"+must(Host{}.Entries(dst))[0]+"/0", "ropy") }, true, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
+			inMemory(t)
 			src, dst, outside := t.TempDir(), t.TempDir(), t.TempDir()
 			put(src+"/dir/file", "copy")
 			put(dst+"/dir/", "")

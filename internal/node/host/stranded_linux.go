@@ -6,34 +6,28 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/reroot-project/reroot/internal/catalog"
 )
 
-// Stranded is [View.Stranded] on the present mounts.
-func (h Host) Stranded(ctx context.Context, root string) (StrandedScan, error) {
-	v, err := h.View()
-	if err != nil {
-		return StrandedScan{}, err
-	}
-	return v.Stranded(ctx, root)
-}
-
 // Stranded finds files that lie on the node's own disk at the CSI volumes under
-// a kubelet root. It reads no volume, so a dead one cannot hold it up.
-func (v *View) Stranded(ctx context.Context, root string) (StrandedScan, error) {
+// a kubelet root. It reads no volume, so a dead one cannot hold it up. The files
+// that the catalog and own know to be a driver's do not count.
+func (v *View) Stranded(ctx context.Context, root string, own catalog.OwnFiles) (StrandedScan, error) {
 	volumes, err := v.Volumes(root)
 	if err != nil {
 		return StrandedScan{}, err
 	}
 	var scan StrandedScan
 	for _, base := range []string{path.Join(root, podsDir), path.Join(root, stagingDir)} {
-		if err := v.scan(ctx, &scan, base, volumes); err != nil {
+		if err := v.scan(ctx, &scan, base, volumes, own); err != nil {
 			return StrandedScan{}, err
 		}
 	}
 	return scan, nil
 }
 
-func (v *View) scan(ctx context.Context, scan *StrandedScan, base string, volumes []Volume) error {
+func (v *View) scan(ctx context.Context, scan *StrandedScan, base string, volumes []Volume, own catalog.OwnFiles) error {
 	skip := func(vol Volume) bool { return vol.Block || !Within(vol.Path, base) }
 	here := slices.DeleteFunc(slices.Clone(volumes), skip)
 	if len(here) == 0 {
@@ -51,7 +45,7 @@ func (v *View) scan(ctx context.Context, scan *StrandedScan, base string, volume
 	for _, vol := range here {
 		s := Stranded{Volume: vol, base: base, rel: strings.TrimPrefix(vol.Path, base+"/")}
 		var names []string
-		s.Usage, names, err = measure(ctx, dir, s.rel)
+		s.Usage, names, err = measure(ctx, dir, s.rel, own.Of(vol.Driver))
 		if errors.Is(err, ErrMountPoint) {
 			scan.Blind = blind
 		} else if err != nil && !absent(err) {
@@ -87,9 +81,9 @@ func (v *View) openBeneath(p string) (dir *entry, blind, err error) {
 	return bare, nil, nil
 }
 
-// measure returns the size of the directory at rel and the names in it. Some
+// measure returns the size of the directory at rel and the names in it, less those in except. Some
 // drivers make the target a link to their own mount, and that holds nothing.
-func measure(ctx context.Context, dir *entry, rel string) (Usage, []string, error) {
+func measure(ctx context.Context, dir *entry, rel string, except []string) (Usage, []string, error) {
 	target, err := dir.descend(rel)
 	if err != nil {
 		return Usage{}, nil, err
@@ -102,7 +96,19 @@ func measure(ctx context.Context, dir *entry, rel string) (Usage, []string, erro
 	if err != nil {
 		return Usage{}, nil, err
 	}
-	u, err := target.size(ctx, true)
+	u := Usage{Dirs: 1}
+	if kept := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(except, name) }); len(kept) < len(names) {
+		err := target.each(ctx, true, func(name string, child *entry) error {
+			if slices.Contains(except, name) {
+				return nil
+			}
+			size, err := child.size(ctx, true)
+			u = u.Plus(size)
+			return err
+		})
+		return u, kept, err
+	}
+	u, err = target.size(ctx, true)
 	return u, names, err
 }
 

@@ -27,6 +27,8 @@ func TestStranded(t *testing.T) {
 		"files beneath a mount":  {mounted, map[string]string{published + "/mount/a": "1"}, "uid pv disk: 1 bytes hidden"},
 		"spoilt vol_data.json":   {plainRoot, map[string]string{published + "/vol_data.json": "", published + "/mount/a": ""}, "uid pv : 0 bytes"},
 		"the driver's own notes": {plainRoot, map[string]string{staged + "/globalmount/image-meta.json": "{}"}, ""},
+		"a file in the catalog":  {mounted, map[string]string{published + "/mount/.vast-csi-meta": "{}"}, ""},
+		"data beside that file":  {mounted, map[string]string{published + "/mount/.vast-csi-meta": "{}", published + "/mount/a/.vast-csi-meta": "1"}, "uid pv disk: 1 bytes hidden"},
 		"other files in staging": {plainRoot, map[string]string{staged + "/globalmount/state": "1"}, "  disk: 1 bytes doubtful"},
 		"an inline volume": {plainRoot, map[string]string{
 			published + "/vol_data.json": `{"driverName":"certs","volumeLifecycleMode":"Ephemeral"}`, published + "/mount/tls.crt": "1",
@@ -42,7 +44,7 @@ func TestStranded(t *testing.T) {
 				put(h.Dir+name, text)
 			}
 			got := ""
-			for _, s := range must(h.Stranded(t.Context(), "/k")).Found {
+			for _, s := range must(must(h.View()).Stranded(t.Context(), "/k", nil)).Found {
 				got += fmt.Sprintf("%s %s %s: %d bytes", s.PodUID, s.Name, s.Driver, s.Bytes)
 				got += map[bool]string{true: " hidden"}[s.Hidden] + map[bool]string{true: " doubtful"}[s.Doubtful]
 			}
@@ -56,7 +58,7 @@ func TestStranded(t *testing.T) {
 func TestTargetThatIsALinkHoldsNothing(t *testing.T) {
 	h := fakeNode(t, plainRoot, map[string]string{published + "/": "", "/elsewhere/file": "1"})
 	check(os.Symlink(h.Local("/elsewhere"), h.Local(published+"/mount")))
-	if found := must(h.Stranded(t.Context(), "/k")).Found; len(found) > 0 {
+	if found := must(must(h.View()).Stranded(t.Context(), "/k", nil)).Found; len(found) > 0 {
 		t.Errorf("found %+v", found)
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/reroot-project/reroot/internal/node/binds"
 	"github.com/reroot-project/reroot/internal/node/distro"
+	"github.com/reroot-project/reroot/internal/node/host"
 	"github.com/reroot-project/reroot/internal/report"
 )
 
@@ -56,6 +57,8 @@ type journal struct {
 	// Quiet says that all containers stop and their mounts go, and StopPods that the user agreed.
 	Quiet    bool `json:"quiet"`
 	StopPods bool `json:"stopPods"`
+	// Allowed is what the user has said is no stranded data.
+	Allowed host.Allowed `json:"allowed,omitzero"`
 	// Populated says that a kubelet had used From.Data, so that it must never be found empty.
 	Populated bool `json:"populated,omitempty"`
 	// Created says that To.Data did not exist.
@@ -155,6 +158,11 @@ func (f file) samePath(other file) bool { return f.Path == other.Path }
 func (f file) reversed() file {
 	f.Before, f.After = f.After, f.Before
 	return f
+}
+
+// allow adds what a later run was given.
+func (j *journal) allow(more host.Allowed) {
+	j.Allowed.OwnFiles, j.Allowed.Accept = append(j.Allowed.OwnFiles, more.OwnFiles...), append(j.Allowed.Accept, more.Accept...)
 }
 
 func (j *journal) copies() bool  { return j.From.Data != j.To.Data }

@@ -115,6 +115,8 @@ type Options struct {
 	// that is not the one that the kubelet would choose.
 	Drain bool
 	Node  string
+	// Allowed holds for the rest of the move, since the journal keeps it. Only stranded data can be accepted.
+	Allowed host.Allowed
 	// Connect is called only if the cluster is needed.
 	Connect func() (*kube.Client, error)
 	// Timeout bounds the drain, and the wait for a healthy kubelet.

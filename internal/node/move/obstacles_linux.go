@@ -19,7 +19,7 @@ func (r realMachine) obstacles(ctx context.Context, j *journal) ([]report.Findin
 	if err != nil {
 		return nil, err
 	}
-	findings, err := stranded(ctx, v, j.From.Root)
+	findings, err := stranded(ctx, v, j.From.Root, j.Allowed)
 	if err != nil {
 		return nil, err
 	}
@@ -110,8 +110,8 @@ func runningPods(j *journal, count int, names string) report.Finding {
 	return f
 }
 
-func stranded(ctx context.Context, v *host.View, root string) ([]report.Finding, error) {
-	scan, err := v.Stranded(ctx, root)
+func stranded(ctx context.Context, v *host.View, root string, allowed host.Allowed) ([]report.Finding, error) {
+	scan, err := v.Stranded(ctx, root, allowed.OwnFiles)
 	var findings []report.Finding
 	if scan.Blind != nil {
 		findings = append(findings, finding(report.Error, report.RuleStrandedData, "data may be hidden under a mounted volume, where a drain would destroy it: "+scan.Blind.Error(),
@@ -124,6 +124,8 @@ func stranded(ctx context.Context, v *host.View, root string) ([]report.Finding,
 		if f.Subject = cmp.Or(s.Pod, s.PodUID); s.Doubtful {
 			f.Severity, f.Remedy = report.Warning, "Its driver may keep them there on purpose. If not, save them with 'reroot rescue --to DIR' first."
 		}
+		f.Remedy += "\nOr, " + host.AcceptAdvice(s.Volume) + "."
+		allowed.Judge(&f, &s.Volume)
 		findings = append(findings, f)
 	}
 	return findings, err

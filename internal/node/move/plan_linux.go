@@ -53,7 +53,7 @@ func (m *mover) planAndApply(ctx context.Context) error {
 		return err
 	}
 	p.in, p.unknown = distro.Read("")
-	m.j = &journal{Version: journalVersion, ID: rand.Text(), StopPods: m.opts.StopPods || m.opts.Drain, Drain: m.opts.Drain}
+	m.j = &journal{Version: journalVersion, ID: rand.Text(), StopPods: m.opts.StopPods || m.opts.Drain, Drain: m.opts.Drain, Allowed: m.opts.Allowed}
 	plan := p.planMove
 	if m.opts.Unbind {
 		plan = p.planUnbind

@@ -100,7 +100,7 @@ func (m *mover) prepareRollback(ctx context.Context, automatic bool) error {
 
 // reversed returns as much of the opposite move as its checks need.
 func (j *journal) reversed() *journal {
-	return &journal{State: RollingBack, From: j.To, To: j.From, Quiet: j.Quiet, StopPods: j.StopPods, Failed: j.Failed}
+	return &journal{State: RollingBack, From: j.To, To: j.From, Quiet: j.Quiet, StopPods: j.StopPods, Failed: j.Failed, Allowed: j.Allowed}
 }
 
 // abandonRollback gives the node back on the new layout. Only a running kubelet

@@ -111,6 +111,7 @@ func (m *mover) run(ctx context.Context) (*Result, error) {
 	m.result = Result{Version: report.Version, State: Unchanged, Findings: []report.Finding{}, undoing: m.opts.Action == Rollback, unbinding: m.opts.Unbind}
 	if m.j != nil {
 		m.result.State = m.j.State
+		m.j.allow(m.opts.Allowed)
 	}
 	if m.j != nil && m.opts.Action != Plan {
 		if err := m.checkAnswering(); err != nil {

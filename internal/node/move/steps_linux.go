@@ -178,7 +178,9 @@ func (m *mover) checkAgain(ctx context.Context) error {
 		return err
 	}
 	m.result.Findings = append(m.result.Findings, findings...)
-	if slices.ContainsFunc(findings, func(f report.Finding) bool { return f.Rule == report.RuleStrandedData && f.Severity == report.Error }) {
+	if slices.ContainsFunc(findings, func(f report.Finding) bool {
+		return f.Rule == report.RuleStrandedData && report.Broken([]report.Finding{f})
+	}) {
 		return errRefused // starting the kubelet could bury the data
 	}
 	return deadEnd{errRefused}

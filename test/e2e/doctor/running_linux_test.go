@@ -142,6 +142,7 @@ func withLinkedPods(t *testing.T, n *lab.Node) {
 	says(t, f.Message, "/var/lib/reroot/move.json")
 	follow(t, n, f, "reroot move")
 	standin.WaitLog(t, n, driver.Name, "registered by the watcher")
-	driver.WaitStores(t, n)
+	volume := driver.WaitStores(t, n)
 	finds(t, n)
+	t.Run("a driver keeps files beneath its mount", func(t *testing.T) { ownFiles(t, volume) })
 }

@@ -191,6 +191,28 @@ func restores(t *testing.T, n *lab.Node, restore, copied, dir, target string) {
 	n.Run(t, "test", "!", "-e", dir+"/fifo")
 }
 
+// ownFiles puts files beneath a healthy mount: one that the catalog knows, as VAST's driver does, and then another.
+func ownFiles(t *testing.T, v standin.Volume) {
+	n, beneath := v.Node, onDisk(v.Node, v.Target("/srv/kubelet", v.WaitWritten(t)))
+	put := func(name string) {
+		if err := os.WriteFile(beneath+"/"+name, []byte("{}"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	const move = "reroot move --data /srv/next --drain "
+	put(".vast-csi-meta")
+	finds(t, n)
+	run(t, n, move).OK(t)
+
+	put(".lease")
+	accept := command(t, finds(t, n, "error stranded-data")[0], "--accept")
+	says(t, run(t, n, "reroot doctor "+accept).OK(t), "1 accepted")
+	says(t, run(t, n, move).Exits(t, 1).Stdout, accept)
+	n.WriteFile(t, "/own.yaml", "version: 2\naddons: [{name: whole, source: its source, ownFiles: [{name: .lease, driver: "+v.Driver.Name+"}]}]\n")
+	run(t, n, move+"--catalog /own.yaml").OK(t)
+	says(t, run(t, n, move+accept).OK(t), "accepted: ")
+}
+
 const restorePod = `apiVersion: v1
 kind: Pod
 metadata: {name: restore, labels: {app: restore}}
