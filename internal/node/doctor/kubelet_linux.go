@@ -71,13 +71,18 @@ func (n *node) kubeletDown() []report.Finding {
 	if !up {
 		f.Effect = "the node is not Ready: no pod starts or stops, and no volume is mounted or unmounted"
 	}
-	var causes, steps []string
-	if n.install != nil && !up && n.install.Unjoined() && !n.service.Active {
-		f.Message = fmt.Sprintf("the kubelet is not running, and has no %s: the node has not joined a cluster, or has been reset", n.install.Kubeconfig)
-		f.Remedy = "join it to a cluster, if it is to be a node"
-		return []report.Finding{f}
+	// Files that are missing because their directory is are the same fault.
+	obstacles := n.blockedDirs()
+	if obstacles == nil && n.install != nil {
+		if !up && n.install.Unjoined() && len(n.pods) == 0 {
+			f.Message = fmt.Sprintf("the kubelet is not running, and has no %s: the node has not joined a cluster, or has been reset", n.install.Kubeconfig)
+			f.Remedy = "join it to a cluster, if it is to be a node"
+			return []report.Finding{f}
+		}
+		obstacles = n.missingFiles()
 	}
-	for _, o := range n.obstacles() {
+	var causes, steps []string
+	for _, o := range obstacles {
 		causes, steps = append(causes, o.cause), append(steps, o.remedy)
 	}
 	if up && causes == nil {
@@ -139,7 +144,7 @@ func (n *node) howDown() (report.Severity, string) {
 // An obstacle is something on the node that no kubelet can start with.
 type obstacle struct{ cause, remedy string }
 
-func (n *node) obstacles() []obstacle {
+func (n *node) blockedDirs() []obstacle {
 	layout := n.detected.Layout
 	if n.install != nil {
 		layout = n.install.Layout()
@@ -150,10 +155,11 @@ func (n *node) obstacles() []obstacle {
 			found = append(found, o)
 		}
 	}
-	// Files that are missing because their directory is are the same fault.
-	if found != nil || n.install == nil {
-		return found
-	}
+	return found
+}
+
+// missingFiles returns none unless the kubelet needs one of them.
+func (n *node) missingFiles() (found []obstacle) {
 	files, needed := n.install.StartFiles(), false
 	for _, file := range files {
 		if n.exists(file.Path) {
