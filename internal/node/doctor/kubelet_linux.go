@@ -62,10 +62,18 @@ func pause(ctx context.Context, d time.Duration) error {
 
 // kubeletDown reports a kubelet that does not run, or could not start again.
 func (n *node) kubeletDown() []report.Finding {
+	findings := n.whyDown()
+	if findings == nil {
+		return nil
+	}
 	// These say why themselves, and their remedies are the safe ones.
 	if _, held := move.Unfinished(n.View); held || report.Broken(slices.Concat(n.movedRoot(), n.bootMounts())) {
 		return nil
 	}
+	return findings
+}
+
+func (n *node) whyDown() []report.Finding {
 	f := report.Finding{Rule: report.RuleKubeletDown, Severity: report.Warning}
 	up := n.detected.Running && !n.crashed
 	if !up {

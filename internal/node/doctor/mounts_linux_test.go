@@ -118,17 +118,6 @@ func examine(t *testing.T, o Options, want []string) Report {
 	if err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %v and %+v, want %q", err, r.Findings, want)
 	}
-	n, err := survey(t.Context(), o)
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, c := range checks {
-		for _, f := range c.on(n) {
-			if !slices.Contains(c.rules, f.Rule) {
-				t.Errorf("the check for %s gives %s", c.rules, f.Rule)
-			}
-		}
-	}
 	return r
 }
 

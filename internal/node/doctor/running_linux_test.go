@@ -3,6 +3,7 @@ package doctor
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"net/http"
@@ -22,7 +23,21 @@ import (
 	"github.com/reroot-project/reroot/internal/report"
 )
 
-func init() { restarting = 0 }
+// In every test of this package, each check is held to its own list of rules.
+func init() {
+	restarting = 0
+	for i, c := range checks {
+		checks[i].run = func(n *node) []Finding {
+			found := c.run(n)
+			for _, f := range found {
+				if !slices.Contains(c.rules, f.Rule) {
+					panic(fmt.Sprintf("the check for %s gives %s", c.rules, f.Rule))
+				}
+			}
+			return found
+		}
+	}
+}
 
 const (
 	service = "/etc/systemd/system/kubelet.service"
