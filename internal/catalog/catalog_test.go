@@ -62,6 +62,9 @@ func TestVersion1Opens(t *testing.T) {
 		if len(r) != 1 || !slices.Equal(r[0].Field, Field{"spec", "a.b"}) || r[0].Keep[0] != "off" || r[0].Addon.VersionFrom.Image != "my-operator" {
 			t.Errorf("the resource is %+v", r)
 		}
+		if !r[0].Sets() || !r[0].Needs(nil) || r[0].Entry != "" {
+			t.Errorf("the resource does not mean what it did: %+v", r)
+		}
 		if len(c.Resources("v1", "Patched", "x")) != 1 || len(c.ChartValues("mine")) != 1 || !slices.Contains(c.CSINodeImages(), "team/dcgm-exporter") {
 			t.Error("the patches, the chart or the CSI image are lost")
 		}
@@ -82,6 +85,15 @@ func TestFaultsAreNamed(t *testing.T) {
 		head + "    containers: [{image: x, reads: [/var/lib/kubelet]}]":       "not an entry",
 		head + "    containers: [{image: x, settings: [{flag: dir}]}]":         "with its dashes",
 		head + "    containers: [{image: x, settings: [{since: latest}]}]":     `line 5: "latest" is not a version`,
+		head + "    resources: [{kind: X}]":                                    `and a "field" unless`,
+		head + "    resources: [{kind: X, fixed: yes, effect: a}]":             `"fixed" is "pods" or "program"`,
+		head + "    resources: [{kind: X, fixed: pods}]":                       `needs an "effect"`,
+		head + "    resources: [{kind: X, fixed: pods, harmless: true}]":       "only one of",
+		head + "    resources: [{kind: X, field: a, entry: /pods}]":            "not an entry",
+		head + "    resources: [{kind: X, field: a, since: 1.2}]":              `needs the add-on's "versionFrom"`,
+		head + "    resources: [{kind: X, onOperator: true}]":                  "operator: true",
+		head + "    resources: [{kind: X, field: a, merge: {b: c}}]":           `line 5: "merge" must be a map or a list that holds ${ROOT}`,
+		head + "    resources: [{kind: X, field: a, when: [{b: c}]}]":          "line 5: write a condition as",
 		head + "    resources: [{kind: X, field: spec..a}]":                    "line 5: the field has an empty key",
 		head + "    resources: [{kind: X, field: a, patches: [{json: '{}'}]}]": "patch 1 must be JSON that holds",
 	} {

@@ -142,6 +142,9 @@ addons:
       - {image: reads-both, reads: [pod-resources, cpu_manager_state]}
       - {image: reads-apart, reads: [pod-resources, device-plugins]}
       - {image: two-settings, settings: [{env: ROOT}, {env: PODS, entry: pods}]}
+    resources:
+      - {group: mine.example, kind: Stuck, fixed: program, effect: it mounts nothing}
+      - {group: mine.example, kind: Idle, harmless: true}
 `))
 	if err != nil {
 		t.Fatal(err)

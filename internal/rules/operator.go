@@ -94,7 +94,7 @@ func adviceFor(c catalog.Resource) string {
 	if c.Fixed == catalog.InProgram {
 		return adviceMove
 	}
-	return adviceInstall + "\nwith the webhook installed, accept this by the annotation " + AcceptAnnotation + ": " + report.RuleFixedRoot.String()
+	return adviceInstall + "\nwith the webhook installed, accept this by --accept or the annotation " + AcceptAnnotation + ": " + report.RuleFixedRoot.String()
 }
 
 // hasField reports whether the operator's release has an entry's field, and says

@@ -83,7 +83,7 @@ func (p *pod) withOperatorSettings(known catalog.Container, n *object.Node) cata
 	if known.Image != "" || p.Admission || slices.ContainsFunc(p.volumes, func(v *volume) bool { return v.host != "" }) {
 		return known
 	}
-	if c, _ := p.operatorByVariables(n); c.Operator {
+	if c := p.operatorByVariables(n); c.Operator {
 		return c
 	}
 	add := func(s catalog.Setting, value string) {
@@ -103,9 +103,9 @@ func (p *pod) withOperatorSettings(known catalog.Container, n *object.Node) cata
 	return known
 }
 
-// operatorByVariables finds an operator, and its add-on's name, under any image:
+// operatorByVariables finds an operator under any image:
 // by having all of the two or more variables that the catalog lists for it.
-func (e *engine) operatorByVariables(n *object.Node) (catalog.Container, string) {
+func (e *engine) operatorByVariables(n *object.Node) catalog.Container {
 	env := n.Items("env")
 	lacked := func(s catalog.Setting) bool {
 		return !slices.ContainsFunc(env, func(v *object.Node) bool { return s.Env != "" && v.Str("name") == s.Env })
@@ -113,9 +113,10 @@ func (e *engine) operatorByVariables(n *object.Node) (catalog.Container, string)
 	for _, addon := range e.Catalog.Addons() {
 		for _, c := range addon.Containers {
 			if c.Operator && len(c.Settings) > 1 && !slices.ContainsFunc(c.Settings, lacked) {
-				return c, addon.Name
+				c.Addon = addon.Name
+				return c
 			}
 		}
 	}
-	return catalog.Container{}, ""
+	return catalog.Container{}
 }

@@ -43,7 +43,7 @@ const maxSettings = 100
 // showsRoot reports whether some settings are enough for a CSI driver.
 func showsRoot(settings []setting) bool {
 	sure := func(entry string) bool {
-		return slices.ContainsFunc(settings, func(s setting) bool { return s.doubt == "" && s.entry == entry })
+		return slices.ContainsFunc(settings, func(s setting) bool { return s.doubt == "" && !s.deprecated && s.entry == entry })
 	}
 	return sure("") || sure(entryPods) && sure(entryRegistry)
 }

@@ -14,11 +14,6 @@ func (s *search) advise(severity report.Severity, message, remedy string) {
 	s.advice = append(s.advice, report.Finding{Rule: report.RuleChartValue, Severity: severity, Message: message, Remedy: remedy})
 }
 
-// heldBack reports whether the command line keeps a kubelet path from moving.
-func (p probed) heldBack() bool {
-	return p.overruled && p.roots != nil && p.value != p.old && !p.needed && !p.trusted
-}
-
 // adviseOnKeys explains each key whose fate the rules did not decide.
 func (s *search) adviseOnKeys(best trial) {
 	// An empty value with such a name can only want the root, and has the default one now.
@@ -28,9 +23,6 @@ func (s *search) adviseOnKeys(best trial) {
 		value := object.Quote(p.value)
 		switch {
 		case p.value == p.old || p.needed || p.trusted && !set:
-		case p.heldBack() && best.errors > 0:
-			s.advise(report.Warning, fmt.Sprintf("%s is set on the command line, which beats any values file", p),
-				"leave that flag out, or make the value "+value)
 		case !p.unseen:
 		case set:
 			s.advise(report.Note, fmt.Sprintf("%s is set without proof: the chart only hands it on, as to an operator", p), "")

@@ -159,6 +159,9 @@ func (p part) valueRefs() []valueRef {
 		if !strings.HasPrefix(name, "templates/") {
 			continue
 		}
+		for _, path := range scopedRefs(string(p.files[name])) {
+			add(path, false)
+		}
 		for line := range strings.Lines(string(p.files[name])) {
 			for _, match := range reference.FindAllStringSubmatch(line, -1) {
 				add(strings.Split(strings.ReplaceAll(match[1], ")", "")[1:], "."), strings.Contains(line, `"/var/lib/kubelet`))

@@ -29,6 +29,10 @@ type Fit struct {
 	Patchable bool
 	// Overruled is set if a flag such as --set holds a value at another root.
 	Overruled bool
+	// NeedsCRDs is set if "fix" must see the chart's CRDs, which a post-renderer may not.
+	NeedsCRDs bool
+	// Unsettled is set if a warning is left that an operator's pods may break.
+	Unsettled bool
 }
 
 // Fit finds the fewest values that make the chart work on the target.
@@ -45,18 +49,30 @@ func (h Helm) Fit(ctx context.Context, source Source, t rules.Target) (Fit, erro
 	if t.Catalog == nil {
 		t.Catalog = catalog.Builtin()
 	}
+	bench.sieve = rules.NewSieve(t)
 	s := search{bench: bench, target: t, trials: map[string]trial{}}
 	best, err := s.run(ctx)
 	if err != nil {
 		return Fit{}, err
 	}
 	s.adviseOnKeys(best)
+	overruled, err := s.blameOwnValues(ctx, best)
+	if err != nil {
+		return Fit{}, err
+	}
 	left, err := Check(source.Name, best.rendered, t)
 	if err != nil {
 		return Fit{}, err
 	}
 	fit := Fit{Keys: names(best.keys), Findings: slices.Concat(left.Findings, s.advice), Patchable: !maps.Equal(best.have, best.want)}
-	fit.Overruled = slices.ContainsFunc(s.probed, probed.heldBack)
+	fit.Overruled, fit.Unsettled = overruled, slices.ContainsFunc(left.Findings, unsettles)
+	if fit.Patchable {
+		blind, err := judge(slices.DeleteFunc(slices.Clone(best.objects), isCRD), t)
+		if err != nil {
+			return Fit{}, err
+		}
+		fit.NeedsCRDs = !maps.Equal(blind.want, best.want)
+	}
 	fit.Values, err = s.file(best.keys)
 	return fit, err
 }
@@ -66,6 +82,8 @@ type search struct {
 	target rules.Target
 	// values are all of the chart's, before any of ours.
 	values *object.Node
+	// own are the user's alone, once they are asked for.
+	own *object.Node
 	// trials are kept by their values file, so that none is rendered twice.
 	trials map[string]trial
 	// probed holds what is known of every key.
@@ -89,6 +107,15 @@ func (s *search) run(ctx context.Context) (trial, error) {
 	// Guesses come second, so that an empty override never takes the place of the value that it overrides.
 	for _, keys := range [][]key{knownKeys(s.values, rules.NewMover(s.target)), guessedKeys(s.values, s.bench.parts, s.target)} {
 		if best, err = s.improve(ctx, best, keys); err != nil {
+			return trial{}, err
+		}
+	}
+	if best.errors > 0 {
+		own, err := s.ownValues(ctx)
+		if err == nil {
+			best, err = s.improve(ctx, best, s.ownPaths(own))
+		}
+		if err != nil {
 			return trial{}, err
 		}
 	}

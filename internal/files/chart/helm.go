@@ -55,9 +55,10 @@ type Helm struct {
 	Flags []string
 }
 
-// Render returns the manifests of the chart at path, hooks included. It asks no cluster.
+// Render returns the manifests of the chart at path, with its hooks, and the CRDs
+// that may show an operator's settings. It asks no cluster.
 func (h Helm) Render(ctx context.Context, path string) ([]byte, error) {
-	args := append([]string{"template"}, h.Flags...)
+	args := append([]string{"template", "--include-crds"}, h.Flags...)
 	for _, file := range h.ValuesFiles {
 		// helm reads this flag as a line of CSV.
 		args = append(args, `--values="`+strings.ReplaceAll(file, `"`, `""`)+`"`)

@@ -103,7 +103,7 @@ func guessedKeys(values *object.Node, parts []part, t rules.Target) []key {
 			add(p.prefix.Key(strings.Split(listed.Key, ".")...), moved, moved != listed.Value)
 		}
 	}
-	likely := regexp.MustCompile(`(?i)(kubelet|device[._-]?plugin|pod[._-]?resources).*(dir|directory|path|root|home|sock|socket)$|kubelet$`)
+	likely := regexp.MustCompile(`(?i)(kubelet|device[._-]?plugin|pod[._-]?resource).*(dir|directory|path|root|home|sock|socket)$|kubelet$`)
 	for at, value := range leaves(values) {
 		if likely.MatchString(strings.Join(at, ".")) || strings.Contains(value.Text, "/kubelet") {
 			add(at, t.Layout.Root, false)

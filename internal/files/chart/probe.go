@@ -18,6 +18,8 @@ type probed struct {
 	used bool
 	// unseen is set if it is used where the rules cannot tell what comes of it.
 	unseen bool
+	// doubted is set if it is used anywhere but where the rules have found its path right.
+	doubted bool
 	// overruled is set if the mark never reached the chart, because --set beats any values file.
 	overruled bool
 }
@@ -54,7 +56,9 @@ func (s *search) probe(ctx context.Context, from trial, keys []key) ([]probed, e
 	for i, k := range keys {
 		p := trace(k, mark(i), have, from)
 		p.overruled = got.values.Str(k.path...) != marked[i].value
-		if p.used && !p.needed && !mounts {
+		if p.used && !p.needed && !p.doubted {
+			p.value, p.unseen = p.old, false
+		} else if p.used && !p.needed && !mounts {
 			// The chart can only be telling an operator, and there is no mount to cut the path off from.
 			p.unseen, p.trusted = true, p.trusted || k.isPath()
 		}
@@ -78,6 +82,8 @@ func trace(k key, mark string, marked places, from trial) probed {
 		}
 		p.used = true
 		p.unseen = p.unseen || !inPod.MatchString(place)
+		p.doubted = p.doubted || k.roots == nil || inPod.MatchString(place) || strings.Contains(place, "/metadata/") ||
+			from.have[place] == "" || from.doubted[from.have[place]]
 		if want := from.want[place]; want != from.have[place] {
 			value, ok := solve(want, before, after)
 			if k.roots == nil && !p.needed && ok {

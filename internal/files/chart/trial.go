@@ -17,13 +17,28 @@ import (
 type trial struct {
 	keys     []key
 	rendered []byte
+	objects  []*object.Node
 	// have holds the strings of the rendered objects, and want those that "fix" would make of them.
 	have, want places
 	// errors counts broken contracts, and faults every edit and every error that has none.
 	errors, faults int
 	// strays counts the paths in which device-plugins has followed the root.
 	strays int
+	// unsettled counts the warnings that an operator's pods may break.
+	unsettled int
+	// doubted holds the strings that a finding is about.
+	doubted map[string]bool
 }
+
+// troubles counts what keeps a chart from being called fit.
+func (t trial) troubles() int { return t.errors + t.unsettled }
+
+// unsettles reports whether a finding warns that an operator's pods may break.
+func unsettles(f report.Finding) bool {
+	return f.Severity == report.Warning && f.Accepted == "" && (f.Rule == report.RuleFixedRoot || f.Rule == report.RuleOperatorSetting)
+}
+
+func isCRD(obj *object.Node) bool { return obj.Str("kind") == "CustomResourceDefinition" }
 
 // parse returns the objects that helm rendered.
 func parse(rendered []byte) ([]*object.Node, error) {
@@ -32,7 +47,7 @@ func parse(rendered []byte) ([]*object.Node, error) {
 }
 
 func judge(objects []*object.Node, t rules.Target) (trial, error) {
-	tried := trial{have: places{}, want: places{}}
+	tried := trial{objects: objects, have: places{}, want: places{}, doubted: map[string]bool{}}
 	t.Facts = rules.Learn(object.NewList(objects...), t)
 	for _, obj := range objects {
 		result := rules.Review(obj, t)
@@ -44,6 +59,10 @@ func judge(objects []*object.Node, t rules.Target) (trial, error) {
 		tried.want.addObject(fixed)
 		for _, f := range result.Findings {
 			tried.faults += len(f.Edits)
+			tried.doubted[obj.Str(f.Path...)] = true
+			if unsettles(f.Finding) {
+				tried.unsettled++
+			}
 			if f.Severity == report.Error {
 				tried.errors++
 				if len(f.Edits) == 0 {
@@ -80,7 +99,9 @@ func (t trial) compare(other trial) int {
 type places map[string]string
 
 func (p places) addObject(obj *object.Node) {
-	p.add(obj.Str("kind")+"/"+obj.Str("metadata", "namespace")+"/"+obj.Str("metadata", "name"), obj)
+	if !isCRD(obj) {
+		p.add(obj.Str("kind")+"/"+obj.Str("metadata", "namespace")+"/"+obj.Str("metadata", "name"), obj)
+	}
 }
 
 func (p places) add(place string, n *object.Node) {

@@ -1,6 +1,7 @@
 package chart
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/base64"
@@ -11,11 +12,12 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 
+	"github.com/reroot-project/reroot/internal/manifest"
 	"github.com/reroot-project/reroot/internal/object"
 	"github.com/reroot-project/reroot/internal/report"
+	"github.com/reroot-project/reroot/internal/rules"
 )
 
 // helm has no command that prints the values it would render with, after
@@ -36,7 +38,8 @@ type workbench struct {
 	// chart is the chart as the user gave it, and echoing the copy with echoFile.
 	chart, echoing string
 	parts          []part
-	written        int
+	// sieve tells which CRDs are worth parsing in each render.
+	sieve rules.Sieve
 }
 
 // A Source names a chart as "helm install" does.
@@ -66,9 +69,12 @@ func (h Helm) openWorkbench(ctx context.Context, source Source) (*workbench, err
 func (w *workbench) close() { _ = os.RemoveAll(w.folder) }
 
 func (w *workbench) write(suffix string, data []byte) (string, error) {
-	w.written++
-	name := filepath.Join(w.folder, strconv.Itoa(w.written)+suffix)
-	return name, os.WriteFile(name, data, 0o600)
+	file, err := os.CreateTemp(w.folder, "*"+suffix)
+	if err != nil {
+		return "", err
+	}
+	_, err = file.Write(data)
+	return file.Name(), errors.Join(err, file.Close())
 }
 
 // keepValuesFiles copies the values files that can be read only once: standard input and pipes.
@@ -165,7 +171,27 @@ func (w *workbench) render(ctx context.Context, chart string, values []byte) ([]
 	}
 	h := w.helm
 	h.ValuesFiles = append(slices.Clone(h.ValuesFiles), file)
-	return h.Render(ctx, chart)
+	rendered, err := h.Render(ctx, chart)
+	if err != nil {
+		return nil, err
+	}
+	return w.withoutIdleCRDs(rendered)
+}
+
+// withoutIdleCRDs drops the CRDs that say nothing of the root, which may be most of a render.
+func (w *workbench) withoutIdleCRDs(rendered []byte) ([]byte, error) {
+	var kept []byte
+	for parts := manifest.NewReader(bytes.NewReader(rendered)); ; {
+		part, err := parts.Next()
+		if errors.Is(err, io.EOF) {
+			return kept, nil
+		} else if err != nil {
+			return nil, inRendered(err)
+		}
+		if !bytes.Contains(part.Text, []byte("\nkind: CustomResourceDefinition\n")) || w.sieve.MayTeach(part.Text) {
+			kept = append(kept, part.Text...)
+		}
+	}
 }
 
 // An echo is a render of the copy with echoFile.
