@@ -200,6 +200,7 @@ func ownFiles(t *testing.T, v standin.Volume) {
 		}
 	}
 	const move = "reroot move --data /srv/next --drain "
+	run(t, n, "reroot move --finish").OK(t)
 	put(".vast-csi-meta")
 	finds(t, n)
 	run(t, n, move).OK(t)
