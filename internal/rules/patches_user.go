@@ -27,8 +27,7 @@ const maxPasses = 4
 func (c *customization) judgePatch(item *object.Node, at object.Path) userPatch {
 	u := userPatch{text: item.Str("patch")}
 	unread := func(why string) userPatch {
-		u.left = []Finding{findingf(report.Warning, report.RuleOperatorSetting, at, "this patch %s", why).
-			causes("it may undo reroot's patches").byHand("see that it names no root but %s", c.Layout.Root)}
+		u.left = []Finding{notChecked(report.Warning, at, "this patch %s", why).byHand("see that it names no root but %s", c.Layout.Root)}
 		return u
 	}
 	switch {
@@ -279,7 +278,7 @@ func (j *patchJudge) judgePositions() {
 	for _, list := range j.counted {
 		changed := slices.ContainsFunc(j.own, func(p ownPatch) bool { return p.touches(list) && !p.clears(list) })
 		if changed && len(list) > 0 && list[len(list)-1] != "containers" {
-			j.found = append(j.found, findingf(report.Warning, report.RuleOperatorSetting, j.at, "this patch finds an item of %s by its position, which does not show which one it is", list[len(list)-1]).
+			j.found = append(j.found, notChecked(report.Warning, j.at, "this patch finds an item of %s by its position, which does not show which one it is", list[len(list)-1]).
 				causes("it may undo reroot's patches, which also add to that list").byHand("remove it if it was written for the kubelet's root, and else write it as a strategic patch"))
 			return
 		}
