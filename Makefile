@@ -3,7 +3,9 @@ export CGO_ENABLED := 0
 modules := . test deploy/image
 with_tools = tools=$$(test/tools) && export PATH="$$tools:$$PATH" &&
 # These start first, so that the others run beside them.
-slowest := ./e2e/move ./e2e/install
+slowest := ./e2e/move ./e2e/install ./e2e/fix ./e2e/kubevirt ./e2e/cluster
+# A lab spends much of its time waiting, so three packages at once keep two cores busy.
+E2E_PACKAGES_AT_ONCE ?= 3
 FUZZTIME ?= 20s
 
 .PHONY: build test e2e lint generate fuzz bench release help
@@ -15,8 +17,8 @@ test: ## Run the tests that need no root and no cluster
 	go test ./...
 
 e2e: build ## Install the lab's programs and run the end-to-end tests, as root
-	$(with_tools) go test -C deploy/image ./... && \
-	  REROOT_BIN='$(CURDIR)/bin/reroot' go test -C test -count=1 -p 2 -timeout 25m $(slowest) ./...
+	$(with_tools) go test -C deploy/image -vet=off ./... && \
+	  REROOT_BIN='$(CURDIR)/bin/reroot' go test -C test -vet=off -count=1 -p $(E2E_PACKAGES_AT_ONCE) -timeout 25m $(slowest) ./...
 
 lint: ## Run go vet and golangci-lint on all code
 	$(with_tools) for module in $(modules); do \
