@@ -23,6 +23,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/reroot-project/reroot/internal/kube"
@@ -161,19 +162,34 @@ func crawl() error {
 	}
 }
 
-// whole compares a directory's files with what the test expects. A hash would take half of a sweep's time.
-func whole(dir string) error {
+// wanted is what the test expects, which it changes only between runs.
+var wanted = sync.OnceValues(func() ([]string, []byte) {
 	list, errList := os.ReadFile(names)
 	want, errWant := os.ReadFile(expected)
 	if err := errors.Join(errList, errWant); err != nil || len(list) == 0 || len(want) == 0 {
 		log.Fatal("nothing to compare: ", err)
 	}
-	for name := range strings.FieldsSeq(string(list)) {
-		content, err := os.ReadFile(path.Join(dir, name))
+	return strings.Fields(string(list)), want
+})
+
+// content is kept between calls of whole. A hash, or fresh memory each time, would take much of a sweep's time.
+var content bytes.Buffer
+
+// whole compares a directory's files with what the test expects.
+func whole(dir string) error {
+	list, want := wanted()
+	for _, name := range list {
+		f, err := os.Open(path.Join(dir, name))
 		if err != nil {
 			return err
 		}
-		if !bytes.Equal(content, want) {
+		content.Reset()
+		content.Grow(len(want) + bytes.MinRead)
+		_, err = content.ReadFrom(f)
+		if err = errors.Join(err, f.Close()); err != nil {
+			return err
+		}
+		if !bytes.Equal(content.Bytes(), want) {
 			return fmt.Errorf("%s/%s has changed", dir, name)
 		}
 	}
@@ -223,8 +239,8 @@ func bootState() string {
 	for _, dir := range []string{host.UnitDir, "/etc/default"} {
 		_ = filepath.WalkDir(dir, func(name string, d fs.DirEntry, err error) error {
 			if err == nil && !d.IsDir() && d.Name()[0] != '.' {
-				content, _ := os.ReadFile(name)
-				fmt.Fprintln(sum, name, content)
+				text, _ := os.ReadFile(name)
+				fmt.Fprintf(sum, "%s %d %s", name, len(text), text)
 			}
 			return nil
 		})
