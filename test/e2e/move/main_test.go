@@ -212,6 +212,8 @@ metadata: {name: %[1]s, labels: {keeper: %[1]s}}
 spec:
   nodeName: %[1]s
   automountServiceAccountToken: false
+  # On a busy machine a sweep holds the kubelet down for longer than the five minutes after which pods are evicted.
+  tolerations: [{operator: Exists, effect: NoExecute}]
   terminationGracePeriodSeconds: 1
   containers:
     - name: main
