@@ -115,8 +115,21 @@ func mayGrantDriver(kind string, text []byte, lone [][]byte) bool {
 	if !strings.HasPrefix(kind, "Cluster") && !strings.HasSuffix(kind, "List") {
 		return false
 	}
-	return has("csidrivers") || has("cluster-admin") && has("csi") || has("*") && (has("csi") || has("storage.k8s.io") && has("apps")) ||
-		(has("daemonsets") || has("*")) && (has("resourceslices") || holdsAny(text, lone))
+	wild := hasWildResources(text)
+	return has("csidrivers") && (has("create") || has("*")) || (wild || has("cluster-admin")) && has("csi") || wild && has("storage.k8s.io") ||
+		(wild || has("daemonsets")) && (has("resourceslices") || holdsAny(text, lone))
+}
+
+// hasWildResources reports whether a star may be among the resources of a rule.
+func hasWildResources(text []byte) bool {
+	for found := bytes.Contains(text, []byte("*")); found; {
+		_, text, found = bytes.Cut(text, []byte("resources"))
+		_, value, _ := bytes.Cut(text, []byte(":"))
+		if list, _, _ := bytes.Cut(value, []byte(":")); bytes.ContainsAny(list, "*#") { // a comment may hold a colon
+			return true
+		}
+	}
+	return false
 }
 
 // loneWords returns the words of the CSIDrivers' names that nothing judged has.

@@ -69,7 +69,11 @@ func newOperatorSieve(targets []Target) operatorSieve {
 
 // mayDefine reports whether the text of a CRD may say something of the root.
 func (s operatorSieve) mayDefine(text []byte) bool {
-	return holdsAny(text, s.groups) && holdsAny(text, s.kinds) || mayShowSetting(text)
+	group := text // to look for each group in all of a large CRD is slow
+	if plain := topValue(text, "\n  group: "); plain != "" && bytes.Count(text, []byte("\n  group: ")) == 1 {
+		group = []byte(plain)
+	}
+	return holdsAny(group, s.groups) && holdsAny(text, s.kinds) || mayShowSetting(text)
 }
 
 // mayTell reports whether a text may tell an operator the root, by a field or a variable.

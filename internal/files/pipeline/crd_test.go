@@ -164,10 +164,23 @@ func TestOrdinaryCRDsAndRolesAreNotParsed(t *testing.T) {
 		"CustomResourceDefinition": definition(t, "acme.example", "Cache", `nfs: {description: "An NFS mount on the kubelet's host machine, at a path."},
   localhostProfile: {type: string, description: "A path, relative to the kubelet's configured seccomp profile location."}`),
 		"ClusterRole": block(t, `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: acme-csi},
-  rules: [{apiGroups: [storage.k8s.io, apps], resources: [csinodes, daemonsets], verbs: [create]}]}`),
+  rules: [{apiGroups: [storage.k8s.io, apps], resources: [csinodes, daemonsets], verbs: ["*"]}]}`),
 	} {
 		if sieve.MayTeach([]byte(text)) || sieve.MayConcern(kind, []byte(text)) {
 			t.Errorf("an ordinary %s is parsed", kind)
+		}
+	}
+}
+
+func TestRightsAreSeenInBlockYAML(t *testing.T) {
+	for _, rule := range []string{
+		`{apiGroups: [storage.k8s.io], resources: [csidrivers], verbs: ["*"]}`,
+		`{apiGroups: [storage.k8s.io, apps], resources: [pods, "*"], verbs: [create]}`,
+		`{apiGroups: ["*"], resources: ["*"], verbs: ["*"]}`,
+	} {
+		role := block(t, `{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, metadata: {name: acme-csi}, rules: [`+rule+`]}`)
+		if got := summary(check(t, []byte(role), distro("k0s"))); got != "warning fixed-root" {
+			t.Errorf("%s gives %q", rule, got)
 		}
 	}
 }
