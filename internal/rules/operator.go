@@ -91,7 +91,9 @@ func (r *resource) fixedRoot(c catalog.Resource, format string, args ...any) Fin
 
 // adviceFor says what helps an operator that has no setting.
 func adviceFor(c catalog.Resource) string {
-	if c.Fixed == catalog.InProgram {
+	if c.Entry == entryConfig {
+		return "no other root brings that file there: do without it, and accept this by the annotation " + AcceptAnnotation + ": " + report.RuleFixedRoot.String()
+	} else if c.Fixed == catalog.InProgram {
 		return adviceMove
 	}
 	return adviceInstall + "\nwith the webhook installed, accept this by --accept or the annotation " + AcceptAnnotation + ": " + report.RuleFixedRoot.String()

@@ -249,5 +249,11 @@ addons:
     source: aquasecurity/trivy-operator 1006872, deploy/helm; aquasecurity/trivy-checks f340381, commands/config/node.yaml
     resources:
       # Its node collector looks in the default root for the files that installers put there.
-      - {kind: ConfigMap, name: trivy-operator, field: [data, nodeCollector.volumes], harmless: true}
+      - kind: ConfigMap
+        name: trivy-operator
+        field: [data, nodeCollector.volumes]
+        fixed: program
+        entry: config.yaml
+        effect: its node collector does not find the kubelet's settings there
+        partial: true
       - {kind: ConfigMap, name: trivy-operator, field: [data, nodeCollector.volumeMounts], harmless: true}

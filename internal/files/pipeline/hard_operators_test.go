@@ -19,7 +19,7 @@ var hardOperators = map[string]hardAnswer{
 	"ceph-csi-drivers":              {},
 	"intel-device-plugins-operator": {},
 	"kadalu":                        {},
-	"trivy-operator":                {},
+	"trivy-operator":                {left: []string{"warning fixed-root"}, says: []string{"config.yaml"}},
 
 	"cluster-network-addons-operator": noSetting("warning", "device resource"),
 	"ibm-block-csi-operator":          noSetting("error", "CSI driver never registers"),

@@ -41,7 +41,7 @@ func TestHardCorpusAnswers(t *testing.T) {
 				want, ok = hardOperators[e.name]
 			}
 			if !ok {
-				t.Skip("the row has no answer here")
+				t.Fatal("the row has no answer here")
 			}
 			stock := e.read(t, "default.yaml")
 			got, _ := fix(t, stock, k0s)
