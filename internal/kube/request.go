@@ -135,8 +135,11 @@ func (c *Client) Pod(ctx context.Context, namespace, name string) (*corev1.Pod, 
 	return pod, Do(ctx, c.read("/api/v1", pod).Namespace(namespace).Resource("pods").Name(name), pod)
 }
 
-// DeletePod deletes a pod, unless it has changed since it was read.
+// DeletePod deletes a pod, unless it has changed since it was read. With no resource version, only its UID must match.
 func (c *Client) DeletePod(ctx context.Context, pod *corev1.Pod) error {
-	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion}}
+	options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}}
+	if pod.ResourceVersion != "" {
+		options.Preconditions.ResourceVersion = &pod.ResourceVersion
+	}
 	return send(ctx, c.Request(http.MethodDelete, PodPath(pod.Namespace, pod.Name)), runtime.ContentTypeJSON, options, nil)
 }

@@ -54,12 +54,11 @@ spec:
       expression: request.userInfo.username == 'system:serviceaccount:{{ .namespace }}:reroot-{{ .component }}'
 {{- end }}
 
-{{- /* CEL: the metadata is as it was, but for the label and the annotation named. */ -}}
+{{- /* CEL: the metadata is as it was, but for its finalizers, and the label and the annotation named. */ -}}
 {{- define "reroot.sameMetadata" -}}
 {{- range $field, $key := . }}
 object.metadata.?{{ $field }}.orValue({}).all(k, k == '{{ $key }}' || oldObject.metadata.?{{ $field }}[?k] == optional.of(object.metadata.{{ $field }}[k])) &&
 oldObject.metadata.?{{ $field }}.orValue({}).all(k, k == '{{ $key }}' || object.metadata.?{{ $field }}[?k].hasValue()) &&
 {{- end }}
-object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
-object.metadata.?finalizers == oldObject.metadata.?finalizers
+object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences
 {{- end }}
