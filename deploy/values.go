@@ -33,12 +33,37 @@ func ParseValues(text []byte) (Values, error) {
 	return v, err
 }
 
-// ForOneNode returns v without the disruption budget, which would keep a
-// cluster's only node from being drained, unless v asks for it.
+// ForOneNode returns v without the disruption budget, which would keep a cluster's only
+// node from being drained, and with no more replicas than it has ports for. What v asks for stays.
 func (v Values) ForOneNode() Values {
 	webhook := map[string]any{"disruptionBudget": false}
-	given, _ := v["webhook"].(map[string]any)
-	maps.Copy(webhook, given)
+	if on, _ := v.HostNetwork(); on {
+		webhook["replicas"] = 1.0
+	}
+	maps.Copy(webhook, v.webhook())
+	return v.withWebhook(webhook)
+}
+
+// HostNetwork returns the value webhook.hostNetwork, and whether v has it.
+func (v Values) HostNetwork() (on, given bool) {
+	on, given = v.webhook()["hostNetwork"].(bool)
+	return on, given
+}
+
+// WithHostNetwork returns v with the value webhook.hostNetwork set.
+func (v Values) WithHostNetwork(on bool) Values {
+	webhook := map[string]any{}
+	maps.Copy(webhook, v.webhook())
+	webhook["hostNetwork"] = on
+	return v.withWebhook(webhook)
+}
+
+func (v Values) webhook() map[string]any {
+	webhook, _ := v["webhook"].(map[string]any)
+	return webhook
+}
+
+func (v Values) withWebhook(webhook map[string]any) Values {
 	v = maps.Clone(v)
 	v["webhook"] = webhook
 	return v
@@ -53,7 +78,13 @@ func (v Values) overDefaults() (map[string]any, error) {
 	if err := yaml.Unmarshal([]byte(text), &values); err != nil {
 		return nil, err
 	}
-	return values, overlay(values, v, "", false)
+	if err := overlay(values, v, "", false); err != nil {
+		return nil, err
+	}
+	if webhook := Values(values).webhook(); webhook["hostPort"] == webhook["hostMetricsPort"] {
+		return nil, errors.New("the values webhook.hostPort and webhook.hostMetricsPort must differ")
+	}
+	return values, nil
 }
 
 // overlay merges as Helm does: maps key by key, and null removes a key. The
@@ -92,6 +123,10 @@ func check(name string, value any) error {
 			if _, err := kubelet.ForRoot(fmt.Sprint(root)); err != nil {
 				return err
 			}
+		}
+	case "webhook.hostPort", "webhook.hostMetricsPort":
+		if port := value.(float64); port < 1024 || port > 65535 || port != float64(int(port)) {
+			return errors.New("it must be a port from 1024 to 65535, since the webhook does not run as root")
 		}
 	case "webhook.gateTimeout", "webhook.certificateLifetime":
 		d, err := time.ParseDuration(value.(string))

@@ -24,6 +24,35 @@ func TestOneNodeCanBeDrained(t *testing.T) {
 	}
 }
 
+func TestHostNetwork(t *testing.T) {
+	onHost := Values{"image": "i"}.WithHostNetwork(true)
+	for _, c := range []struct {
+		values Values
+		want   []string
+	}{
+		{Values{"image": "i"}.ForOneNode(), []string{"replicas: 2", "maxUnavailable: 0", "--listen=:9443", "containerPort: 8080"}},
+		{onHost, []string{"replicas: 2", "maxUnavailable: 1", "hostNetwork: true", "--listen=:29443", "containerPort: 29444"}},
+		{onHost.ForOneNode(), []string{"replicas: 1", "hostNetwork: true"}},
+	} {
+		objects := must(Render("ns", c.values))
+		text := objects[slices.IndexFunc(objects, func(o Object) bool { return o.Kind == "Deployment" })].YAML
+		for _, want := range c.want {
+			if !strings.Contains(text, want) {
+				t.Errorf("%v: %q is missing", c.values, want)
+			}
+		}
+	}
+	for text, want := range map[string]string{
+		"webhook: {hostPort: 443}":     "webhook.hostPort: it must be a port from 1024",
+		"webhook: {hostPort: 29444}":   "must differ",
+		"webhook: {hostNetwork: 'no'}": "must be true or false",
+	} {
+		if _, err := ParseValues([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v", text, err)
+		}
+	}
+}
+
 // Values that are accepted render, and none of their text breaks out of its field.
 func FuzzValues(f *testing.F) {
 	for _, seed := range []string{
@@ -40,7 +69,7 @@ func FuzzValues(f *testing.F) {
 		image, _ := values["image"].(string)
 		values["image"] = "x" + image
 		objects, err := Render("ns", values)
-		if err != nil || slices.ContainsFunc(objects, func(o Object) bool { return !strings.HasPrefix(o.Name, "reroot") }) {
+		if err != nil || slices.ContainsFunc(objects, func(o Object) bool { return !strings.Contains(o.Name, "reroot") }) {
 			t.Fatalf("error %v, objects %v", err, objects)
 		}
 		for _, o := range objects {

@@ -20,6 +20,11 @@ webhook:
   disruptionBudget: true
   port: 9443
   metricsPort: 8080
+  # For an API server that reaches nodes but not pods. Each replica then needs a node
+  # of its own, and listens on these two ports, since nodes often use the two above.
+  hostNetwork: false
+  hostPort: 29443
+  hostMetricsPort: 29444
   # How long a pod that is no CSI node plugin waits for its node's root before it runs as written.
   gateTimeout: 5m
   # A certificate is replaced halfway through its life.

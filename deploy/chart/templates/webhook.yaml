@@ -1,3 +1,9 @@
+{{- $port := .Values.webhook.port }}
+{{- $metricsPort := .Values.webhook.metricsPort }}
+{{- if .Values.webhook.hostNetwork }}
+  {{- $port = .Values.webhook.hostPort }}
+  {{- $metricsPort = .Values.webhook.hostMetricsPort }}
+{{- end -}}
 apiVersion: v1
 kind: Service
 metadata:
@@ -51,7 +57,12 @@ spec:
   replicas: {{ toJson .Values.webhook.replicas }}
   revisionHistoryLimit: 2
   strategy:
+    {{- if .Values.webhook.hostNetwork }}
+    # A node has ports for one replica, and there may be no node to spare.
+    rollingUpdate: {maxUnavailable: 1, maxSurge: 1}
+    {{- else }}
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+    {{- end }}
   selector:
     matchLabels:
       {{- include "reroot.labels" "webhook" | nindent 6 }}
@@ -61,12 +72,16 @@ spec:
         {{- include "reroot.labels" "webhook" | nindent 8 }}
       annotations:
         prometheus.io/scrape: "true"
-        prometheus.io/port: "{{ .Values.webhook.metricsPort }}"
+        prometheus.io/port: "{{ $metricsPort }}"
         {{- with .Values.catalog }}
         reroot/catalog-sha256: "{{ sha256sum . }}"
         {{- end }}
     spec:
       serviceAccountName: reroot-webhook
+      {{- if .Values.webhook.hostNetwork }}
+      hostNetwork: true
+      dnsPolicy: Default
+      {{- end }}
       nodeSelector:
         kubernetes.io/os: linux
         {{- range $key, $value := .Values.webhook.nodeSelector }}
@@ -91,8 +106,8 @@ spec:
             - webhook
             - --namespace=$(NAMESPACE)
             - --pod=$(POD)
-            - --listen=:{{ .Values.webhook.port }}
-            - --metrics-listen=:{{ .Values.webhook.metricsPort }}
+            - --listen=:{{ $port }}
+            - --metrics-listen=:{{ $metricsPort }}
             - {{ printf "--gate-timeout=%v" .Values.webhook.gateTimeout | toJson }}
             - {{ printf "--certificate-lifetime=%v" .Values.webhook.certificateLifetime | toJson }}
             {{- range .Values.from }}
@@ -107,8 +122,8 @@ spec:
             - name: POD
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
           ports:
-            - {name: https, containerPort: {{ toJson .Values.webhook.port }}}
-            - {name: metrics, containerPort: {{ toJson .Values.webhook.metricsPort }}}
+            - {name: https, containerPort: {{ toJson $port }}}
+            - {name: metrics, containerPort: {{ toJson $metricsPort }}}
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 2

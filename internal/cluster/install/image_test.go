@@ -40,10 +40,10 @@ func withoutImage(t *testing.T, said *[]string) installation {
 		}
 	}))
 	t.Cleanup(server.Close)
-	return installation{Options{
+	return installation{Options: Options{
 		Namespace: "mine", Release: must(Settings{Image: "localhost/reroot:1"}.Read()), Timeout: time.Minute,
 		Say: func(format string, args ...any) { *said = append(*said, fmt.Sprintf(format, args...)) },
-	}, must(kube.New(&rest.Config{Host: server.URL}))}
+	}, client: must(kube.New(&rest.Config{Host: server.URL}))}
 }
 
 func TestMissingImageIsBlamedBeforeTheCheck(t *testing.T) {

@@ -52,6 +52,8 @@ type Result struct {
 type installation struct {
 	Options
 	client *kube.Client
+	// upgrade is set if the webhook was registered before.
+	upgrade bool
 }
 
 // Install installs or upgrades reroot, and returns once the API server sends it pods.
@@ -68,19 +70,18 @@ func Install(ctx context.Context, client *kube.Client, o Options) (Result, error
 		return Result{}, report.WithHint(fmt.Errorf("reroot is already installed in the namespace %s", current),
 			"leave out --namespace to upgrade it, or run 'reroot uninstall' first")
 	}
-	var some struct{ Items []struct{} }
-	if err := kube.Do(ctx, client.Request(http.MethodGet, kube.Nodes).Param("limit", "2"), &some); err != nil {
+	in := installation{Options: o, client: client}
+	if in.upgrade, err = registered(ctx, client); err != nil {
 		return Result{}, err
 	}
-	if len(some.Items) == 1 {
-		o.Release.values = o.Release.values.ForOneNode()
+	if in.Release.values, err = in.valuesForCluster(ctx); err != nil {
+		return Result{}, err
 	}
-	objects, err := o.Release.objects(o.Namespace)
+	objects, err := in.Release.objects(o.Namespace)
 	if err != nil {
 		return Result{}, err
 	}
 
-	in := installation{o, client}
 	made := false
 	if objects[0].Kind == kindNamespace {
 		if made, err = in.makeNamespace(ctx, objects[0]); err != nil {
@@ -104,6 +105,23 @@ func Install(ctx context.Context, client *kube.Client, o Options) (Result, error
 	}
 	result.Installed, result.Findings = true, slices.Concat(result.Findings, in.leftToDo(ctx, result.Nodes), restarts)
 	return result, nil
+}
+
+// valuesForCluster adds what the cluster calls for to the values that were given.
+func (in installation) valuesForCluster(ctx context.Context) (deploy.Values, error) {
+	values, err := in.keepNetwork(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var some struct{ Items []struct{} }
+	linux := in.client.Request(http.MethodGet, kube.Nodes).Param("labelSelector", corev1.LabelOSStable+"!="+string(corev1.Windows))
+	if err := kube.Do(ctx, linux.Param("limit", "2"), &some); err != nil {
+		return nil, err
+	}
+	if len(some.Items) == 1 {
+		return values.ForOneNode(), nil
+	}
+	return values, nil
 }
 
 func (in installation) leftToDo(ctx context.Context, nodes []layouts.NodeLayout) []report.Finding {
@@ -216,8 +234,8 @@ func (in installation) strandedData(ctx context.Context) (stranded, restarts []r
 // apply registers the webhook last, so that a bad image or value refuses no pod.
 func (in installation) apply(ctx context.Context, objects, before []deploy.Object) ([]layouts.NodeLayout, error) {
 	in.Say("applying reroot to the namespace %s", in.Namespace)
-	configuration := objects[len(objects)-1]
-	for _, o := range objects[:len(objects)-1] {
+	configurations := slices.IndexFunc(objects, func(o deploy.Object) bool { return o.Kind == kindConfiguration })
+	for _, o := range objects[:configurations] {
 		if o.Kind == kindNamespace {
 			continue
 		}
@@ -233,7 +251,7 @@ func (in installation) apply(ctx context.Context, objects, before []deploy.Objec
 	if err != nil {
 		return nil, err
 	}
-	if err := apply(ctx, in.client, configuration); err != nil {
+	if err := in.register(ctx, objects[configurations:]); err != nil {
 		return nil, err
 	}
 	for _, old := range before {
@@ -243,5 +261,5 @@ func (in installation) apply(ctx context.Context, objects, before []deploy.Objec
 			}
 		}
 	}
-	return nodes, in.awaitAdmission(ctx)
+	return nodes, nil
 }

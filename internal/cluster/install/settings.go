@@ -14,10 +14,12 @@ import (
 	"github.com/reroot-project/reroot/internal/report"
 )
 
-// Settings are the chart's values as a command line gives them. Image and CatalogFiles beat ValuesFile.
+// Settings are the chart's values as a command line gives them. The others beat ValuesFile.
 type Settings struct {
 	Image, ValuesFile string
 	CatalogFiles      []string
+	// HostNetwork is nil unless it was given.
+	HostNetwork *bool
 }
 
 // A Release is what to install.
@@ -50,6 +52,9 @@ func (s Settings) Read() (Release, error) {
 	}
 	if s.Image != "" {
 		values["image"] = s.Image
+	}
+	if s.HostNetwork != nil {
+		values = values.WithHostNetwork(*s.HostNetwork)
 	}
 	r := Release{values: values}
 	switch r.image, _ = values["image"].(string); {

@@ -23,7 +23,7 @@ func Uninstall(ctx context.Context, client *kube.Client, namespace string, say f
 	if err != nil {
 		return Removal{}, err
 	}
-	in := installation{Options{Namespace: namespaceOf(objects), Say: say}, client}
+	in := installation{Options: Options{Namespace: namespaceOf(objects), Say: say}, client: client}
 	if namespace != "" && in.Namespace != "" && namespace != in.Namespace {
 		return Removal{}, report.WithHint(fmt.Errorf("reroot is installed in the namespace %s, not in %s", in.Namespace, namespace),
 			"leave out --namespace")

@@ -2,7 +2,6 @@ package install
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
@@ -12,13 +11,10 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/reroot-project/reroot/internal/cluster/layouts"
-	"github.com/reroot-project/reroot/internal/cluster/webhook"
 	"github.com/reroot-project/reroot/internal/kube"
-	"github.com/reroot-project/reroot/internal/object"
 	"github.com/reroot-project/reroot/internal/report"
 )
 
@@ -41,11 +37,15 @@ func await(ctx context.Context, timeout time.Duration, what string, look func(co
 	return err
 }
 
+func (in installation) deploymentPath() string {
+	return "/apis/apps/v1/namespaces/" + in.Namespace + "/deployments/reroot-webhook"
+}
+
 func (in installation) awaitWebhook(ctx context.Context) error {
 	said := false
-	return await(ctx, in.Timeout, "the webhook", func(ctx context.Context) (string, error) {
+	err := await(ctx, in.Timeout, "the webhook", func(ctx context.Context) (string, error) {
 		var d appsv1.Deployment
-		if err := in.client.Get(ctx, "/apis/apps/v1/namespaces/"+in.Namespace+"/deployments/reroot-webhook", &d); err != nil {
+		if err := in.client.Get(ctx, in.deploymentPath(), &d); err != nil {
 			return "", err
 		}
 		s, want := d.Status, *d.Spec.Replicas
@@ -71,6 +71,14 @@ func (in installation) awaitWebhook(ctx context.Context) error {
 		})
 		return why, err
 	})
+	if onHost, _ := in.Release.values.HostNetwork(); onHost && errors.Is(err, kube.ErrTimeout) {
+		err = report.WithHint(err, "on the host's network each replica needs a node of its own with two free ports: "+
+			"see the values webhook.replicas, webhook.hostPort and webhook.hostMetricsPort")
+		if in.upgrade { // which may have stopped the only replica
+			return stillRegistered(err)
+		}
+	}
+	return err
 }
 
 func (in installation) eachPod(ctx context.Context, component string, visit func(corev1.Pod) error) error {
@@ -145,33 +153,4 @@ func (n nodeState) layout() layouts.NodeLayout {
 		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionUnknown
 	})
 	return result
-}
-
-// probePod is a CSI node plugin written for a root that no node has.
-const probePod = `{"apiVersion": "v1", "kind": "Pod", "metadata": {"generateName": "reroot-probe-"}, "spec": {
-  "serviceAccountName": "reroot-agent",
-  "containers": [{"name": "registrar", "image": %s, "args": ["--kubelet-registration-path=/reroot-probe/plugins/probe/csi.sock"],
-    "volumeMounts": [{"name": "registry", "mountPath": "/registration"}]}],
-  "volumes": [{"name": "registry", "hostPath": {"path": "/reroot-probe/plugins_registry"}}]}}`
-
-// awaitAdmission proves the whole path by dry runs. It takes several in a row,
-// since each reaches one API server and one replica.
-func (in installation) awaitAdmission(ctx context.Context) error {
-	body := json.RawMessage(fmt.Sprintf(probePod, object.Quote(in.Release.image)))
-	return await(ctx, in.Timeout, "the API server to call the webhook", func(ctx context.Context) (string, error) {
-		for range 10 {
-			var pod corev1.Pod
-			switch err := in.client.DryRun(ctx, kube.PodPath(in.Namespace, ""), body, &pod); {
-			case apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) || apierrors.IsInvalid(err):
-				// Policies are asked only after the webhook has answered.
-				in.Say("a policy of the cluster refuses the trial pod, so its edits were not seen: %v", err)
-				return "", nil
-			case err != nil:
-				return err.Error(), ctx.Err()
-			case pod.Annotations[layouts.FixedAnnotation] == "" && !webhook.Gated(&pod):
-				return "a trial pod comes back unchanged; has the namespace " + in.Namespace + " opted out?", nil
-			}
-		}
-		return "", nil
-	})
 }
