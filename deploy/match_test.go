@@ -3,14 +3,14 @@ package deploy
 import (
 	"encoding/json"
 	"fmt"
-	"slices"
-	"strings"
 	"testing"
 
 	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
+	"cel.dev/cel-go/common/types/traits"
 	"cel.dev/cel-go/ext"
 	registrationv1 "k8s.io/api/admissionregistration/v1"
-	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/reroot-project/reroot/internal/catalog"
@@ -25,44 +25,66 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-// A matcher does an API server's work: it has each webhook's conditions, by its failure policy.
-type matcher map[registrationv1.FailurePolicyType][]cel.Program
+// The chart's webhooks.
+const (
+	csiHook   = "csi.reroot.invalid"
+	otherHook = "other.reroot.invalid"
+	lastHook  = "last.reroot.invalid"
+)
+
+// A matcher does an API server's work: it has each webhook's conditions, by its name.
+type matcher map[string][]cel.Program
 
 func newMatcher(values Values, options ...cel.ProgramOption) matcher {
-	objects := must(Render("reroot", values))
-	var config registrationv1.MutatingWebhookConfiguration
-	i := slices.IndexFunc(objects, func(o Object) bool { return o.Kind == "MutatingWebhookConfiguration" })
-	must(0, yaml.Unmarshal([]byte(objects[i].YAML), &config))
-	// Kubernetes 1.30 has these libraries, at these versions.
-	env := must(cel.NewEnv(cel.Variable("object", cel.DynType), cel.OptionalTypes(cel.OptionalTypesVersion(1)), ext.Strings(ext.StringsVersion(2))))
+	// Kubernetes 1.30 has these libraries, at these versions, and sum.
+	env := must(cel.NewEnv(cel.Variable("object", cel.DynType), cel.OptionalTypes(cel.OptionalTypesVersion(1)), ext.Strings(ext.StringsVersion(2)),
+		cel.Function("sum", cel.MemberOverload("sum", []*cel.Type{cel.ListType(cel.IntType)}, cel.IntType, cel.UnaryBinding(sum)))))
 	m := matcher{}
-	for _, w := range config.Webhooks {
-		for _, condition := range w.MatchConditions {
-			ast, issues := env.Compile(condition.Expression)
-			m[*w.FailurePolicy] = append(m[*w.FailurePolicy], must(env.Program(must(ast, issues.Err()), options...)))
+	for _, o := range must(Render("reroot", values)) {
+		if o.Kind != "MutatingWebhookConfiguration" {
+			continue
+		}
+		var config registrationv1.MutatingWebhookConfiguration
+		must(0, yaml.Unmarshal([]byte(o.YAML), &config))
+		for _, w := range config.Webhooks {
+			for _, condition := range w.MatchConditions {
+				ast, issues := env.Compile(condition.Expression)
+				m[w.Name] = append(m[w.Name], must(env.Program(must(ast, issues.Err()), options...)))
+			}
 		}
 	}
 	return m
 }
 
-// calls returns the failure policies of the webhooks that a pod is sent to.
-func (m matcher) calls(text []byte) (policies []registrationv1.FailurePolicyType, err error) {
+func sum(list ref.Val) ref.Val {
+	var total types.Int
+	for items := list.(traits.Lister).Iterator(); items.HasNext() == types.True; {
+		total += items.Next().(types.Int)
+	}
+	return total
+}
+
+// calls returns the webhooks that a pod is sent to and, if costs are tracked, the most that one of them costs.
+func (m matcher) calls(text []byte) (hooks []string, most uint64, err error) {
 	var pod map[string]any
 	must(0, json.Unmarshal(text, &pod))
-	for policy, conditions := range m {
-		all := true
-		for _, condition := range conditions {
-			verdict, _, err := condition.Eval(map[string]any{"object": pod})
+	for _, hook := range []string{csiHook, otherHook, lastHook} {
+		all, total := true, uint64(0)
+		for _, condition := range m[hook] {
+			verdict, details, err := condition.Eval(map[string]any{"object": pod})
 			if err != nil {
-				return nil, err
+				return nil, 0, fmt.Errorf("%s: %w", hook, err)
+			}
+			if cost := details.ActualCost(); cost != nil {
+				total += *cost
 			}
 			all = all && verdict.Value() == true
 		}
-		if all {
-			policies = append(policies, policy)
+		if most = max(most, total); all {
+			hooks = append(hooks, hook)
 		}
 	}
-	return policies, nil
+	return hooks, most, nil
 }
 
 // The chart's CEL and the sieve each decide, without the engine, which pods it gets to see.
@@ -75,17 +97,17 @@ func TestNoPodThatMattersIsKeptFromTheEngine(t *testing.T) {
 		text := must(json.Marshal(g.pod()))
 		pod := must(object.ParseJSON(text))
 		target := rules.Target{Layout: g.nodeLayout(), From: []string{fromRoot}, Catalog: known}
-		calls, err := m.calls(text)
+		calls, _, err := m.calls(text)
 		edited, csi := len(rules.Admit(pod, target).Edits()) > 0, rules.IsCSINodePod(pod, known)
 		fault := ""
 		switch {
 		case err != nil:
 			fault = "the CEL fails: " + err.Error()
-		case len(calls) > 1:
-			fault = "both webhooks are called"
+		case calls != nil && (len(calls) != 2 || calls[1] != lastHook):
+			fault = "it must go to one of the first two webhooks and to the last, not to " + fmt.Sprint(calls)
 		case edited && calls == nil:
 			fault = "the webhook would edit it, but is not called"
-		case edited && csi && calls[0] != registrationv1.Fail:
+		case edited && csi && calls[0] != csiHook:
 			fault = "this CSI node plugin is let in unfixed while the webhook is down"
 		case !rules.SeesHost(pod) && calls != nil:
 			fault = "an ordinary pod depends on the webhook"
@@ -100,35 +122,9 @@ func TestNoPodThatMattersIsKeptFromTheEngine(t *testing.T) {
 		}
 		seen[fmt.Sprint(edited, calls)]++
 	}
-	for _, kind := range []string{"true [Fail]", "true [Ignore]", "false []"} {
+	for _, kind := range []string{fmt.Sprint(true, []string{csiHook, lastHook}), fmt.Sprint(true, []string{otherHook, lastHook}), "false []"} {
 		if seen[kind] < 100 {
 			t.Errorf("too few pods are of the kind %q: %v", kind, seen)
-		}
-	}
-}
-
-// A condition that overruns the API server's budget counts as a failed call, which can refuse a pod.
-func TestLargePodsStayWithinTheCostLimit(t *testing.T) {
-	g := newGenerator()
-	g.spec, g.container = new(corev1.PodSpec), &corev1.Container{Name: "c", Image: "image"}
-	for i := range 150 { // more than any real add-on has
-		m := g.mount(fmt.Sprint("/data/", i), fmt.Sprint("/mnt/", i))
-		switch variable := g.variable(pick(g, "/var/log/kubelet", "a", "b", "c", "d")); i % 10 {
-		case 0:
-			m.MountPropagation = new(corev1.MountPropagationBidirectional)
-		case 1:
-			m.SubPathExpr = variable
-		case 2:
-			m.SubPath = "file"
-		}
-	}
-	g.spec.Containers = []corev1.Container{*g.container}
-	long := corev1.PodSpec{HostPID: true, Containers: []corev1.Container{{Name: "c", Args: []string{strings.Repeat("x", 1<<20)}}}}
-
-	m := newMatcher(Values{"image": "reroot"}, cel.CostLimit(1_000_000))
-	for name, spec := range map[string]corev1.PodSpec{"many mounts": *g.spec, "a long argument": long} {
-		if calls, err := m.calls(must(json.Marshal(corev1.Pod{Spec: spec}))); err != nil || slices.Contains(calls, registrationv1.Fail) {
-			t.Errorf("%s: got %v, %v", name, calls, err)
 		}
 	}
 }

@@ -40,3 +40,20 @@ webhooks:
       - name: kubelet-path
         expression: >-
           {{- include "reroot.hasKubeletPath" . | nindent 10 }}
+---
+# Configurations are called in the order of their names, and a webhook that was passed over is not
+# called in the second round. So this one catches the paths that webhooks after "reroot" add.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: zzzz-reroot
+  labels:
+    {{- include "reroot.labels" "webhook" | nindent 4 }}
+webhooks:
+  # It refuses nothing while no replica answers, so deleting "reroot" is enough to let pods in.
+  - name: last.reroot.invalid
+    failurePolicy: Ignore
+    {{- include "reroot.webhook" . | nindent 4 }}
+      - name: kubelet-path
+        expression: >-
+          {{- printf "(%s) ||\n(%s)" (include "reroot.hasKubeletPath" .) (include "reroot.isCSI" .) | nindent 10 }}

@@ -27,5 +27,5 @@ rules:
   # Its own caBundle.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
-    resourceNames: [reroot]
+    resourceNames: [reroot, zzzz-reroot]
     verbs: [get, list, watch, patch]

@@ -10,7 +10,7 @@ rules:
     verbs: [get, list, patch, delete]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
-    resourceNames: [reroot]
+    resourceNames: [reroot, zzzz-reroot]
     verbs: [get]
 ---
 apiVersion: batch/v1

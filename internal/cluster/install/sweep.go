@@ -31,11 +31,13 @@ type Removal struct {
 // Sweep takes reroot's labels, annotations and gates off nodes and pods.
 // It refuses while the webhook is registered.
 func Sweep(ctx context.Context, client *kube.Client) (Removal, error) {
-	if err := client.Get(ctx, pathOf(deploy.Object{Kind: kindConfiguration, Name: webhook.Name}), nil); err == nil {
-		return Removal{}, report.WithHint(errors.New("the webhook is still registered, and needs its labels and annotations"),
-			"run 'reroot uninstall' without --marks-only")
-	} else if !apierrors.IsNotFound(err) {
-		return Removal{}, err
+	for _, name := range []string{webhook.Name, webhook.LastName} {
+		if err := client.Get(ctx, pathOf(deploy.Object{Kind: kindConfiguration, Name: name}), nil); err == nil {
+			return Removal{}, report.WithHint(errors.New("the webhook is still registered, and needs its labels and annotations"),
+				"run 'reroot uninstall' without --marks-only")
+		} else if !apierrors.IsNotFound(err) {
+			return Removal{}, err
+		}
 	}
 	s := &sweep{client: client.Throttled()}
 	s.writes.SetLimit(16)
@@ -98,7 +100,9 @@ func (s *sweep) pod(ctx context.Context, pod *corev1.Pod) {
 	gated := webhook.Gated(pod)
 	if pinned && fixed && pod.Spec.NodeName == "" && metav1.GetControllerOf(pod) != nil {
 		// It has never run and now never could.
-		s.write("pod "+name, func() error { return s.afresh(ctx, pod, s.client.DeletePod) })
+		s.write("pod "+name, func() error {
+			return s.afresh(ctx, pod, func(ctx context.Context, pod *corev1.Pod) error { return webhook.Replace(ctx, s.client, pod) })
+		})
 		return
 	}
 	if pinned && fixed {

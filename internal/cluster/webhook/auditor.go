@@ -51,6 +51,10 @@ func (a *auditor) tend(_ context.Context, pod *corev1.Pod) (trouble, error) {
 	if a.fixer.isCSI(tree) {
 		t.message += "First run 'reroot doctor' on that node: replacing a CSI node plugin can bury stranded data. "
 	}
+	if t.cause == neverFixed {
+		t.message += "If a new pod has the same fault, a mutating webhook that runs after reroot's writes the path: " +
+			"first give its MutatingWebhookConfiguration a name that sorts before " + LastName + ". "
+	}
 	if metav1.GetControllerOf(pod) == nil {
 		t.message += "Create it again after: "
 	} else {

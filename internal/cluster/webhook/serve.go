@@ -154,8 +154,10 @@ func (r *replica) status(ctx context.Context) http.Handler {
 func (r *replica) start(ctx context.Context) {
 	go r.keeper.Run(ctx)
 	go r.wakeAfterOutages(ctx)
-	go kube.Follow(ctx, r.log, r.client, configurations, url.Values{"fieldSelector": {"metadata.name=" + Name}},
-		kube.Sink[registrationv1.MutatingWebhookConfiguration]{Put: func(*registrationv1.MutatingWebhookConfiguration) { r.keeper.Changed() }})
+	for _, name := range []string{Name, LastName} {
+		go kube.Follow(ctx, r.log, r.client, configurations, url.Values{"fieldSelector": {"metadata.name=" + name}},
+			kube.Sink[registrationv1.MutatingWebhookConfiguration]{Put: func(*registrationv1.MutatingWebhookConfiguration) { r.keeper.Changed() }})
+	}
 
 	// Pods are judged only once their nodes and namespaces are known.
 	var filling sync.WaitGroup

@@ -11,8 +11,12 @@ import (
 	"github.com/reroot-project/reroot/internal/kube"
 )
 
-// Name is the name of the webhook's configuration and of its Service.
-const Name = "reroot"
+const (
+	// Name is the name of the webhook's configuration and of its Service.
+	Name = "reroot"
+	// LastName is that of a second configuration, which sorts after other webhooks' and so sees what they add.
+	LastName = "zzzz-reroot"
+)
 
 const configurations = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
 
@@ -25,8 +29,15 @@ type trust struct {
 func (t trust) EditBundle(ctx context.Context, edit func([]byte) []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
+	if err := t.editBundleOf(ctx, Name, edit); err != nil {
+		return err
+	}
+	return t.editBundleOf(ctx, LastName, edit)
+}
+
+func (t trust) editBundleOf(ctx context.Context, name string, edit func([]byte) []byte) error {
 	var config registrationv1.MutatingWebhookConfiguration
-	if err := t.client.Get(ctx, configurations+"/"+Name, &config); apierrors.IsNotFound(err) {
+	if err := t.client.Get(ctx, configurations+"/"+name, &config); apierrors.IsNotFound(err) {
 		return nil
 	} else if err != nil {
 		return err
@@ -49,7 +60,7 @@ func (t trust) EditBundle(ctx context.Context, edit func([]byte) []byte) error {
 	}
 	// A patch, since an update would drop any field that is newer than this program.
 	patch := map[string]any{"metadata": map[string]string{"resourceVersion": config.ResourceVersion}, "webhooks": changed}
-	return t.client.Patch(ctx, configurations+"/"+Name, types.StrategicMergePatchType, patch)
+	return t.client.Patch(ctx, configurations+"/"+name, types.StrategicMergePatchType, patch)
 }
 
 func (t trust) PodGone(ctx context.Context, pod string) bool {

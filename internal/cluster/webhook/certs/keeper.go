@@ -28,9 +28,9 @@ const (
 
 // A Cluster is what a [Keeper] needs of the API server.
 type Cluster interface {
-	// EditBundle replaces the caBundle with what edit makes of it, unless that is
-	// nil. It fails if another writer came in between, and does nothing while
-	// there is no webhook configuration.
+	// EditBundle replaces each caBundle with what edit makes of it, unless that is
+	// nil. It fails if another writer came in between, and may then have replaced some.
+	// It does nothing while there is no webhook configuration.
 	EditBundle(ctx context.Context, edit func(bundle []byte) []byte) error
 	// PodGone reports whether a replica's pod is known not to exist.
 	PodGone(ctx context.Context, pod string) bool
@@ -59,6 +59,8 @@ type Keeper struct {
 	// due is when the newest certificate has been in the bundle for long enough.
 	// It is zero until that one is there.
 	due time.Time
+	// lacked is set from when a bundle is seen to lack the certificate in use until all have it.
+	lacked bool
 }
 
 // New makes the first certificate.
@@ -154,16 +156,16 @@ func (k *Keeper) publish(ctx context.Context, current *tls.Certificate) error {
 	if k.next != nil {
 		own = append(own, k.next)
 	}
-	lacked := false
 	err := k.opts.Cluster.EditBundle(ctx, func(bundle []byte) []byte {
 		have := parseBundle(bundle)
 		if holds(have, own...) {
 			return nil
 		}
-		lacked, k.due = !holds(have, current), time.Time{}
+		k.lacked, k.due = k.lacked || !holds(have, current), time.Time{}
 		return rebuild(have, own, func(pod string) bool { return pod == k.opts.Pod || k.opts.Cluster.PodGone(ctx, pod) })
 	})
-	if err == nil && lacked {
+	if err == nil && k.lacked {
+		k.lacked = false
 		k.opts.Log.Info("published the certificate", "expires", k.Expiry())
 		k.opts.Published()
 	}
