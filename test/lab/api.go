@@ -43,20 +43,29 @@ func (l *Lab) connect(t testing.TB) {
 
 // Dial connects to an IP address in the lab's network: the API server's, a node's or a pod's.
 func (l *Lab) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+	return inNetwork(l, func() (net.Conn, error) { return new(net.Dialer).DialContext(ctx, network, address) })
+}
+
+// Listen opens a free port on the loopback address of the API server's host.
+func (l *Lab) Listen() (net.Listener, error) {
+	return inNetwork(l, func() (net.Listener, error) { return net.Listen("tcp", "127.0.0.1:0") })
+}
+
+func inNetwork[Socket any](l *Lab, open func() (Socket, error)) (none Socket, err error) {
 	pid, err := os.ReadFile(filepath.Join(l.Dir, "control", "pid"))
 	if err != nil {
-		return nil, err
+		return none, err
 	}
 	inside, err := os.Open("/proc/" + strings.TrimSpace(string(pid)) + "/ns/net")
 	if err != nil {
-		return nil, err
+		return none, err
 	}
 	defer inside.Close()
 	runtime.LockOSThread()
 	outside, err := os.Open("/proc/thread-self/ns/net")
 	if err != nil {
 		runtime.UnlockOSThread()
-		return nil, err
+		return none, err
 	}
 	defer outside.Close()
 	defer func() {
@@ -66,9 +75,9 @@ func (l *Lab) Dial(ctx context.Context, network, address string) (net.Conn, erro
 		}
 	}()
 	if err := unix.Setns(int(inside.Fd()), unix.CLONE_NEWNET); err != nil {
-		return nil, err
+		return none, err
 	}
-	return new(net.Dialer).DialContext(ctx, network, address)
+	return open()
 }
 
 // Get reads an API path, such as /api/v1/nodes/a, as JSON, or as it is into a

@@ -24,6 +24,8 @@ webhook:
   replicas: 3
   port: 10250
   metricsPort: 9090
+  hostNetwork: true
+  hostPort: 20443
   gateTimeout: 1m
   certificateLifetime: 24h
   priorityClassName: ""

@@ -341,7 +341,10 @@ func (c *cluster) helm(t *testing.T) {
 		lab.Until(t, "admission", func() error { return c.fixes(podOf(t, "driver", driverSpec+"nodeName: k0s")) })
 	}
 	release("install")
-	release("upgrade", "--set", "agent.resources.requests.cpu=2m")
+	release("upgrade", "--set", "agent.resources.requests.cpu=2m", "--set", "webhook.hostNetwork=true")
+	for _, replica := range c.replicas(t) {
+		check(t, same(replica.Status.PodIP, replica.Status.HostIP))
+	}
 	check(t, has(c.reroot(t, "install", "--image", image).Exits(t, 2).Stderr, `Helm release "mine"`, "helm upgrade"))
 	check(t, has(c.reroot(t, "uninstall").Exits(t, 2).Stderr, "helm uninstall"))
 	c.createGated(t, "gated-by-helm")

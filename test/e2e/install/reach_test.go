@@ -32,7 +32,7 @@ func samples(t *testing.T) []sample {
 	// Reading a megabyte of arguments must not overrun CEL's budget, which would refuse the pod.
 	huge := podOf(t, "huge", classes["none"]["log-shipper"])
 	huge.Spec.Containers[0].Args = []string{strings.Repeat("x", 1<<20)}
-	all := []sample{{"none", huge}}
+	all := []sample{{"large", huge}}
 	for class, specs := range classes {
 		for name, spec := range specs {
 			all = append(all, sample{class, podOf(t, name, spec)})
@@ -62,7 +62,7 @@ func (c *cluster) matching(t *testing.T) {
 		before := reviews()
 		stored, err := c.dryRun(sample.Pod)
 		if wanted := sample.Class != "none"; err == nil {
-			err = errors.Join(same(isFixed(stored), wanted), same(reviews() > before, wanted))
+			err = errors.Join(same(isFixed(stored), wanted && sample.Class != "large"), same(reviews() > before, wanted))
 		}
 		if err != nil {
 			t.Errorf("%s: %v", sample.Pod.Name, err)

@@ -6,10 +6,25 @@ import (
 	"github.com/reroot-project/reroot/test/lab"
 )
 
-// TestOneNode covers the ways in and out that TestInstall does not take.
+// TestOneNode covers what TestInstall does not. Each step sets up what it needs.
 func TestOneNode(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, lab.K0s)
+	t.Run("other ways in and out", c.waysInAndOut)
+	t.Run("webhook out of reach", c.outOfReach)
+	t.Run("webhook and Jobs", c.gatedJobs)
+	t.Run("webhook and large pods", c.largePods)
+	t.Run("webhook before others", c.laterWebhooks)
+}
+
+// needWebhook leaves reroot installed, with no add-on.
+func (c *cluster) needWebhook(t *testing.T) {
+	if !c.exists(t, configuration) || c.fixes(podOf(t, "driver", driverSpec+"nodeName: k0s")) != nil {
+		c.reroot(t, "install", "--image", image, "--skip-stranded-check").OK(t)
+	}
+}
+
+func (c *cluster) waysInAndOut(t *testing.T) {
 	driver := podOf(t, "driver", driverSpec+"nodeName: k0s")
 	list := func(kinds string) string {
 		return c.Kubectl(t, "get", kinds, "-A", "-l", "app.kubernetes.io/name=reroot", "-o", "name")
