@@ -89,7 +89,7 @@ func (c *cluster) laterWebhooks(t *testing.T) {
 	lab.Until(t, "the injector", func() error { return addedUnder(lab.DefaultRoot, pod) })
 	_, err := c.create(pod, "")
 	check(t, err)
-	c.waitEvent(t, pod.Name, "The pod was not fixed")
+	c.waitEvent(t, pod.Name, "is wrong for node k0s")
 	event := c.Events(t, pod.Name)
 	if err := has(event, "a name that sorts before zzzz-reroot"); err != nil {
 		t.Error(err)

@@ -54,7 +54,7 @@ other:
     containers: [{name: c, env: [{name: LIB, value: /proc/1/root/var/lib}], args: [$(LIB)/kubelet/pods]}]
   setting-left-at-its-default: |
     hostPID: true
-    containers: [{name: csi-plugin, image: registry.example/csi-plugin:1}]
+    containers: [{name: csi-plugin, image: registry.example/alibabacloud/csi-plugin:1}]
   network-driver-with-a-registry: |
     containers:
       - name: c
