@@ -79,7 +79,7 @@ func Examine(ctx context.Context, o Options) (Report, error) {
 	}
 	switch {
 	case n.unknown == nil:
-		r.Aliases = n.servedAtDefault()
+		r.Aliases, r.Peers = n.servedAtDefault(), n.peers()
 	case !r.Broken():
 		// With no root and no error, a report would look like an all-clear.
 		for _, f := range r.Findings {

@@ -71,6 +71,8 @@ type Report struct {
 	// Aliases are those of the default root and its socket directories that lead
 	// to the kubelet's, though it calls them otherwise.
 	Aliases []string `json:"aliases,omitempty"`
+	// Peers are the root's other names that share its registry and its mounts. It is nil if that is unknown.
+	Peers   []string `json:"peers,omitzero"`
 	Checked struct {
 		Volumes int `json:"volumes"`
 		Plugins int `json:"plugins"`

@@ -66,7 +66,7 @@ func (n *node) unknownRoot() []report.Finding {
 		"see why with 'reroot detect', or give --root DIR")}
 }
 
-const runPrivileged = "run this as root, or in a privileged container"
+const runPrivileged = "run this as root. A container must be privileged and have runAsUser 0, which 'kubectl debug' sets only by --custom: see docs/image.md"
 
 func withHint(err error) error {
 	if errors.Is(err, fs.ErrPermission) {
