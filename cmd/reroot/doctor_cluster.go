@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"sync"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/reroot-project/reroot/internal/catalog"
 	clusterdoctor "github.com/reroot-project/reroot/internal/cluster/doctor"
+	"github.com/reroot-project/reroot/internal/node/program"
 	"github.com/reroot-project/reroot/internal/report"
 )
 
@@ -64,6 +66,7 @@ func (f *clusterDoctorFlags) run(cmd *cobra.Command, s streams, output string) e
 		request.From = append(request.From, layout.Root)
 	}
 	var err error
+	request.CatalogFiles = f.catalogs
 	if request.Catalog, err = catalog.Load(f.catalogs...); err != nil {
 		return err
 	}
@@ -106,6 +109,27 @@ func newProbeVolume(streams) *cobra.Command {
 				return clusterdoctor.ReadToken(args[1], args[2])
 			}
 			return fmt.Errorf("%q is neither write nor read", args[0])
+		},
+	}
+}
+
+// newSearchProgram is what the pods run in which 'doctor --image' searches an image.
+func newSearchProgram(s streams) *cobra.Command {
+	return &cobra.Command{
+		Use:     program.Command + " copy|search [PROGRAM]",
+		Short:   "Search this container's programs for kubelet paths",
+		Long:    "Copy reroot to " + program.Dir + ", or search this container's programs for kubelet paths. 'doctor --image' runs this in its pods.",
+		Example: "  reroot " + program.Command + " search /driver",
+		Hidden:  true,
+		Args:    cobra.RangeArgs(1, 2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			switch args[0] {
+			case "copy":
+				return program.CopySelf()
+			case "search":
+				return report.JSON(s.out, program.Search(cmd.Context(), os.DirFS("/"), append(args, "")[1]))
+			}
+			return fmt.Errorf("%q is neither copy nor search", args[0])
 		},
 	}
 }

@@ -267,7 +267,7 @@ var (
 	})
 	RuleUnmendedPod = define("unmended-pod", Help{
 		GivenBy: GivenBy{ClusterDoctor: Error, Install: Error},
-		Summary: "reroot is installed, but the pod predates it, slipped past it or was fixed for an earlier root",
+		Summary: "reroot is installed, but the pod predates it, slipped past it or was made for an earlier root",
 		Symptom: "Those of its other findings",
 		Remedy:  "Rescue any stranded data, and restart it with the command that the finding gives",
 	})
@@ -294,6 +294,24 @@ var (
 		Summary: "Such a message, with no fault found behind it. A warning if data may be stranded",
 		Symptom: "The message",
 		Remedy:  "Add `--image` to check the nodes, or look for another cause",
+	})
+	RuleUnwellPod = define("unwell-pod", Help{
+		GivenBy: GivenBy{ClusterDoctor: Error},
+		Summary: "A pod that uses kubelet paths crashes, does not get ready or does not end, whether or not a path was found wrong. A warning if it lacks its image or a node, or its node is down",
+		Symptom: "`CrashLoopBackOff`, or a pod that stays in ContainerCreating or Terminating",
+		Remedy:  "Fix the paths that are reported with it. If there are none, read its log, and add `--image`",
+	})
+	RuleStuckVolume = define("stuck-volume", Help{
+		GivenBy: GivenBy{ClusterDoctor: Error},
+		Summary: "Pods wait in vain for a node plugin's volumes or claims. A warning if it is not sure which plugin is theirs",
+		Symptom: "`FailedMount`, `FailedPrepareDynamicResources`, or a pod that stays Terminating",
+		Remedy:  "As for `unwell-pod`",
+	})
+	RuleCompiledPath = define("compiled-path", Help{
+		GivenBy: GivenBy{ClusterDoctor: Warning},
+		Summary: "With `--image`: the program of such a pod has a kubelet path compiled in that leads nowhere in its container. An error if its log names that path",
+		Symptom: "`no such file or directory`, though every path in the manifest is right",
+		Remedy:  "Set the program's own setting, mount the directory at that path too, or run `reroot move`",
 	})
 	RuleProbe = define("probe", Help{
 		GivenBy: GivenBy{ClusterDoctor: Error},

@@ -25,6 +25,8 @@ var checks = []check{
 	{eachPod((*survey).podFaults), rulesOf(report.Check)},
 	{eachPod((*survey).unregistered), []report.Rule{report.RuleUnregistered}},
 	{eachPod((*survey).remedy), []report.Rule{report.RuleToMend, report.RuleUnmendedPod}},
+	{(*survey).unwellPods, []report.Rule{report.RuleUnwellPod, report.RuleStuckVolume, report.RuleNotChecked}},
+	{(*survey).compiledIn, []report.Rule{report.RuleCompiledPath, report.RuleNotChecked}},
 	{(*survey).symptoms, []report.Rule{report.RuleEvent, report.RuleUnconfirmedEvent}},
 	{(*survey).unread, []report.Rule{report.RuleNotChecked}},
 	{(*survey).unknownRoots, []report.Rule{report.RuleUnknownRoot}},

@@ -30,6 +30,10 @@ type Request struct {
 	Catalog *catalog.Catalog
 	// From lists more roots that pods may be written for. The nodes' own count anyway.
 	From []string
+	// CatalogFiles are what Catalog was read from, for the commands that findings advise.
+	CatalogFiles []string
+	// SkipLogs is for a caller that wants only the findings about paths.
+	SkipLogs bool
 }
 
 // A Report is the result of [Cluster].
@@ -39,6 +43,8 @@ type Report struct {
 	Checked struct {
 		// Pods counts those judged against their node's layout.
 		Pods int `json:"pods"`
+		// Starting counts those that use kubelet paths, and are too new for it to be told whether they work.
+		Starting int `json:"starting,omitempty"`
 		// Nodes counts those on which the node checks ran.
 		Nodes int `json:"nodes"`
 	} `json:"checked"`
@@ -139,6 +145,9 @@ func (r Report) Text(w io.Writer) error {
 		}
 	} else if r.undone {
 		verdict = "not all could be checked"
+	}
+	if r.Checked.Starting > 0 {
+		verdict += "; " + report.Count(r.Checked.Starting, "pod") + " with kubelet paths had yet to get ready"
 	}
 	checked := report.Count(r.Checked.Pods, "pod")
 	if r.Checked.Nodes > 0 {

@@ -299,7 +299,7 @@ func TestAContainersLastWordsCount(t *testing.T) {
 
 func TestSymptomsAreComplete(t *testing.T) {
 	for _, s := range knownSymptoms() {
-		if s.Pattern == nil || s.Cause == "" || s.Rules == nil || s.In != "pod" && s.In != "driver" && s.In != "node" {
+		if s.Pattern == nil || s.Cause == "" || s.Rules == nil || s.In != "pod" && s.In != "driver" && s.In != "dra" && s.In != "node" {
 			t.Errorf("%+v", s)
 		}
 	}

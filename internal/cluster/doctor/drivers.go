@@ -12,7 +12,6 @@ import (
 
 	"github.com/reroot-project/reroot/internal/cluster/layouts"
 	"github.com/reroot-project/reroot/internal/kube"
-	"github.com/reroot-project/reroot/internal/object"
 	"github.com/reroot-project/reroot/internal/report"
 )
 
@@ -39,28 +38,14 @@ func (s *survey) readDrivers(ctx context.Context) {
 
 // namedIn returns the drivers whose names are words of a pod's spec. No field
 // holds that name, but a flag or the socket's directory nearly always does.
-func namedIn(spec *object.Node, drivers []string) []string {
+func namedIn(texts, drivers []string) []string {
 	var named []string
-	var search func(*object.Node)
-	search = func(n *object.Node) {
-		for word := range strings.FieldsFuncSeq(n.Str(), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '.' && r != '-' }) {
+	for _, text := range texts {
+		for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '.' && r != '-' }) {
 			if _, known := slices.BinarySearch(drivers, word); known && !slices.Contains(named, word) {
 				named = append(named, word)
 			}
 		}
-		if n != nil {
-			for _, child := range n.Values {
-				search(child)
-			}
-		}
-	}
-	for _, c := range slices.Concat(spec.Items("containers"), spec.Items("initContainers")) {
-		for _, field := range []string{"command", "args", "env"} {
-			search(c.Get(field))
-		}
-	}
-	for _, v := range spec.Items("volumes") {
-		search(v.Get("hostPath"))
 	}
 	return named
 }
@@ -120,7 +105,7 @@ func (s *survey) unregistered(p *pod) []report.Finding {
 		Message: fmt.Sprintf("the CSI driver %s is missing from its node's CSINode", name),
 		Effect:  "none of its volumes can be mounted there",
 	}
-	if slices.ContainsFunc(p.faults, func(f fault) bool { return f.Severity == report.Error }) {
+	if slices.ContainsFunc(p.faults, fault.isError) {
 		return []report.Finding{f}
 	}
 	if time.Since(p.Metadata.CreationTimestamp.Time) <= registrationTime {

@@ -30,7 +30,10 @@ type NodeCheck struct {
 	Unchecked string               `json:"unchecked,omitempty"`
 	Findings  []nodedoctor.Finding `json:"-"`
 
+	distro  string
 	aliases []string
+	// peers is nil if the node did not say, as an earlier release does not.
+	peers []string
 }
 
 // OwnFileFlag gives doctor in a pod one of the catalog's own files.
@@ -112,10 +115,11 @@ func (s *scratch) checkNode(ctx context.Context, name string, check *NodeCheck) 
 			return false, nil
 		}
 		// A dead mount can keep the container from ending, so a whole report is enough.
-		log, err := s.client.Request(http.MethodGet, s.path("pods", name, "log")).Param("container", "reroot").Do(ctx).Raw()
-		if err != nil {
-			err = fmt.Errorf("cannot read the pod's log: %w", err)
-		} else if err = check.read(log); err == nil {
+		log, err := s.log(ctx, name)
+		if err == nil {
+			err = check.read(log)
+		}
+		if err == nil {
 			return true, nil
 		}
 		if now.Terminated == nil {
@@ -126,18 +130,34 @@ func (s *scratch) checkNode(ctx context.Context, name string, check *NodeCheck) 
 	return err
 }
 
-// read takes the report from a pod's log, where it may follow lines of standard error.
 func (c *NodeCheck) read(log []byte) error {
 	var parsed nodedoctor.Report
+	if err := decodeReport(log, &parsed, &parsed.Version); err != nil {
+		return err
+	}
+	c.Root, c.Findings, c.distro, c.aliases, c.peers = parsed.Root, parsed.Findings, parsed.Distro, parsed.Aliases, parsed.Peers
+	return nil
+}
+
+// log returns what a pod's own container has written.
+func (s *scratch) log(ctx context.Context, name string) ([]byte, error) {
+	log, err := s.client.Request(http.MethodGet, s.path("pods", name, "log")).Param("container", "reroot").Do(ctx).Raw()
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the pod's log: %w", err)
+	}
+	return log, nil
+}
+
+// decodeReport takes a report, and its version, from a pod's log, where it may follow lines of standard error.
+func decodeReport(log []byte, into any, version *int) error {
 	var whole json.RawMessage
 	start := bytes.Index(append([]byte("\n"), log...), []byte("\n{"))
 	if start < 0 || json.NewDecoder(bytes.NewReader(log[start:])).Decode(&whole) != nil {
 		return errors.New("the pod gave no report: " + firstLine(string(log)))
 	}
-	if err := json.Unmarshal(whole, &parsed); err != nil || parsed.Version != report.Version {
+	if err := json.Unmarshal(whole, into); err != nil || *version != report.Version {
 		return fmt.Errorf("the image's report is not of version %d; use the image of this release of reroot", report.Version)
 	}
-	c.Root, c.Findings, c.aliases = parsed.Root, parsed.Findings, parsed.Aliases
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -22,7 +24,7 @@ import (
 )
 
 // A survey is what the checks go by. Of a cluster's pods it keeps only those that are
-// at fault, unwell or CSI node plugins, so its size does not follow the cluster's.
+// at fault, unwell or plugins, so its size does not follow the cluster's.
 type survey struct {
 	client *kube.Client
 	req    Request
@@ -33,6 +35,8 @@ type survey struct {
 	// target is complete but for its layout.
 	target rules.Target
 	owners owners
+	// dirs are those that make a pod one that uses kubelet paths.
+	dirs []string
 
 	nodes map[string]*node
 	order []*node
@@ -45,6 +49,12 @@ type survey struct {
 	mixed bool
 	// drivers are the names of all CSI drivers that the cluster knows of.
 	drivers []string
+	// complaints are events, termination messages and log lines.
+	complaints []complaint
+	illnesses  []*illness
+	// leads are the volumes and claims that have been read, by their paths.
+	leads       map[string]lead
+	unreadKinds map[string]bool
 	// gaps say what could not be read.
 	gaps []Finding
 	// undone says why whole checks could not be done.
@@ -69,6 +79,11 @@ type pod struct {
 	csi          bool
 	// drivers are those that a CSI node plugin's spec names.
 	drivers []string
+	ailment ailment
+	// uses is set if it uses kubelet paths. Only a pod that sees the host has spec, and texts from that.
+	uses  bool
+	spec  corev1.PodSpec
+	texts []string
 }
 
 // A fault is one of the engine's findings.
@@ -79,6 +94,8 @@ type fault struct {
 	fixable bool
 }
 
+func (f fault) isError() bool { return f.Severity == report.Error }
+
 // livePod is the part of a Pod that is read of every one.
 type livePod struct {
 	Metadata metav1.ObjectMeta
@@ -87,18 +104,29 @@ type livePod struct {
 		SchedulingGates []corev1.PodSchedulingGate
 		Containers      []struct{ Image string }
 		Volumes         []struct {
-			Name string
-			CSI  *struct{ Driver string }
+			Name                  string
+			CSI                   *struct{ Driver string }
+			PersistentVolumeClaim *struct{ ClaimName string }
+			HostPath              *struct{}
 		}
+		HostPID        bool
+		ResourceClaims []corev1.PodResourceClaim
 	}
 	Status corev1.PodStatus
 }
 
-// unwell reports whether a pod is not running as it should, or cannot end.
-func (p livePod) unwell() bool {
-	return p.Metadata.DeletionTimestamp != nil || !slices.ContainsFunc(p.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
+// unwell reports whether a pod is not running as it should, if only because it is starting or ending.
+func (p *pod) unwell() bool {
+	return p.ailment.what != "" || p.Metadata.DeletionTimestamp != nil || p.condition(corev1.PodReady).Status != corev1.ConditionTrue
+}
+
+func (p livePod) seesHost() bool {
+	for _, v := range p.Spec.Volumes {
+		if v.HostPath != nil {
+			return true
+		}
+	}
+	return p.Spec.HostPID
 }
 
 func (p livePod) gated() bool {
@@ -122,9 +150,10 @@ func (s *survey) askNodes(ctx context.Context) (err error) {
 		r.Checked.Nodes++
 		i, _ := slices.BinarySearchFunc(r.Nodes, check.Node, func(n layouts.NodeLayout, name string) int { return strings.Compare(n.Name, name) })
 		n := &r.Nodes[i]
-		if shown, err := kubelet.Usual(check.Root); err == nil && shown.Root != n.Layout.Root {
+		n.Distro = cmp.Or(n.Distro, check.distro)
+		if shown, err := layoutFor(n.Distro, check.Root); err == nil && shown.Root != n.Layout.Root {
 			s.overruled = append(s.overruled, *n)
-			n.Layout, n.Source, n.Unknown = shown, layouts.FromNode, ""
+			n.Layout, n.Source, n.Unknown, n.Since = shown, layouts.FromNode, "", time.Time{}
 		}
 	}
 	if r.Checked.Nodes == 0 {
@@ -133,13 +162,22 @@ func (s *survey) askNodes(ctx context.Context) (err error) {
 	return nil
 }
 
+// layoutFor returns the layout to expect of a distribution, which may be "", with this root.
+func layoutFor(distro, root string) (kubelet.Layout, error) {
+	if preset, known := kubelet.ForDistro(distro); known && preset.Root != kubelet.DefaultRoot {
+		return preset.WithRoot(root)
+	}
+	return kubelet.Usual(root)
+}
+
 func (s *survey) indexNodes() {
 	groups := layouts.Groups(s.report.Nodes)
 	s.mixed, s.target = len(groups) > 1, rules.Target{Catalog: s.req.Catalog, From: slices.Clone(s.req.From)}
 	for _, g := range groups {
 		s.target.From = append(s.target.From, g.Layout.Root)
 	}
-	s.nodes = map[string]*node{}
+	s.dirs, s.nodes = kubeletDirs(groups, s.req.From), map[string]*node{}
+	s.leads, s.unreadKinds = map[string]lead{}, map[string]bool{}
 	for _, n := range s.report.Nodes {
 		s.nodes[n.Name] = &node{NodeLayout: n}
 		s.order = append(s.order, s.nodes[n.Name])
@@ -158,10 +196,12 @@ func (s *survey) read(ctx context.Context) error {
 	err := kube.List(ctx, s.client, kube.Pods, alive, s.visit)
 	// Not while listing: a slow page would let the list expire.
 	for _, p := range s.pods {
-		if p.faults != nil || p.csi || p.gated() {
+		if p.faults != nil || p.uses || p.gated() {
 			p.workload = s.owners.workloadOf(ctx, p.Metadata)
 		}
+		p.allowForTwoNames()
 	}
+	s.examine(ctx)
 	if err != nil {
 		return fmt.Errorf("listing pods: %w", err)
 	}
@@ -174,13 +214,24 @@ func (s *survey) visit(text json.RawMessage) error {
 		return err
 	}
 	p.Metadata.ManagedFields = nil
-	if p.node = s.nodes[p.Spec.NodeName]; p.node != nil && p.node.Known() && p.Metadata.DeletionTimestamp == nil {
+	p.node = s.nodes[p.Spec.NodeName]
+	p.ailment = p.diagnose()
+	if p.seesHost() && (p.node == nil || !p.node.Windows) {
+		var whole struct{ Spec corev1.PodSpec }
+		if err := json.Unmarshal(text, &whole); err != nil {
+			return err
+		}
+		p.spec, p.texts = whole.Spec, textsOf(whole.Spec)
+		p.uses = p.usesAny(s.dirs)
+	}
+	if p.node != nil && p.node.Known() && p.Metadata.DeletionTimestamp == nil {
 		s.report.Checked.Pods++
 		if err := s.judge(p, text); err != nil {
 			return fmt.Errorf("pod %s/%s: %w", p.Metadata.Namespace, p.Metadata.Name, err)
 		}
 	}
-	if p.faults != nil || p.csi || p.unwell() {
+	p.uses = p.uses || p.csi || p.faults != nil && p.seesHost()
+	if p.faults != nil || p.csi || p.registers() || p.unwell() {
 		s.pods = append(s.pods, p)
 		if p.node != nil {
 			p.node.pods = append(p.node.pods, p)
@@ -207,7 +258,7 @@ func (s *survey) judge(p *pod, text []byte) error {
 	obj = obj.With("apiVersion", object.NewString("v1")).With("kind", object.NewString("Pod"))
 	seesHost := rules.SeesHost(obj)
 	if p.csi = seesHost && rules.IsCSINodePod(obj, target.Catalog); p.csi {
-		p.drivers = namedIn(obj.Get("spec"), s.drivers)
+		p.drivers = namedIn(p.texts, s.drivers)
 	}
 	for _, f := range rules.Review(obj, target).Findings {
 		if f.Severity == report.Error && !seesHost { // the pods that an operator makes are judged themselves

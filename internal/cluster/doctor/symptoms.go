@@ -1,22 +1,15 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
 	_ "embed"
-	"net/url"
 	"path"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
-	"github.com/reroot-project/reroot/internal/kube"
 	"github.com/reroot-project/reroot/internal/report"
 )
 
@@ -44,53 +37,6 @@ func knownSymptoms() []symptom {
 	return all
 }
 
-// A complaint is a message about something that is unwell now.
-type complaint struct {
-	about, message string
-	node           *node
-	pod            *pod // nil for other objects, such as virtual machines
-}
-
-// recent is how long an event counts whose object's health is not known.
-const recent = 10 * time.Minute
-
-// complaints visits the warnings about pods that are still unwell, and what
-// their containers last said. Events outlive their causes by an hour.
-func (s *survey) complaints(ctx context.Context, visit func(complaint)) {
-	unwell := map[types.UID]complaint{}
-	for _, p := range s.pods {
-		if p.node == nil || !p.unwell() {
-			continue
-		}
-		c := complaint{about: "Pod " + p.Metadata.Namespace + "/" + p.Metadata.Name, node: p.node, pod: p}
-		unwell[p.Metadata.UID] = c
-		for _, status := range slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses) {
-			if end := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated); end != nil && !status.Ready {
-				c.message = end.Message
-				visit(c)
-			}
-		}
-	}
-	s.gap("events", kube.List(ctx, s.client, "/api/v1/events", url.Values{"fieldSelector": {"type=Warning"}}, func(e corev1.Event) error {
-		about := e.InvolvedObject
-		c := unwell[about.UID]
-		if about.Kind != "Pod" && time.Since(lastSeen(e)) < recent {
-			c = complaint{about: about.Kind + " " + path.Join(about.Namespace, about.Name), node: s.nodes[cmp.Or(e.Source.Host, e.ReportingInstance)]}
-		}
-		if c.message = e.Message; c.node != nil {
-			visit(c)
-		}
-		return nil
-	}))
-}
-
-func lastSeen(e corev1.Event) time.Time {
-	if e.Series != nil {
-		return e.Series.LastObservedTime.Time
-	}
-	return cmp.Or(e.LastTimestamp.Time, e.EventTime.Time)
-}
-
 // symptoms explains the complaints that a moved root is known to cause.
 func (s *survey) symptoms(ctx context.Context) []Finding {
 	type key struct {
@@ -99,28 +45,26 @@ func (s *survey) symptoms(ctx context.Context) []Finding {
 	}
 	var (
 		known    = knownSymptoms()
-		volumes  = volumeDrivers{s.client, regexp.MustCompile(`for volume "([^"/]+)"`), map[string]string{}}
 		index    = map[key]int{}
 		findings []Finding
 		about    [][]string
 	)
-	s.complaints(ctx, func(c complaint) {
+	for _, c := range s.complaints {
 		which := slices.IndexFunc(known, func(sym symptom) bool { return sym.Pattern.MatchString(c.message) })
 		if which < 0 || !c.node.Known() {
-			return
+			continue
 		}
-		sym, driver := known[which], ""
-		if sym.In == "driver" {
-			if driver = sym.group("driver", c.message); driver == "" {
-				driver = volumes.driverOf(ctx, c)
-			}
+		sym := known[which]
+		if sym.Unregistered && slices.ContainsFunc(s.volumeDrivers(ctx, c), func(driver string) bool { return slices.Contains(c.node.registered, driver) }) {
+			continue // it has registered since
 		}
-		if sym.Unregistered && slices.Contains(c.node.registered, driver) {
-			return // it has registered since
+		var plugins []*pod
+		if sym.In == "driver" || sym.In == "dra" {
+			plugins, _ = s.pluginsFor(ctx, c, sym.In == "dra")
 		}
-		culprit := sym.culprit(c, driver)
+		culprit := sym.culprit(c, plugins)
 		if culprit == "" && sym.Otherwise == "" {
-			return
+			continue
 		}
 		i, seen := index[key{which, culprit}]
 		if !seen {
@@ -128,7 +72,7 @@ func (s *survey) symptoms(ctx context.Context) []Finding {
 			findings, about = append(findings, Finding{Finding: sym.explain(c.message, culprit)}), append(about, nil)
 		}
 		findings[i].Nodes, about[i] = append(findings[i].Nodes, c.node.Name), append(about[i], c.about)
-	})
+	}
 	for i := range findings {
 		findings[i].Nodes = slices.Compact(slices.Sorted(slices.Values(findings[i].Nodes)))
 		findings[i].Subject = report.Some(slices.Compact(slices.Sorted(slices.Values(about[i])))) + ", on " + onNodes(findings[i].Nodes)
@@ -145,16 +89,16 @@ func (sym symptom) group(name, message string) string {
 }
 
 // culprit names what has the fault that confirms a symptom, or returns "".
-func (sym symptom) culprit(c complaint, driver string) string {
+func (sym symptom) culprit(c complaint, plugins []*pod) string {
 	if sym.NamesRoot && !strings.Contains(c.message, c.node.Layout.Root+"/") || sym.Unregistered && c.node.registered == nil {
 		return ""
 	}
-	var suspects []*pod
+	suspects := plugins
 	switch {
 	case sym.In == "pod" && c.pod != nil:
 		suspects = []*pod{c.pod}
-	case sym.In == "driver" && driver != "":
-		suspects = c.node.pluginsOf(driver)
+	case sym.In == "driver" && c.pod != nil && c.pod.csi && c.reason == "": // its own log
+		suspects = []*pod{c.pod}
 	case sym.In == "node":
 		suspects = c.node.pods
 		for _, f := range c.node.check.Findings {
@@ -177,12 +121,7 @@ func (sym symptom) culprit(c complaint, driver string) string {
 }
 
 func (sym symptom) explain(message, culprit string) report.Finding {
-	const end = 40 // long paths lie in the middle
-	seen := []rune(sym.Pattern.FindString(message))
-	if len(seen) > 3*end {
-		seen = slices.Concat(seen[:end], []rune("..."), seen[len(seen)-end:])
-	}
-	quoted := strconv.Quote(string(seen))
+	quoted := excerpt(sym.Pattern.FindString(message), 40)
 	if culprit != "" {
 		return report.Finding{Rule: report.RuleEvent, Severity: report.Error, Message: quoted + ": " + sym.Cause, Remedy: "see what was found for " + culprit}
 	}
@@ -191,32 +130,4 @@ func (sym symptom) explain(message, culprit string) report.Finding {
 		f.Severity = report.Warning
 	}
 	return f
-}
-
-// volumeDrivers finds the CSI driver of the volume that an event names.
-type volumeDrivers struct {
-	client *kube.Client
-	naming *regexp.Regexp
-	ofPV   map[string]string
-}
-
-func (v volumeDrivers) driverOf(ctx context.Context, c complaint) string {
-	match := v.naming.FindStringSubmatch(c.message)
-	if match == nil || c.pod == nil {
-		return ""
-	}
-	name := match[1]
-	for _, inline := range c.pod.Spec.Volumes {
-		if inline.Name == name && inline.CSI != nil {
-			return inline.CSI.Driver
-		}
-	}
-	if _, asked := v.ofPV[name]; !asked {
-		var pv struct {
-			Spec struct{ CSI struct{ Driver string } }
-		}
-		_ = v.client.Get(ctx, "/api/v1/persistentvolumes/"+name, &pv) // with no driver, nothing is blamed
-		v.ofPV[name] = pv.Spec.CSI.Driver
-	}
-	return v.ofPV[name]
 }

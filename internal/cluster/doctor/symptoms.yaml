@@ -1,10 +1,10 @@
 # Errors that users have reported from nodes with a moved kubelet root. None is
 # proof alone, so each names the fault that must be found before it is blamed.
 #
-#   pattern       matches an event, or a container's last words. The groups
-#                 "driver" and "path" narrow the search for the fault.
+#   pattern       matches an event, a termination message or a line of a log. The
+#                 group "path" narrows the search for the fault.
 #   in            where the fault must be: in the same "pod", in the volume's CSI
-#                 "driver", or anywhere on the "node"
+#                 "driver", in the claim's "dra" driver, or anywhere on the "node"
 #   image         only in pods whose image has this in its name
 #   unregistered  the node's CSINode must lack the driver too
 #   namesRoot     the message must hold the node's root too
@@ -30,7 +30,7 @@
   seen: the events of a pod that stays in ContainerCreating
   remedy: fix the add-on
 
-- pattern: 'driver name (?P<driver>\S+) not found in the list of registered CSI drivers'
+- pattern: 'driver name \S+ not found in the list of registered CSI drivers'
   in: driver
   unregistered: true
   rules: &registration [registry, endpoint, container-path, socket-length]
@@ -41,7 +41,7 @@
   seen: the FailedMount events of a pod that uses a volume
   remedy: fix the add-on. The message is normal while a driver starts
 
-- pattern: 'does not contain driver (?P<driver>[\w.-]*\w)|has no NodeID annotation'
+- pattern: 'does not contain driver [\w.-]*\w|has no NodeID annotation'
   in: driver
   unregistered: true
   rules: *registration
@@ -64,6 +64,39 @@
     - "driver failed to start: context deadline exceeded"
   seen: node-driver-registrar's liveness probe, or a DRA driver's log
   remedy: fix the add-on
+
+- pattern: 'DRA driver \S+ is not registered|plugin (name )?\S+ not found in the list of registered DRA plugins'
+  in: dra
+  rules: *registration
+  cause: the DRA driver cannot register with this node's kubelet, though it may publish devices
+  otherwise: *starting
+  messages:
+    - "DRA driver NAME is not registered"
+    - "plugin name NAME not found in the list of registered DRA plugins"
+  seen: the FailedPrepareDynamicResources events of a pod that has a ResourceClaim
+  remedy: fix the add-on. The message is normal while a driver starts
+
+- pattern: 'NodePrepareResources.*(dial unix .*(no such file|connection refused)|timed out waiting for gRPC connection)'
+  in: dra
+  rules: *registration
+  cause: the DRA driver advertises a path where nothing listens on the host
+  otherwise: the driver may be restarting; the node checks tell what it advertises
+  messages:
+    - "NodePrepareResources: … dial unix …/dra.sock: connect: no such file or directory"
+    - "NodePrepareResources: timed out waiting for gRPC connection to be ready"
+  seen: the FailedPrepareDynamicResources events of a pod that has a ResourceClaim
+  remedy: fix the add-on
+
+- pattern: 'start (registrar|DRA service|gRPC server): .*(bind: no such file|read-only file system)'
+  in: pod
+  rules: *registration
+  cause: the DRA driver's container lacks the directory in which it makes its socket
+  otherwise: the pod's paths fit this node, so the directory may be compiled in
+  messages:
+    - "start registrar: start gRPC server: listen on …: bind: no such file or directory"
+    - "start DRA service: listen on …: bind: no such file or directory"
+  seen: the log of a DRA driver that keeps crashing, often after every `/var/lib/kubelet` in its manifest was replaced
+  remedy: fix the add-on, starting from the manifest as it was published
 
 - pattern: >-
     staging path .* does not exist on node|unable to create target path|mount point .*does not exist|special device .*globalmount does not exist|(mkdir|applyFSGroup failed.*lstat) .*kubernetes\.io[~/]csi.*no such file

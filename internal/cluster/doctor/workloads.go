@@ -2,14 +2,10 @@ package doctor
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/reroot-project/reroot/internal/cluster/layouts"
-	"github.com/reroot-project/reroot/internal/kube"
 	"github.com/reroot-project/reroot/internal/node/host"
 	"github.com/reroot-project/reroot/internal/report"
 )
@@ -67,104 +63,33 @@ func eachPod(look func(*survey, *pod) []report.Finding) func(*survey, context.Co
 					i, index[key{p.workload, f}] = len(found), len(found)
 					found = append(found, Finding{Finding: f, Workload: &p.workload})
 				}
-				found[i].Pods = append(found[i].Pods, p.Metadata.Name)
-				if p.node != nil {
-					found[i].Nodes = append(found[i].Nodes, p.node.Name)
-				}
+				found[i].add(p)
 			}
 		}
 		for i := range found {
-			f := &found[i]
-			slices.Sort(f.Nodes)
-			f.Nodes = slices.Compact(f.Nodes)
-			f.Subject = f.Workload.String()
-			if f.Nodes != nil {
-				f.Subject += ", on " + onNodes(f.Nodes)
-			}
-			f.Remedy = strings.Replace(f.Remedy, podNames, strings.Join(f.Pods, " "), 1)
+			found[i].name()
 		}
 		return found
 	}
 }
 
+func (f *Finding) add(p *pod) {
+	f.Pods = append(f.Pods, p.Metadata.Name)
+	if p.node != nil {
+		f.Nodes = append(f.Nodes, p.node.Name)
+	}
+}
+
+// name completes a workload's finding once it has all its pods.
+func (f *Finding) name() {
+	slices.Sort(f.Nodes)
+	f.Nodes = slices.Compact(f.Nodes)
+	f.Subject = f.Workload.String()
+	if f.Nodes != nil {
+		f.Subject += ", on " + onNodes(f.Nodes)
+	}
+	f.Remedy = strings.Replace(f.Remedy, podNames, strings.Join(f.Pods, " "), 1)
+}
+
 // podNames stands in a remedy for the pods that turn out to share it.
 const podNames = "\x00"
-
-// A webhook is what is known of 'reroot install'.
-type webhook struct {
-	since metav1.Time
-	// exempt are the namespaces that have opted out.
-	exempt []string
-}
-
-func (s *survey) readWebhook(ctx context.Context) *webhook {
-	type object struct{ Metadata metav1.ObjectMeta }
-	var config object
-	if s.client.Get(ctx, webhookPath, &config) != nil {
-		return nil
-	}
-	hook := &webhook{since: config.Metadata.CreationTimestamp}
-	optedOut := map[string][]string{"labelSelector": {layouts.IgnoreLabel + "=true"}}
-	s.gap("namespaces", kube.List(ctx, s.client, "/api/v1/namespaces", optedOut, func(namespace object) error {
-		hook.exempt = append(hook.exempt, namespace.Metadata.Name)
-		return nil
-	}))
-	return hook
-}
-
-// remedy says how to put right a pod whose faults reroot can fix.
-func (s *survey) remedy(p *pod) []report.Finding {
-	if !slices.ContainsFunc(p.faults, func(f fault) bool { return f.Severity == report.Error && f.fixable }) {
-		return nil
-	}
-	f := report.Finding{Rule: report.RuleToMend, Severity: report.Note, Root: p.node.Layout.Root, Message: "reroot can fix this"}
-	const useInstall = "use 'reroot install', which fixes each new pod for its own node"
-	var steps []string
-	if p.csi {
-		steps = append(steps, "rescue any stranded data first ('reroot doctor' on the node), since a fixed driver hides it")
-	}
-	switch root := host.ShellWord(f.Root); {
-	case p.workload.Static:
-		steps = append(steps, "on the node, run its manifest through: reroot fix --root "+root)
-	case !p.webhookFixes:
-		f.Message += ", but only by an edit that somebody should review, which the webhook does not make"
-		steps = append(steps, fixAtSource(p.workload, root))
-	case s.hook == nil && s.mixed:
-		steps = append(steps, "the nodes' roots differ, so no one manifest fits them all: "+useInstall)
-	case s.hook == nil:
-		steps = append(steps, fixAtSource(p.workload, root), "or "+useInstall)
-	case slices.Contains(s.hook.exempt, p.Metadata.Namespace):
-		f.Message += ", but the label " + layouts.IgnoreLabel + " keeps the webhook out of its namespace"
-		steps = append(steps, fixAtSource(p.workload, root))
-	default:
-		f.Rule, f.Severity, f.Message = report.RuleUnmendedPod, report.Error, whyUnfixed(p, s.hook)
-		restart := "kubectl delete pod -n " + p.Metadata.Namespace + " " + podNames
-		if p.workload.Kind == "Pod" {
-			restart += "\nand create it again from its manifest, as no controller will"
-		}
-		steps = append(steps, restart)
-	}
-	f.Remedy = strings.Join(steps, "\n")
-	return []report.Finding{f}
-}
-
-func whyUnfixed(p *pod, hook *webhook) string {
-	switch fixed, _ := layouts.FixedOf(p.Metadata.Annotations); { // a faulty one explains nothing
-	case fixed != nil && fixed.Layout.Root != p.node.Layout.Root:
-		return "fixed for an earlier root, " + fixed.Layout.Root
-	case !hook.since.Before(&p.Metadata.CreationTimestamp):
-		return "not fixed, because it predates the install of reroot"
-	}
-	return "not fixed: it slipped past the webhook, which may have been down"
-}
-
-func fixAtSource(w Workload, root string) string {
-	switch {
-	case w.ManagedBy != "":
-		return "run " + w.ManagedBy + ", or its operator's manifest, through: reroot fix --root " + root
-	case w.HelmRelease != "":
-		return fmt.Sprintf("reroot values --root %s CHART >kubelet-root.yaml\nhelm upgrade %s CHART -n %s --reuse-values -f kubelet-root.yaml",
-			root, host.ShellWord(w.HelmRelease), host.ShellWord(w.HelmNamespace))
-	}
-	return "reroot fix --root " + root + " MANIFEST | kubectl apply -f -"
-}

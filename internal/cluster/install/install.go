@@ -126,7 +126,7 @@ func (in installation) valuesForCluster(ctx context.Context) (deploy.Values, err
 
 func (in installation) leftToDo(ctx context.Context, nodes []layouts.NodeLayout) []report.Finding {
 	findings := in.unknownRoots(ctx, nodes)
-	request := doctor.Request{Catalog: in.Release.catalog}
+	request := doctor.Request{Catalog: in.Release.catalog, SkipLogs: true}
 	for _, root := range in.Release.list("from") {
 		request.From = append(request.From, path.Clean(root))
 	}

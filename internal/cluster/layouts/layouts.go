@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -33,6 +34,8 @@ type NodeLayout struct {
 	Windows bool   `json:"windows,omitempty"`
 	// Down is set when the kubelet has stopped reporting to the API server.
 	Down bool `json:"down,omitempty"`
+	// Since is a time from which an annotation has surely given Layout, or zero.
+	Since time.Time `json:"-"`
 }
 
 // Known reports whether n has a Layout.
@@ -66,6 +69,7 @@ type nodeObject struct {
 	Metadata struct {
 		Name                string
 		Labels, Annotations map[string]string
+		ManagedFields       []managedFields
 	}
 	Spec   struct{ ProviderID string }
 	Status struct {
@@ -142,6 +146,7 @@ func (o nodeObject) describe() NodeLayout {
 	switch {
 	case !errors.Is(err, distro.ErrNotPublished):
 		n.set(layout, source, err)
+		n.Since = writtenAt(o.Metadata.ManagedFields, source.Annotation())
 	case n.Down:
 		n.Unknown = "the node is down: its kubelet has stopped reporting"
 	}

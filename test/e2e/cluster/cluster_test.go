@@ -104,6 +104,7 @@ func TestCluster(t *testing.T) {
 		func() { c.plain = l.Boot(t, "plain") },
 	)
 	t.Run("one root", c.oneRoot)
+	t.Run("advice on one root", c.keepsCertificates)
 
 	c.plain.Sh(t, `mkdir -p /data/kubelet; ln -s /data/kubelet "$1"`, lab.DefaultRoot)
 	lab.Together(t, func() { c.microK8s.Start(t, lab.MicroK8s) }, func() { c.plain.Start(t, lab.Default) })
@@ -113,6 +114,7 @@ func TestCluster(t *testing.T) {
 	if err := c.leftovers(t); err != nil {
 		t.Error(err)
 	}
+	t.Run("outcomes", c.outcomes)
 	t.Run("stopped", c.stopped)
 }
 
