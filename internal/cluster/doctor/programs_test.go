@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/reroot-project/reroot/internal/node/program"
 	"github.com/reroot-project/reroot/internal/report"
 )
@@ -17,7 +19,11 @@ func searched(t *testing.T, pod, output string) (r Report, searches int) {
 		if args[0] != program.Command {
 			return `{"version": 1, "root": "` + moved + `", "laterField": 1}`, 0
 		}
-		searches++
+		if strings.HasPrefix(output, "unknown command") {
+			return output, 2
+		} else if args[1] == "search" {
+			searches++
+		}
 		return output, 0
 	})
 	if err != nil {
@@ -79,6 +85,7 @@ func TestOnlyUnwellPodsAreSearched(t *testing.T) {
 func TestASearchThatFailsIsSaid(t *testing.T) {
 	for output, want := range map[string]string{
 		"exec format error":                      "was not searched for compiled-in paths: the pod gave no report: exec format error",
+		"unknown command":                        "may be of an earlier release: unknown command",
 		`{"version": 2}`:                         "not of version 1",
 		`{"version": 1, "partial": "too large"}`: "not all programs",
 		`{"version": 1, "programs": 1}`:          "joins from parts",
@@ -87,5 +94,17 @@ func TestASearchThatFailsIsSaid(t *testing.T) {
 		if text := fmt.Sprint(ofRule(r, report.RuleNotChecked)); !strings.Contains(text, want) {
 			t.Errorf("%s gave %s", output, text)
 		}
+	}
+}
+
+func TestTheSearchHasNothingOfTheNode(t *testing.T) {
+	one := &search{illness: &illness{pods: []*pod{{node: &node{}}}}, of: corev1.Container{Image: "driver", Command: []string{"/driver", "--flag"}}}
+	spec := (&scratch{Options: Options{Image: "reroot"}}).searchPod("p", one).Spec
+	c := spec.Containers[0]
+	if spec.HostNetwork || spec.HostPID || spec.Volumes[0].EmptyDir == nil || len(spec.Volumes) != 1 || *spec.AutomountServiceAccountToken || c.SecurityContext.Privileged != nil {
+		t.Errorf("the pod is %+v", spec)
+	}
+	if got := fmt.Sprint(c.Image, " ", c.ImagePullPolicy, c.Command, c.Args); got != "driver Never[/.reroot/reroot] [search-program search -- /driver]" {
+		t.Errorf("it runs %s", got)
 	}
 }

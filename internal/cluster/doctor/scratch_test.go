@@ -45,6 +45,12 @@ func (f *fakeNamespace) serve(w http.ResponseWriter, r *http.Request) {
 			object.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "reroot", State: corev1.ContainerState{
 				Terminated: &corev1.ContainerStateTerminated{ExitCode: status, Message: output},
 			}}}
+			if inits := object.Spec.InitContainers; inits != nil {
+				output, status := f.run(inits[0].Args)
+				object.Status.InitContainerStatuses = []corev1.ContainerStatus{{Name: inits[0].Name, State: corev1.ContainerState{
+					Terminated: &corev1.ContainerStateTerminated{ExitCode: status, Message: output},
+				}}}
+			}
 			if object.Spec.Containers[0].Image != "reroot" || fmt.Sprint(object.Spec.ImagePullSecrets) != "[{key}]" {
 				object.Status.ContainerStatuses[0].State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ErrImagePull"}}
 			}
