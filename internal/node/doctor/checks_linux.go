@@ -98,7 +98,7 @@ func survey(ctx context.Context, o Options) (*node, error) {
 	if err != nil || n.unknown != nil {
 		return n, err
 	}
-	for _, step := range []func(context.Context) error{n.findPlugins, n.askPlugins, n.findService} {
+	for _, step := range []func(context.Context) error{n.findPlugins, n.askPlugins, n.findService, n.watchSupervised} {
 		if err := step(ctx); err != nil {
 			return nil, withHint(err)
 		}

@@ -25,6 +25,8 @@ func (n *node) unfinishedMove() []report.Finding {
 // One that it has not may take until starting to bring up its kubelet.
 const settling, starting = 10 * time.Second, 2 * time.Minute
 
+const watchStep = time.Second / 4
+
 // findService learns how the kubelet's service stands. A kubelet in a crash loop
 // may be up just now, so one that systemd has only just restarted is watched.
 func (n *node) findService(ctx context.Context) error {
@@ -40,15 +42,33 @@ func (n *node) findService(ctx context.Context) error {
 	if !n.detected.Running || first.Restarts == 0 {
 		return nil
 	}
-	const step = time.Second / 4
-	for up := first.Up; up < settling && !n.crashed && !n.service.Stopped; up += step {
-		if err := pause(ctx, step); err != nil {
+	for up := first.Up; up < settling && !n.crashed && !n.service.Stopped; up += watchStep {
+		if err := pause(ctx, watchStep); err != nil {
 			return err
 		}
 		n.service, _ = n.ServiceState(ctx, n.install.Service)
 		n.crashed = n.service.Failing || n.service.Restarts > first.Restarts
 	}
 	return nil
+}
+
+// watchSupervised watches a young kubelet that some other program than systemd runs.
+// k0s starts its own again and again, while its service stays up.
+func (n *node) watchSupervised(ctx context.Context) error {
+	pid := n.detected.PID
+	if pid == 0 || n.Parent(pid) <= 1 {
+		return nil
+	}
+	for {
+		age, alive := n.Age(pid)
+		if n.ended = !alive; n.ended || age >= settling {
+			n.crashed = n.crashed || n.ended
+			return nil
+		}
+		if err := pause(ctx, watchStep); err != nil {
+			return err
+		}
+	}
 }
 
 func pause(ctx context.Context, d time.Duration) error {
@@ -130,6 +150,9 @@ func (n *node) whyDown() []report.Finding {
 // howDown says what is known of a kubelet that does not run.
 func (n *node) howDown() (report.Severity, string) {
 	const down = "the kubelet is not running"
+	if n.ended {
+		return report.Error, fmt.Sprintf("the kubelet has ended within %v of its start, as in a crash loop", settling)
+	}
 	if n.install == nil {
 		return report.Warning, down + ", and no service is known that should start it"
 	}

@@ -48,10 +48,11 @@ type node struct {
 	plugins  []plugin
 	doubts   []doubt
 
-	// install is nil if no service is known to start the kubelet. Crashed says that a running one ended while it was watched.
-	install *distro.Install
-	service host.Service
-	crashed bool
+	// install is nil if no service is known to start the kubelet. Crashed says that a running one
+	// ended while it was watched, and ended that its service did not.
+	install        *distro.Install
+	service        host.Service
+	crashed, ended bool
 }
 
 func (n *node) root() string { return n.detected.Layout.Root }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -48,6 +49,19 @@ func (h Host) Status(pid int, field string) string {
 func (h Host) Parent(pid int) int {
 	id, _ := strconv.Atoi(h.Status(pid, "PPid"))
 	return id
+}
+
+// Age returns how long a process has run, and false if it has ended.
+func (h Host) Age(pid int) (time.Duration, bool) {
+	const tick = time.Second / 100 // on every architecture, as /proc shows it
+	stat := h.ProcFile(pid, "stat")
+	fields := strings.Fields(stat[strings.LastIndex(stat, ")")+1:]) // its name may hold anything
+	var now unix.Timespec
+	if len(fields) < 20 || fields[0] == "Z" || unix.ClockGettime(unix.CLOCK_BOOTTIME, &now) != nil {
+		return 0, false
+	}
+	started, err := strconv.ParseInt(fields[19], 10, 64)
+	return time.Duration(now.Nano()) - time.Duration(started)*tick, err == nil
 }
 
 // MountNamespace names a process's mount namespace. One that does not show it

@@ -106,8 +106,13 @@ func (c *cluster) firstInstall(t *testing.T) {
 	csi.WaitRegistered(t, c.microK8s())
 	idle := csi.Write(t, c.microK8s(), "idle")
 	c.microK8s().Run(t, "rm", idle.Target(lab.MicroK8s.Root, idle.WaitWritten(t))+"/proof")
-	out := c.reroot(t, "install", "--image", image).OK(t)
+	// This one has stranded data, which its owner can do without.
+	spare := csi.Write(t, c.microK8s(), "spare")
+	proof := spare.Target(lab.MicroK8s.Root, spare.WaitWritten(t)) + "/proof"
+	out := c.reroot(t, "install", "--image", image, "--accept", "stranded-data:PersistentVolume/spare").OK(t)
 	t.Log(out)
+	c.microK8s().Run(t, "rm", proof)
+	c.Delete(t, spare.Pod())
 	check(t, has(out, "[false-mount]", "kubectl delete pod -n default idle"))
 	// It returns only once admission works.
 	check(t, c.fixes(podOf(t, "at-once", driverSpec+"nodeName: k0s")))
