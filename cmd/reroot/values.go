@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reroot-project/reroot/internal/files/chart"
-	"github.com/reroot-project/reroot/internal/node/host"
 	"github.com/reroot-project/reroot/internal/report"
 )
 
@@ -128,7 +127,7 @@ func (c *valuesCommand) targetArgs() []string {
 	add := func(flag string, values ...string) {
 		for _, value := range values {
 			if value != "" {
-				args = append(args, "--"+flag+"="+host.ShellWord(value))
+				args = append(args, "--"+flag+"="+report.ShellWord(value))
 			}
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/reroot-project/reroot/internal/files/pipeline"
-	"github.com/reroot-project/reroot/internal/node/host"
 	"github.com/reroot-project/reroot/internal/report"
 )
 
@@ -54,7 +53,7 @@ func (t *tally) verdict(in *inputs) report.Verdict {
 		case slices.ContainsFunc(t.accept, func(a report.Acceptance) bool { return a.Covers(f) }):
 			t.findings[i].Accepted = report.ByFlag
 		case f.Rule == report.RuleNotChecked:
-			t.findings[i].Remedy = strings.TrimSpace(f.Remedy + "\nif you know it to be sound, add --accept " + host.ShellWord(a.String()))
+			t.findings[i].Remedy = strings.TrimSpace(f.Remedy + "\nif you know it to be sound, add --accept " + report.ShellWord(a.String()))
 		}
 	}
 	return report.NewVerdict(slices.Concat(t.findings, t.unknown.Findings(), t.idleFlags(in)), in.failures)
@@ -75,7 +74,7 @@ func (t *tally) idleFlags(in *inputs) (found []report.Finding) {
 		}
 		remedy := "leave it out"
 		if open != nil {
-			remedy += ", or did you mean --accept " + host.ShellWord(report.Nearest(a.String(), open))
+			remedy += ", or did you mean --accept " + report.ShellWord(report.Nearest(a.String(), open))
 		}
 		found = append(found, report.Finding{Rule: report.RuleAcceptance, Severity: report.Warning, Remedy: remedy,
 			Message: "--accept " + a.String() + " matches no error or warning"})

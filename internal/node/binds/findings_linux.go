@@ -44,7 +44,7 @@ func (f Found) Findings(v *host.View, root string) []report.Finding {
 			Message: fmt.Sprintf("a move gave the kubelet the root %s, and it uses %s again; a reinstall may have dropped the flag", f.Path, root),
 			Effect:  "CSI drivers deployed for " + f.Path + " do not work",
 			Remedy: fmt.Sprintf("reroot move --root %s --data %s --apply\nor, to stay with %s: %s",
-				f.Path, host.ShellWord(f.Data), root, unbind),
+				f.Path, report.ShellWord(f.Data), root, unbind),
 		}}
 	}
 	return nil

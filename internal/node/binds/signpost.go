@@ -5,7 +5,7 @@ import (
 	"path"
 	"strings"
 
-	"github.com/reroot-project/reroot/internal/node/host"
+	"github.com/reroot-project/reroot/internal/report"
 )
 
 // A signpost is a file in the place of an old root's registry. No kubelet starts
@@ -21,7 +21,7 @@ func SignpostIn(oldRoot string) string { return path.Join(oldRoot, Registry) }
 func Signpost(root string) []byte { return []byte(signpostLead + Restore(root) + "\n") }
 
 // Restore returns the command that brings a root's setting and units up to date.
-func Restore(root string) string { return "reroot move --root " + host.ShellWord(root) + " --apply" }
+func Restore(root string) string { return "reroot move --root " + report.ShellWord(root) + " --apply" }
 
 // ReadSignpost returns the root to which the one at this path points, or "" if there is none.
 func ReadSignpost(name string) string {

@@ -44,7 +44,7 @@ func (n *node) bootMounts() []report.Finding {
 				Message: fmt.Sprintf("the kubelet's files need the mount at %s (%s), and %s does not wait for it", m.Point, m.File, service),
 				Effect:  "if that mount is late or fails at a boot, the kubelet starts on the empty directory beneath it",
 				Remedy: fmt.Sprintf("printf '[Unit]\\nRequiresMountsFor=%%s\\n' %s | install -Dm644 /dev/stdin %s && systemctl daemon-reload",
-					host.ShellWord(host.UnitQuote(m.Point)), host.ShellWord(path.Join(host.UnitDir, service+".d", "needs-"+host.MountUnitName(m.Point)+".conf"))),
+					report.ShellWord(host.UnitQuote(m.Point)), report.ShellWord(path.Join(host.UnitDir, service+".d", "needs-"+host.MountUnitName(m.Point)+".conf"))),
 			})
 		}
 	}
@@ -52,9 +52,9 @@ func (n *node) bootMounts() []report.Finding {
 }
 
 func (n *node) missingMount(m distro.BootMount) report.Finding {
-	mount := "systemctl start " + host.ShellWord(host.MountUnitName(m.Point))
+	mount := "systemctl start " + report.ShellWord(host.MountUnitName(m.Point))
 	if path.Ext(m.File) != ".mount" {
-		mount = "mount " + host.ShellWord(m.Point)
+		mount = "mount " + report.ShellWord(m.Point)
 	}
 	f := report.Finding{
 		Rule: report.RuleMissingMount, Severity: report.Error,

@@ -171,7 +171,7 @@ func (r Rescued) Text(w io.Writer) error {
 	}
 	switch {
 	case len(r.Copies) > 0:
-		fmt.Fprintf(&b, "The originals are unchanged. 'reroot doctor' gives the next steps, in which DIR is %s.\n", report.Printable(host.ShellWord(r.dir)))
+		fmt.Fprintf(&b, "The originals are unchanged. 'reroot doctor' gives the next steps, in which DIR is %s.\n", report.Printable(report.ShellWord(r.dir)))
 	case r.Incomplete():
 		b.WriteString("Nothing was written, but not every place could be searched.\n")
 	default:
@@ -198,7 +198,7 @@ func podTitle(name, uid string) string {
 func Restart(v host.Volume) string {
 	advice := "restart the pod, by deleting it if a controller will make another"
 	if namespace, name, ok := strings.Cut(v.Pod, "/"); ok {
-		advice += fmt.Sprintf(": kubectl delete pod -n %s %s", host.ShellWord(namespace), host.ShellWord(name))
+		advice += fmt.Sprintf(": kubectl delete pod -n %s %s", report.ShellWord(namespace), report.ShellWord(name))
 	}
 	return advice
 }

@@ -130,7 +130,7 @@ func (n *node) whyDown() []report.Finding {
 	case n.install == nil:
 		steps = append(steps, "start it, and run 'reroot doctor' again")
 	default:
-		service := host.ShellWord(n.install.Service)
+		service := report.ShellWord(n.install.Service)
 		if causes == nil && !n.service.Stopped {
 			steps = append(steps, "no fault was found in its directories or files; read its log: systemctl status --no-pager --full "+service)
 		}
@@ -199,7 +199,7 @@ func (n *node) missingFiles() (found []obstacle) {
 		o := obstacle{fmt.Sprintf("%s, %s, is missing", file.Path, file.What), "put " + file.Path + " back from a backup, or join the node afresh"}
 		if from, to := n.strayed(file.Path); from != "" {
 			o.cause += ", and went to " + from
-			o.remedy = fmt.Sprintf("copy it back: mkdir -p %s && cp -a %s %[1]s/", host.ShellWord(path.Dir(to)), host.ShellWord(from))
+			o.remedy = fmt.Sprintf("copy it back: mkdir -p %s && cp -a %s %[1]s/", report.ShellWord(path.Dir(to)), report.ShellWord(from))
 		} else if file.Optional {
 			continue
 		}
@@ -232,12 +232,12 @@ func (n *node) blocked(dir string) (obstacle, bool) {
 		}
 		return obstacle{
 			fmt.Sprintf("%s is a bind of %s, which has been deleted", place.Real, source),
-			fmt.Sprintf("restore %s if you can, and bind it again: mkdir -p %s && umount %s && mount --bind %[2]s %[3]s", source, host.ShellWord(source), host.ShellWord(place.Real)),
+			fmt.Sprintf("restore %s if you can, and bind it again: mkdir -p %s && umount %s && mount --bind %[2]s %[3]s", source, report.ShellWord(source), report.ShellWord(place.Real)),
 		}, true
 	case place.Kind == host.Link && !n.exists(dir):
 		return obstacle{
 			fmt.Sprintf("%s is a link to %s, which does not exist", dir, place.Real),
-			"mount or restore " + place.Real + "; " + gone + "mkdir -p " + host.ShellWord(place.Real),
+			"mount or restore " + place.Real + "; " + gone + "mkdir -p " + report.ShellWord(place.Real),
 		}, true
 	case place.Kind == host.File:
 		return obstacle{dir + " is a file", "put a directory in its place"}, true

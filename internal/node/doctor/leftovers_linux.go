@@ -70,7 +70,7 @@ func (n *node) strayMounts() []report.Finding {
 			continue
 		}
 		if place, err := n.Resolve(root + "/pods"); err == nil && n.isPrivateCopy(place) {
-			f.Remedy = "unmount the copies, which leaves the kubelet's own: mount --make-rprivate " + host.ShellWord(n.Holding(place).Point) +
+			f.Remedy = "unmount the copies, which leaves the kubelet's own: mount --make-rprivate " + report.ShellWord(n.Holding(place).Point) +
 				" && " + unmountAll(root) + "\nif the second name is needed, make it with 'mount --rbind' and leave it shared"
 		}
 		findings = append(findings, f)
@@ -161,7 +161,7 @@ func (n *node) orphanedPods() []report.Finding {
 			Message: fmt.Sprintf("it has no containers or logs any more, but %s is still mounted", m.Point),
 			Effect:  "the volume stays in use on this node, and the kubelet cannot remove the pod's directory",
 			Remedy: "1. " + keepPodDirs + "\n" +
-				"2. if the cluster has no pod with this UID, unmount it: umount " + host.ShellWord(m.Point) + "\n" +
+				"2. if the cluster has no pod with this UID, unmount it: umount " + report.ShellWord(m.Point) + "\n" +
 				"3. run 'reroot doctor' again, for any other mount of this pod",
 		})
 	}

@@ -35,7 +35,7 @@ func (n *node) unsharedRoot() []report.Finding {
 		Rule: report.RuleUnsharedRoot, Severity: report.Error,
 		Message: fmt.Sprintf("%s lies on the mount at %s, which is not shared", n.detected.Layout.PodsDir(), point),
 		Effect:  `CSI drivers cannot start ("is not a shared mount"), and the mounts of those that run do not reach pods`,
-		Remedy:  "mount --make-rshared " + host.ShellWord(point) + "\nthen restart the CSI drivers' pods, and add the option \"shared\" to that mount's unit or fstab line",
+		Remedy:  "mount --make-rshared " + report.ShellWord(point) + "\nthen restart the CSI drivers' pods, and add the option \"shared\" to that mount's unit or fstab line",
 	}}
 }
 
@@ -80,7 +80,7 @@ func (n *node) multiplyingMounts() []report.Finding {
 
 // unmountAll matches from the start of a path: one root may end in another, as MicroK8s's does.
 func unmountAll(root string) string {
-	return "findmnt -ln -o TARGET | awk -v r=" + host.ShellWord(root) +
+	return "findmnt -ln -o TARGET | awk -v r=" + report.ShellWord(root) +
 		` 'index($0,r"/pods/")==1 || index($0,r"/plugins/")==1' | sort -r | xargs -rd '\n' umount`
 }
 
@@ -134,7 +134,7 @@ func (n *node) deadMounts() []report.Finding {
 				Rule: report.RuleHungMount, Severity: report.Warning,
 				Message: fmt.Sprintf("the %s mount of %s at %s did not answer in %v", m.Type, m.Source, m.Point, host.Patience),
 				Effect:  "any program that touches it waits for ever, as do df and find",
-				Remedy:  "bring its server back; failing that, stop what uses it and run: umount -f -l " + host.ShellWord(m.Point),
+				Remedy:  "bring its server back; failing that, stop what uses it and run: umount -f -l " + report.ShellWord(m.Point),
 			}
 			if !errors.Is(m.Err, host.ErrHung) {
 				f.Message = fmt.Sprintf("the %s mount of %s at %s is dead: %v", m.Type, m.Source, m.Point, m.Err)

@@ -147,7 +147,7 @@ func (n *node) aliases() []report.Finding {
 		Message: fmt.Sprintf("%s and %s are one directory, and the kubelet uses the second name", alias, target),
 		Effect:  "a CSI driver made for the first name registers and looks healthy; its mounts then fail, or strand data on the node's disk",
 		Remedy: "fix every CSI driver, with 'reroot fix' or 'reroot install'\n" +
-			fmt.Sprintf("or have the kubelet use the first name: reroot move --root %s --data %s", kubelet.DefaultRoot, host.ShellWord(n.root())),
+			fmt.Sprintf("or have the kubelet use the first name: reroot move --root %s --data %s", kubelet.DefaultRoot, report.ShellWord(n.root())),
 	}}
 }
 

@@ -71,11 +71,11 @@ func (r Recovered) has(state State) bool {
 }
 
 func removeCommand(dir string) string {
-	return "reroot rescue --remove-originals " + host.ShellWord(dir) + " --apply"
+	return "reroot rescue --remove-originals " + report.ShellWord(dir) + " --apply"
 }
 
 func restoreCommand(dir string) string {
-	return "reroot rescue --restore " + host.ShellWord(dir) + " --apply"
+	return "reroot rescue --restore " + report.ShellWord(dir) + " --apply"
 }
 
 // Text writes the result for people.

@@ -99,5 +99,5 @@ func outdated(err error) bool {
 }
 
 func (r *recovery) rescueAgain() string {
-	return "stop what writes there, and rescue again: reroot rescue --to " + host.ShellWord(r.Dir)
+	return "stop what writes there, and rescue again: reroot rescue --to " + report.ShellWord(r.Dir)
 }

@@ -86,7 +86,7 @@ func (r *recovery) user(data host.Stranded) (why, remedy string) {
 	if len(users) > 0 {
 		// A driver sees the binds of subPaths too.
 		user := users[max(0, slices.IndexFunc(users, func(p *pod) bool { return p.uid == data.PodUID }))]
-		return user.title() + " still runs on them", "stop the workload, and rescue again: reroot rescue --to " + host.ShellWord(r.Dir)
+		return user.title() + " still runs on them", "stop the workload, and rescue again: reroot rescue --to " + report.ShellWord(r.Dir)
 	}
 	if inner := mounts.Below(path.Join(parent, path.Base(data.Path))); len(inner) > 0 {
 		return "something is mounted at " + inner[0].Point, "unmount it, and rescue again"

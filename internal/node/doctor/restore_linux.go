@@ -124,7 +124,7 @@ func (r *recovery) merge(ctx context.Context, s saved, out *Outcome) *report.Fin
 	var merged host.Merged
 	for _, vol := range targets {
 		out.Volume = vol
-		merged, err = r.View.Restore(ctx, vol, host.Merge{From: s.path, Except: r.own.Of(vol.Driver), Apply: r.Apply, Progress: func(total int64) func(int64) {
+		merged, err = r.Restore(ctx, vol, host.Merge{From: s.path, Except: r.own.Of(vol.Driver), Apply: r.Apply, Progress: func(total int64) func(int64) {
 			return host.Progress(r.Log, "restoring "+report.Printable(subject(vol)), total)
 		}})
 		if !errors.Is(err, unix.EROFS) && !errors.Is(err, host.ErrNotMounted) { // another pod's mount may do

@@ -82,7 +82,7 @@ func (a Allowed) Idle(used []report.Acceptance) (findings []report.Finding) {
 func AcceptAdvice(vol Volume) string {
 	advice := "if they are all the driver's own, list them as ownFiles in a --catalog"
 	if ways := acceptances(report.Finding{Rule: report.RuleStrandedData}, &vol); len(ways) > 0 {
-		advice += ", or add --accept " + ShellWord(ways[0].String())
+		advice += ", or add --accept " + report.ShellWord(ways[0].String())
 	}
 	return advice
 }

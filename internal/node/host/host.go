@@ -91,6 +91,3 @@ func pathError(op, path string, err error) error {
 	}
 	return &fs.PathError{Op: op, Path: path, Err: err}
 }
-
-// ShellWord is [report.ShellWord].
-func ShellWord(s string) string { return report.ShellWord(s) }

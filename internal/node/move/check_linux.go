@@ -225,9 +225,9 @@ func (p *planner) checkService(ctx context.Context) error {
 		known, listed := source != "FragmentPath=", slices.ContainsFunc(atBoot, func(m distro.BootMount) bool { return m.Point == dir })
 		switch {
 		case known && !mounted:
-			p.refuse(report.RuleMounts, dir+" should be mounted, and is not", "Run 'systemctl start "+host.ShellWord(unit)+"'.")
+			p.refuse(report.RuleMounts, dir+" should be mounted, and is not", "Run 'systemctl start "+report.ShellWord(unit)+"'.")
 		case listed && !mounted:
-			p.refuse(report.RuleMounts, dir+" should be mounted, and is not", "Run 'mount "+host.ShellWord(dir)+"'.")
+			p.refuse(report.RuleMounts, dir+" should be mounted, and is not", "Run 'mount "+report.ShellWord(dir)+"'.")
 		case !known && !listed && dir == j.To.Disk:
 			p.tell(report.Warning, report.RuleMounts, "nothing mounts "+dir+" at boot, and the kubelet will not start without it", "Add the disk to /etc/fstab.")
 		}

@@ -21,7 +21,7 @@ func (p *planner) refuseToEdit(why error) {
 
 // manualSteps follows the order of the real ones. at is what stands at the new name.
 func manualSteps(j *journal, at host.PlaceKind) []string {
-	from, data, name, aside := host.ShellWord(j.From.Data), host.ShellWord(j.To.Data), host.ShellWord(j.To.Path), host.ShellWord(j.To.Path+asideSuffix)
+	from, data, name, aside := report.ShellWord(j.From.Data), report.ShellWord(j.To.Data), report.ShellWord(j.To.Path), report.ShellWord(j.To.Path+asideSuffix)
 	steps := []string{"Stop the kubelet, and keep it from starting at boot."}
 	if j.Quiet {
 		steps = []string{"Drain the node. Keep the kubelet from starting at boot, and reboot, so that no pod runs or has a mount."}
@@ -38,13 +38,13 @@ func manualSteps(j *journal, at host.PlaceKind) []string {
 		}
 		field := strings.NewReplacer(`\`, `\134`, " ", `\040`).Replace
 		entry := fmt.Sprintf("%s %s none %s 0 0", field(j.To.Data), field(j.To.Path), binds.Options(!j.Quiet))
-		steps = append(steps, fmt.Sprintf(`mkdir -p %[1]s && printf '%%s\n' %[2]s >>/etc/fstab && mount %[1]s`, name, host.ShellWord(entry)),
+		steps = append(steps, fmt.Sprintf(`mkdir -p %[1]s && printf '%%s\n' %[2]s >>/etc/fstab && mount %[1]s`, name, report.ShellWord(entry)),
 			"Give add-ons "+j.To.Root+" alone. A CSI driver written for "+j.To.Data+" would register, and then strand data.")
 	}
 	if j.renames() {
 		steps = append(steps, "Start the kubelet with --root-dir="+j.To.Root+" from now on. Leave "+j.From.CertDir+" where it is, and its --cert-dir too.")
 	}
 	return append(steps,
-		"Make the kubelet's service fail unless "+host.ShellWord(path.Join(j.To.Root, "pods"))+" exists, so that it never starts without its disk.",
+		"Make the kubelet's service fail unless "+report.ShellWord(path.Join(j.To.Root, "pods"))+" exists, so that it never starts without its disk.",
 		"Start the kubelet, let it start at boot again, and check with 'reroot doctor'.")
 }

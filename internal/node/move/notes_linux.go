@@ -3,7 +3,6 @@ package move
 import (
 	"github.com/reroot-project/reroot/internal/node/binds"
 	"github.com/reroot-project/reroot/internal/node/distro"
-	"github.com/reroot-project/reroot/internal/node/host"
 	"github.com/reroot-project/reroot/internal/report"
 )
 
@@ -28,7 +27,7 @@ func (p *planner) notes() {
 	})...)
 	if j.copies() && exists("/sys/fs/selinux/enforce") {
 		p.tell(report.Note, report.RuleSelinux, "labels are copied, but a relabelling of "+j.To.Data+" would undo them",
-			"Run 'semanage fcontext -a -e "+host.ShellWord(j.From.Root)+" "+host.ShellWord(j.To.Data)+"'.")
+			"Run 'semanage fcontext -a -e "+report.ShellWord(j.From.Root)+" "+report.ShellWord(j.To.Data)+"'.")
 	}
 }
 

@@ -105,7 +105,7 @@ func runningPods(j *journal, count int, names string) report.Finding {
 		"--stop-pods ends their containers as a reboot would: files on disk are kept, and emptyDirs in memory are not.")
 	// This is the standard name, asked for without --data.
 	if j.State != RollingBack && j.renames() && j.To.Root == defaultRoot && !j.To.Bound && j.From.Data == j.From.Path {
-		f.Remedy += "\nOr add --data " + host.ShellWord(j.From.Data) + ", which leaves the data in place and the pods running."
+		f.Remedy += "\nOr add --data " + report.ShellWord(j.From.Data) + ", which leaves the data in place and the pods running."
 	}
 	return f
 }

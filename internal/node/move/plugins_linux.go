@@ -90,10 +90,10 @@ func blindPlugins(j *journal, all []plugin) []report.Finding {
 			continue
 		}
 		f := finding(report.Error, report.RuleCSIPlugin, "this CSI node plugin does not have "+j.To.Root+"/pods mounted under that name, so it would strand what pods write",
-			"1. While it still runs, move its volumes' users away: kubectl drain "+host.ShellWord(nodeName())+" --ignore-daemonsets --delete-emptydir-data",
+			"1. While it still runs, move its volumes' users away: kubectl drain "+report.ShellWord(nodeName())+" --ignore-daemonsets --delete-emptydir-data",
 			"2. Wait until this command reports no mounted volume. Only then take the plugin off this node.",
 			"3. Run this command again.",
-			"4. Deploy the plugin "+deployFor(j.To.Root)+", and then: kubectl uncordon "+host.ShellWord(nodeName()))
+			"4. Deploy the plugin "+deployFor(j.To.Root)+", and then: kubectl uncordon "+report.ShellWord(nodeName()))
 		if !j.Quiet && !j.Adopts && j.renames() && j.State != RollingBack {
 			f.Remedy += "\nOr first give its driver container a second Bidirectional mount of pods and of plugins, under " + j.To.Root + "."
 		}

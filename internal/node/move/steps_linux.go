@@ -334,7 +334,7 @@ func (m *mover) checkParted(s side) error {
 	}
 	shared, err := m.machine.same(registry(s.Path), registry(s.Data))
 	if shared {
-		return fmt.Errorf("%s and %s still share a plugin registry (see 'journalctl -u %s')", s.Path, s.Data, host.ShellWord(binds.SetupUnit(s.Path)))
+		return fmt.Errorf("%s and %s still share a plugin registry (see 'journalctl -u %s')", s.Path, s.Data, report.ShellWord(binds.SetupUnit(s.Path)))
 	}
 	return err
 }
