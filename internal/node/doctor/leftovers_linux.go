@@ -156,6 +156,10 @@ func (n *node) orphanedPods() []report.Finding {
 		if hosts, err := n.Describe(path.Join(pods, uid, "etc-hosts")); err != nil || hosts.Kind != host.File {
 			continue
 		}
+		// The pod may have started or ended since the survey. Its logs come before its hosts file.
+		if n.PodNames()[uid] != "" || len(n.stillMounted([]host.Mount{m})) == 0 {
+			continue
+		}
 		findings = append(findings, report.Finding{
 			Rule: report.RuleOrphanedPod, Severity: report.Warning, Subject: podTitle("", uid),
 			Message: fmt.Sprintf("it has no containers or logs any more, but %s is still mounted", m.Point),

@@ -4,6 +4,7 @@ import (
 	"github.com/reroot-project/reroot/internal/node/binds"
 	"github.com/reroot-project/reroot/internal/node/distro"
 	"github.com/reroot-project/reroot/internal/report"
+	"github.com/reroot-project/reroot/kubelet"
 )
 
 // notes says what else the move means for the node.
@@ -14,9 +15,9 @@ func (p *planner) notes() {
 		p.tell(report.Note, report.RuleNotRunning, "no kubelet is up, so no start will prove the new layout", "Put off --finish until one has run on it.")
 	}
 	if j.renames() && j.To.Root != defaultRoot {
-		p.tell(report.Note, report.RuleAddOns, "add-ons assume "+defaultRoot+", and will need fixing for "+j.To.Root, "Deploy them "+deployFor(j.To.Root)+".")
+		p.tell(report.Note, report.RuleAddOns, "add-ons assume "+defaultRoot+", and will need fixing for "+j.To.Root, "Deploy them "+j.deployFor()+".")
 	} else if j.renames() || j.From.Data != j.From.Path && j.Drops == nil {
-		p.tell(report.Note, report.RuleAddOns, "CSI drivers must use "+j.To.Root+" from now on, and not "+j.From.Data, "Deploy them "+deployFor(j.To.Root)+".")
+		p.tell(report.Note, report.RuleAddOns, "CSI drivers must use "+j.To.Root+" from now on, and not "+j.From.Data, "Deploy them "+j.deployFor()+".")
 	}
 	if j.keepsOldBind() {
 		p.tell(report.Note, report.RuleOldBind, j.From.Data+" stays bound onto "+defaultRoot+" for what does not follow the root, and the kubelet will not start without it",
@@ -44,9 +45,15 @@ func (p *planner) noteStops() {
 	}
 }
 
-func deployFor(root string) string {
+func (j *journal) deployFor() string {
+	root := j.To.Root
 	if root == defaultRoot {
 		return "as published"
 	}
-	return "through 'reroot fix --root " + root + "', or run 'reroot install'"
+	flags := "--root " + report.ShellWord(root)
+	// The root alone would have fix put the certificates in the default root.
+	if preset, ok := kubelet.ForDistro(string(j.Installer)); ok && preset.CertDir != defaultRoot+"/pki" {
+		flags += " --distro " + string(j.Installer)
+	}
+	return "through 'reroot fix " + flags + "', or run 'reroot install'"
 }

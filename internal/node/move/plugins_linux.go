@@ -93,7 +93,7 @@ func blindPlugins(j *journal, all []plugin) []report.Finding {
 			"1. While it still runs, move its volumes' users away: kubectl drain "+report.ShellWord(nodeName())+" --ignore-daemonsets --delete-emptydir-data",
 			"2. Wait until this command reports no mounted volume. Only then take the plugin off this node.",
 			"3. Run this command again.",
-			"4. Deploy the plugin "+deployFor(j.To.Root)+", and then: kubectl uncordon "+report.ShellWord(nodeName()))
+			"4. Deploy the plugin "+j.deployFor()+", and then: kubectl uncordon "+report.ShellWord(nodeName()))
 		if !j.Quiet && !j.Adopts && j.renames() && j.State != RollingBack {
 			f.Remedy += "\nOr first give its driver container a second Bidirectional mount of pods and of plugins, under " + j.To.Root + "."
 		}
@@ -153,7 +153,7 @@ func (p *planner) planRegistry(ctx context.Context) error {
 		if !pl.watched || pl.blind {
 			continue
 		}
-		redeploy := "Deploy it " + deployFor(j.To.Root)
+		redeploy := "Deploy it " + j.deployFor()
 		var f report.Finding
 		switch old, known := p.usesOldName(ctx, pl); {
 		case !known:

@@ -91,7 +91,7 @@ func churn(t *testing.T, n *lab.Node, driver standin.CSI) {
 	lab.Together(t, func() {
 		defer close(done)
 		var pods []string
-		for i := range 3 {
+		for i := range 5 {
 			pods = append(pods, driver.Write(t, n, fmt.Sprint("churn-", i)).Pod())
 		}
 		for i, pod := range pods {

@@ -200,18 +200,25 @@ func ownFiles(t *testing.T, v standin.Volume) {
 		}
 	}
 	const move = "reroot move --data /srv/next --drain "
+	// The plan is refused in any case, for the volume's pod has no controller.
+	passes := func(flags string) {
+		t.Helper()
+		if plan := run(t, n, move+flags).Stdout; strings.Contains(plan, "[stranded-data]") || !strings.Contains(plan, "Checks passed") {
+			t.Errorf("%s%s:\n%s", move, flags, plan)
+		}
+	}
 	run(t, n, "reroot move --finish").OK(t)
 	put(".vast-csi-meta")
 	finds(t, n)
-	run(t, n, move).OK(t)
+	passes("")
 
 	put(".lease")
 	accept := command(t, finds(t, n, "error stranded-data")[0], "--accept")
 	says(t, run(t, n, "reroot doctor "+accept).OK(t), "1 accepted")
 	says(t, run(t, n, move).Exits(t, 1).Stdout, accept)
 	n.WriteFile(t, "/own.yaml", "version: 2\naddons: [{name: whole, source: its source, ownFiles: [{name: .lease, driver: "+v.Driver.Name+"}]}]\n")
-	run(t, n, move+"--catalog /own.yaml").OK(t)
-	says(t, run(t, n, move+accept).OK(t), "accepted: ")
+	passes("--catalog /own.yaml")
+	says(t, run(t, n, move+accept).Stdout, "accepted: ")
 }
 
 const restorePod = `apiVersion: v1
