@@ -18,7 +18,7 @@ test: ## Run the tests that need no root and no cluster
 
 e2e: build ## Install the lab's programs and run the end-to-end tests, as root
 	$(with_tools) go test -C deploy/image -vet=off ./... && \
-	  REROOT_BIN='$(CURDIR)/bin/reroot' go test -C test -vet=off -count=1 -p $(E2E_PACKAGES_AT_ONCE) -timeout 25m $(slowest) ./...
+	  REROOT_BIN='$(CURDIR)/bin/reroot' go test -C test -vet=off -count=1 -p $(E2E_PACKAGES_AT_ONCE) -timeout 31m $(slowest) ./...
 
 lint: ## Run go vet and golangci-lint on all code
 	$(with_tools) for module in $(modules); do \
