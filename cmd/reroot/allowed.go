@@ -34,13 +34,21 @@ func (f *allowedFlags) registerOwnFiles(cmd *cobra.Command) {
 	cmd.Flags().Lookup(clusterdoctor.OwnFileFlag).Hidden = true
 }
 
-func (f *allowedFlags) read() (allowed host.Allowed, err error) {
-	for _, text := range f.accept {
-		a, err := report.ParseAcceptanceOf(f.rules, text)
+// parseAccept reads the values of --accept, which must be for these rules.
+func parseAccept(rules []report.Rule, values []string) (accept []report.Acceptance, err error) {
+	for _, text := range values {
+		a, err := report.ParseAcceptance(rules, text)
 		if err != nil {
-			return allowed, fmt.Errorf("--accept %q: %w", text, err)
+			return nil, fmt.Errorf("--accept %q: %w", text, err)
 		}
-		allowed.Accept = append(allowed.Accept, a)
+		accept = append(accept, a)
+	}
+	return accept, nil
+}
+
+func (f *allowedFlags) read() (allowed host.Allowed, err error) {
+	if allowed.Accept, err = parseAccept(f.rules, f.accept); err != nil {
+		return allowed, err
 	}
 	known, err := catalog.Load(f.catalogs...)
 	if err != nil {

@@ -42,11 +42,10 @@ It needs Kubernetes 1.30 or later and a cluster administrator's rights.`,
 			if o.Release, err = settings.Read(); err != nil {
 				return err
 			}
-			given, err := allowed.read()
-			if err != nil {
+			if o.Accept, err = parseAccept(allowed.rules, allowed.accept); err != nil {
 				return err
 			}
-			if o.Accept = given.Accept; dryRun {
+			if dryRun {
 				return install.Print(s.out, o)
 			}
 			client, err := api.client()

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -26,13 +25,9 @@ func (t *tally) register(cmd *cobra.Command) {
 }
 
 // start reads --accept, and has the target's flags heed it and report to t.
-func (t *tally) start(target *targetFlags) error {
-	for _, text := range t.acceptFlags {
-		a, err := report.ParseAcceptance(text)
-		if err != nil {
-			return fmt.Errorf("--accept %q: %w", text, err)
-		}
-		t.accept = append(t.accept, a)
+func (t *tally) start(target *targetFlags) (err error) {
+	if t.accept, err = parseAccept(report.AcceptableIn(report.Check), t.acceptFlags); err != nil {
+		return err
 	}
 	target.accept, target.gap = t.accept, func(f report.Finding) { t.findings = append(t.findings, f) }
 	return nil

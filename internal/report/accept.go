@@ -26,13 +26,8 @@ type Acceptance struct {
 	Object string `json:"object"`
 }
 
-// ParseAcceptance reads RULE:OBJECT for check.
-func ParseAcceptance(text string) (Acceptance, error) {
-	return ParseAcceptanceOf(AcceptableIn(Check), text)
-}
-
-// ParseAcceptanceOf reads RULE:OBJECT for one of these rules.
-func ParseAcceptanceOf(rules []Rule, text string) (Acceptance, error) {
+// ParseAcceptance reads RULE:OBJECT for one of these rules.
+func ParseAcceptance(rules []Rule, text string) (Acceptance, error) {
 	name, object, _ := strings.Cut(text, ":")
 	if name == "" || object == "" {
 		return Acceptance{}, WithHint(errors.New("this is not RULE:OBJECT"),
@@ -75,7 +70,7 @@ func AcceptanceOf(f Finding) Acceptance {
 	return Acceptance{f.Rule, f.File}
 }
 
-// Covers reports whether a is about f. As for kubectl, a kind's case does not matter.
+// Covers reports whether a is about f.
 func (a Acceptance) Covers(f Finding) bool {
 	of := AcceptanceOf(f)
 	if a.Rule != of.Rule || of.Object == "" {
@@ -84,9 +79,15 @@ func (a Acceptance) Covers(f Finding) bool {
 	if of.Object == f.File {
 		return filepath.Clean(a.Object) == filepath.Clean(f.File)
 	}
-	kind, name, _ := strings.Cut(a.Object, "/")
-	ofKind, ofName, _ := strings.Cut(of.Object, "/")
-	return strings.EqualFold(kind, ofKind) && name == ofName
+	return a.Same(of)
+}
+
+// Same reports whether two acceptances are of one rule and one named object. As for
+// kubectl, a kind's case does not matter.
+func (a Acceptance) Same(b Acceptance) bool {
+	kindA, nameA, _ := strings.Cut(a.Object, "/")
+	kindB, nameB, _ := strings.Cut(b.Object, "/")
+	return a.Rule == b.Rule && strings.EqualFold(kindA, kindB) && nameA == nameB
 }
 
 func (a Acceptance) String() string { return a.Rule.name + ":" + a.Object }

@@ -113,10 +113,7 @@ func Tally(findings []Finding) string {
 			count[f.Severity]++
 		}
 	}
-	if accepted > 0 {
-		return fmt.Sprintf("%s, %s and %d accepted", Count(count[Error], "error"), Count(count[Warning], "warning"), accepted)
-	}
-	return Count(count[Error], "error") + " and " + Count(count[Warning], "warning")
+	return Summary{Errors: count[Error], Warnings: count[Warning], Accepted: accepted}.String()
 }
 
 // A colour is the parameter of an ANSI escape sequence.

@@ -60,7 +60,7 @@ func (e *engine) eachPlainField(obj *object.Node, visit func(f field, sure bool)
 		case named == namesNothing:
 		case pl.isRoot() && named >= namesRootMaybe, named == namesRoot && (value == "" || !pl.ok && mayBeRoot(value) && path.Base(value) == "kubelet"):
 			visit(f, true)
-		case pl.in("pod-resources") || pl.in(entryDevicePlugins):
+		case pl.in(entryPodResources) || pl.in(entryDevicePlugins):
 			f.entry = pl.entry
 			visit(f, true)
 		case !pl.ok && (named == namesRoot && path.IsAbs(value) || named == namesRootMaybe && (value == "" || mayBeRoot(value))):

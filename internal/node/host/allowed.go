@@ -49,17 +49,11 @@ func acceptances(f report.Finding, vol *Volume) []report.Acceptance {
 	return ways
 }
 
-func sameAcceptance(a, b report.Acceptance) bool {
-	kindA, nameA, _ := strings.Cut(a.Object, "/")
-	kindB, nameB, _ := strings.Cut(b.Object, "/")
-	return a.Rule == b.Rule && strings.EqualFold(kindA, kindB) && nameA == nameB
-}
-
 // Judge marks f if the user has accepted it, and returns the acceptances that cover it.
 func (a Allowed) Judge(f *report.Finding, vol *Volume) (used []report.Acceptance) {
 	ways := acceptances(*f, vol)
 	for _, given := range a.Accept {
-		if slices.ContainsFunc(ways, func(way report.Acceptance) bool { return sameAcceptance(given, way) }) {
+		if slices.ContainsFunc(ways, given.Same) {
 			f.Accepted, used = report.ByFlag, append(used, given)
 		}
 	}
