@@ -11,8 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/reroot-project/reroot/internal/catalog"
 	"github.com/reroot-project/reroot/internal/cluster/layouts"
 	"github.com/reroot-project/reroot/internal/kube"
@@ -66,7 +64,7 @@ func Cluster(ctx context.Context, client *kube.Client, req Request) (Report, err
 		return Report{}, errors.New("the cluster has no Linux node")
 	}
 	r := Report{Version: report.Version, Nodes: nodes, Findings: []Finding{}}
-	s := &survey{client: client, req: req, report: &r, probing: req.Options, owners: owners{client, map[string]metav1.ObjectMeta{}}}
+	s := &survey{client: client, req: req, report: &r, probing: req.Options, owners: owners{client: client, read: map[string]reading{}}}
 	if req.Probe != "" {
 		if s.provisioner, err = provisionerOf(ctx, client, req.Probe); err == nil && req.Image == "" {
 			s.probing, err = req.withInstalledImage(ctx, client)

@@ -114,14 +114,43 @@ func (s *survey) atSource(p *pod) string {
 			uneven, kubelet.DefaultRoot, report.ShellWord(p.root()), copies)
 	}
 	switch {
+	case w.Owner.Name != "":
+		return atOwner(w.Owner, flags)
 	case w.ManagedBy != "":
 		return "run " + w.ManagedBy + ", or its operator's manifest, through: reroot fix " + flags
+	case w.Owner.Unknown != "":
+		return "what deploys it is not known, as " + w.Owner.Unknown + "\nrun doctor again when that can be read; or, if a repository holds it, run there: " + fixInPlace(flags, ".")
+	case w.rendered:
+		return "Helm did not install it, so another tool renders its chart; in the repository that holds it, run: " + fixInPlace(flags, ".")
 	case w.HelmRelease != "":
 		return fmt.Sprintf("reroot values %s CHART >kubelet-root.yaml\nhelm upgrade %s CHART -n %s --reuse-values -f kubelet-root.yaml",
 			flags, report.ShellWord(w.HelmRelease), report.ShellWord(w.HelmNamespace))
 	}
 	return "reroot fix " + flags + " MANIFEST | kubectl apply -f -"
 }
+
+// atOwner says how to fix a workload in the place from which it is deployed.
+func atOwner(o Owner, flags string) string {
+	values := "the output of: reroot values " + flags + " CHART"
+	switch {
+	case o.Origin == fromConfiguration:
+		return "k0s undoes an edit of this Chart; with k0s's configuration or the k0sctl file as FILE, run: " + fixInPlace(flags, "FILE") +
+			"\nthen run 'k0sctl apply', or restart each controller; with dynamic configuration, make the same change in 'k0s config edit'"
+	case o.Origin == fromPackage:
+		return "the server undoes an edit of this HelmChart; in a HelmChartConfig " + o.Namespace + "/" + o.Name + ", add to spec.valuesContent " + values
+	case o.Origin == fromManifests && o.Tool == toolK0s:
+		return "k0s applies it from manifests/" + o.File + " in its data directory; in that folder on each controller, run: " + fixInPlace(flags, ".")
+	case o.Origin == fromManifests:
+		return "it is applied from " + o.File + ".yaml under server/manifests in the data directory; with that as FILE on each server, run: " + fixInPlace(flags, "FILE")
+	}
+	step := "in the repository that holds " + o.String() + ", run: " + fixInPlace(flags, ".")
+	if o.Tool == toolFleet {
+		step += "\nfor a chart that fleet.yaml names, add to its helm.values " + values
+	}
+	return step
+}
+
+func fixInPlace(flags, path string) string { return "reroot fix " + flags + " --pull -w " + path }
 
 // flagsFor returns the flags with which fix and values judge a pod as it was judged here.
 func (s *survey) flagsFor(p *pod) string {
