@@ -2,10 +2,10 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"io"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -18,17 +18,42 @@ var helmFlags = [...]struct{ name, usage string }{
 	{"set-string", "like --set, with `key=value` kept a string"},
 	{"set-json", "like --set, as `key=json`"},
 	{"set-file", "like --set, as `key=file`"},
-	{"kube-version", "Kubernetes `version` to render a chart for"},
-	{"api-versions", "API `group/version` that a chart may take the cluster to have (repeatable)"},
+}
+
+// helmProgram says which helm renders charts, and for what cluster.
+type helmProgram struct {
+	program                   string
+	timeout                   time.Duration
+	kubeVersions, apiVersions []string
+}
+
+func (p *helmProgram) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&p.program, "helm", "", "helm `program` to run, version 3 or 4 (default $HELM_BIN, or helm)")
+	flags.DurationVar(&p.timeout, "helm-timeout", 2*time.Minute, "how long helm may take to pull or to render one chart; 0 for no limit")
+	flags.StringArrayVar(&p.kubeVersions, "kube-version", nil, "Kubernetes `version` to render a chart for")
+	flags.StringArrayVar(&p.apiVersions, "api-versions", nil, "API `group/version` that a chart may take the cluster to have (repeatable)")
+}
+
+func (p *helmProgram) helm() chart.Helm {
+	h := chart.Helm{Program: cmp.Or(p.program, os.Getenv("HELM_BIN"), "helm"), Timeout: p.timeout}
+	for _, version := range p.kubeVersions {
+		h.Flags = append(h.Flags, "--kube-version="+version)
+	}
+	for _, version := range p.apiVersions {
+		h.Flags = append(h.Flags, "--api-versions="+version)
+	}
+	return h
 }
 
 // chartFlags say how to render a Helm chart.
 type chartFlags struct {
-	program, release string
-	files            []string
-	passed           [len(helmFlags)][]string
-	namespace        string
-	stdin            func() io.Reader
+	program   helmProgram
+	release   string
+	files     []string
+	passed    [len(helmFlags)][]string
+	namespace string
+	stdin     func() io.Reader
 }
 
 func (c *chartFlags) register(cmd *cobra.Command) {
@@ -39,7 +64,7 @@ func (c *chartFlags) register(cmd *cobra.Command) {
 		flags.StringArrayVar(&c.passed[i], f.name, nil, f.usage)
 	}
 	flags.StringVar(&c.release, "release-name", "", "release `name` to render a chart under")
-	flags.StringVar(&c.program, "helm", "", "helm `program` to run, version 3 or 4 (default $HELM_BIN, or helm)")
+	c.program.register(cmd)
 	flags.StringVarP(&c.namespace, "namespace", "n", "", "`namespace` to render a chart in")
 }
 
@@ -49,7 +74,8 @@ func (c *chartFlags) given() bool {
 }
 
 func (c *chartFlags) helm() chart.Helm {
-	h := chart.Helm{Program: cmp.Or(c.program, os.Getenv("HELM_BIN"), "helm"), Release: c.release, ValuesFiles: c.files, Stdin: c.stdin()}
+	h := c.program.helm()
+	h.Release, h.ValuesFiles, h.Stdin = c.release, c.files, c.stdin()
 	for i, f := range helmFlags {
 		for _, value := range c.passed[i] {
 			h.Flags = append(h.Flags, "--"+f.name+"="+value)
@@ -59,8 +85,4 @@ func (c *chartFlags) helm() chart.Helm {
 		h.Flags = append(h.Flags, "--namespace="+c.namespace)
 	}
 	return h
-}
-
-func (c *chartFlags) render(ctx context.Context, path string) ([]byte, error) {
-	return c.helm().Render(ctx, path)
 }

@@ -11,8 +11,8 @@ import (
 
 	"github.com/reroot-project/reroot/internal/files/chart"
 	"github.com/reroot-project/reroot/internal/files/pipeline"
+	"github.com/reroot-project/reroot/internal/files/tree"
 	"github.com/reroot-project/reroot/internal/report"
-	"github.com/reroot-project/reroot/internal/rules"
 	"github.com/reroot-project/reroot/kubelet"
 )
 
@@ -20,6 +20,7 @@ type checkCommand struct {
 	streams
 	target targetFlags
 	chart  chartFlags
+	repo   repoFlags
 	tally  tally
 	strict bool
 	output *string
@@ -47,28 +48,34 @@ func newCheck(s streams) *cobra.Command {
 		Long: `Check judges manifests for a kubelet root, and changes nothing. A PATH is a
 file, a folder, a Helm chart, or - for standard input, which is the default.
 
-What it sees and cannot judge, such as a Helm release, it names as not checked.
+Overlays are judged as built, and the releases of Flux, Argo CD, k0s, k3s,
+kustomize and helmfile as rendered. Only --pull fetches their charts.
+
+What it sees and cannot judge, it names as not checked.
 To accept a finding, give --accept, or list its rule in the object's annotation
 reroot/accept.
 
 The exit status is 0 if nothing is known to break (there may be warnings), 1 if
 something will, and 2 if some input could not be read.`,
 		Example: `  reroot check --distro k0s csi-driver.yaml
+  reroot check --distro k0s --pull --strict .
   reroot check --root /data/kubelet -o sarif manifests/
   reroot check --distro k0s --strict --accept not-checked:HelmRelease/web/shop .
   reroot check --distro microk8s ./chart -f values.yaml
   kubectl get daemonsets -A -o yaml | reroot check --cluster`,
-		RunE: func(cmd *cobra.Command, paths []string) error { return c.run(cmd.Context(), paths) },
+		RunE: func(cmd *cobra.Command, paths []string) error { return c.run(cmd, paths) },
 	}
 	c.target.register(cmd)
 	c.chart.register(cmd)
+	c.repo.register(cmd)
 	c.tally.register(cmd)
 	cmd.Flags().BoolVar(&c.strict, "strict", false, "exit with status 1 on any warning that is not accepted")
 	c.output = outputFlag(cmd, "text", "json", "sarif")
 	return cmd
 }
 
-func (c *checkCommand) run(ctx context.Context, paths []string) error {
+func (c *checkCommand) run(cmd *cobra.Command, paths []string) error {
+	ctx := cmd.Context()
 	if err := c.tally.start(&c.target); err != nil {
 		return err
 	}
@@ -86,10 +93,22 @@ func (c *checkCommand) run(ctx context.Context, paths []string) error {
 			"name manifests with no flag before them")
 	}
 
+	ctx, stop := interruptible(cmd)
+	defer stop()
+	defer c.repo.close()
+	repository, err := c.repo.open(ctx, in, c.chart.program.helm(), func(_ string, hasDependencies bool) bool { return hasDependencies && !c.chart.given() })
+	if err != nil {
+		return err
+	}
 	checker := pipeline.NewChecker(targets...)
-	in.each(checker.Learn, func(text input) error { return c.add(checker.Check(text.Source)) })
+	if err := in.each(func(src pipeline.Source) { checker.Learn(repository.Source(src)) }, func() error {
+		checker.Share(func(shared pipeline.Context) { c.tally.add(repository.Check(shared)) })
+		return context.Cause(ctx)
+	}, func(text input) error { return c.add(checker.Check(repository.Source(text.Source))) }); err != nil {
+		return err
+	}
 	for _, path := range in.charts {
-		if err := c.add(c.checkChart(ctx, path, targets)); err != nil {
+		if err := c.add(c.checkChart(ctx, path, in)); err != nil {
 			in.fail(path, err)
 		}
 	}
@@ -113,12 +132,20 @@ func (c *checkCommand) add(o pipeline.Outcome, err error) error {
 	return err
 }
 
-func (c *checkCommand) checkChart(ctx context.Context, path string, targets []rules.Target) (pipeline.Outcome, error) {
-	rendered, err := c.chart.render(ctx, path)
+func (c *checkCommand) checkChart(ctx context.Context, path string, in *inputs) (pipeline.Outcome, error) {
+	from := path
+	if real, err := tree.RealPath(path); err == nil && !in.named(path) { // one that is only found is not trusted
+		sealed, err := c.repo.store.Open(ctx, c.repo.tree, chart.Ref{Path: real})
+		if err != nil {
+			return pipeline.Outcome{}, err
+		}
+		from = sealed.Path()
+	}
+	rendered, err := c.chart.helm().Render(ctx, from)
 	if err != nil {
 		return pipeline.Outcome{}, err
 	}
-	outcome, err := chart.Check(path, rendered, targets...)
+	outcome, err := chart.Check(path, rendered, in.targets...)
 	outcome.Unknown.Line = 0 // it is a line of what was rendered
 	return outcome, err
 }

@@ -44,7 +44,7 @@ func TestGeneratedRuleTables(t *testing.T) {
 				listed[rule]++
 			}
 		}
-		golden.Section(t, repo+"/docs/"+table.page+".md", table.label, text)
+		golden.Section(t, checkout+"/docs/"+table.page+".md", table.label, text)
 	}
 	for _, rule := range report.Rules() {
 		if listed[rule] != len(rule.Help().GivenBy) {
@@ -105,6 +105,6 @@ func TestGeneratedFixExamples(t *testing.T) {
 			t.Fatal(err)
 		}
 		_, body, _ := strings.Cut(diff, " @@\n")
-		golden.Section(t, repo+"/docs/rules.md", example.Name, "```diff\n"+regexp.MustCompile(`(?m)^(.)`+indent).ReplaceAllString(body, "$1")+"```\n")
+		golden.Section(t, checkout+"/docs/rules.md", example.Name, "```diff\n"+regexp.MustCompile(`(?m)^(.)`+indent).ReplaceAllString(body, "$1")+"```\n")
 	}
 }

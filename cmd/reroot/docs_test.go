@@ -14,17 +14,17 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-const repo = "../.."
+const checkout = "../.."
 
 // eachPage runs test with the text of every page of the manual.
 func eachPage(t *testing.T, test func(t *testing.T, name, text string)) {
-	pages, _ := filepath.Glob(repo + "/docs/*.md")
-	for _, name := range append(pages, repo+"/README.md", repo+"/test/README.md") {
+	pages, _ := filepath.Glob(checkout + "/docs/*.md")
+	for _, name := range append(pages, checkout+"/README.md", checkout+"/test/README.md") {
 		text, err := os.ReadFile(name)
 		if err != nil {
 			t.Fatal(err)
 		}
-		t.Run(strings.TrimPrefix(name, repo+"/"), func(t *testing.T) { test(t, name, string(text)) })
+		t.Run(strings.TrimPrefix(name, checkout+"/"), func(t *testing.T) { test(t, name, string(text)) })
 	}
 }
 
@@ -41,7 +41,7 @@ func codeBlocks(text, language string) []string {
 func TestDocsShowWhatCommandsPrint(t *testing.T) {
 	eachPage(t, func(t *testing.T, _, text string) {
 		dir := t.TempDir()
-		if err := os.CopyFS(filepath.Join(dir, "examples"), os.DirFS(repo+"/examples")); err != nil {
+		if err := os.CopyFS(filepath.Join(dir, "examples"), os.DirFS(checkout+"/examples")); err != nil {
 			t.Fatal(err)
 		}
 		for _, block := range codeBlocks(text, "console") {

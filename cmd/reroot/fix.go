@@ -1,10 +1,12 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
 
@@ -12,6 +14,7 @@ import (
 
 	"github.com/reroot-project/reroot/internal/files/kustomize"
 	"github.com/reroot-project/reroot/internal/files/pipeline"
+	"github.com/reroot-project/reroot/internal/files/repo"
 	"github.com/reroot-project/reroot/internal/manifest"
 	"github.com/reroot-project/reroot/internal/report"
 	"github.com/reroot-project/reroot/kubelet"
@@ -20,6 +23,8 @@ import (
 type fixCommand struct {
 	streams
 	target      targetFlags
+	helm        helmProgram
+	repo        repoFlags
 	write, diff bool
 	emit        choice
 	output      *string
@@ -30,6 +35,9 @@ type fixCommand struct {
 	csiNodes []string
 	changes  []kustomize.Change
 	joiner   *pipeline.Joiner
+	// edits are the texts that fixing releases and overlays has changed, and unprinted those that the output lacks.
+	edits     map[string]repo.Edit
+	unprinted []string
 }
 
 // fixReport is what "fix -o json" prints.
@@ -58,15 +66,22 @@ func newFix(s streams) *cobra.Command {
 as they are. A PATH is a file, a folder, or - for standard input, which is the
 default. Warnings, and what was not fixed or checked, go to standard error.
 
+In a repository it fixes overlays as built, and gives the releases of Flux,
+Argo CD, k0s, k3s, kustomize and helmfile their charts' own values, or patches.
+Only --pull fetches charts.
+
 The exit status is 0 if all is fixed, 1 if something could not be, and 2 if
 some input could not be read.`,
 		Example: `  reroot fix --distro k0s csi-driver.yaml | kubectl apply -f -
   reroot fix --distro k0s --diff csi-driver.yaml
+  reroot fix --distro k0s --pull -w .
   reroot fix --root /data/kubelet -w manifests/
   helm template ./chart | reroot fix --cluster --emit kustomize`,
-		RunE: func(cmd *cobra.Command, paths []string) error { return c.run(cmd.Context(), paths) },
+		RunE: func(cmd *cobra.Command, paths []string) error { return c.run(cmd, paths) },
 	}
 	c.target.register(cmd)
+	c.helm.register(cmd)
+	c.repo.register(cmd)
 	c.tally.register(cmd)
 	cmd.Flags().BoolVarP(&c.write, "write", "w", false, "edit the files in place")
 	cmd.Flags().BoolVar(&c.diff, "diff", false, "print a diff in place of the manifests")
@@ -79,7 +94,8 @@ some input could not be read.`,
 func (c *fixCommand) patches() bool { return c.emit.value == "kustomize" }
 func (c *fixCommand) json() bool    { return *c.output == "json" }
 
-func (c *fixCommand) run(ctx context.Context, paths []string) error {
+func (c *fixCommand) run(cmd *cobra.Command, paths []string) error {
+	ctx := cmd.Context()
 	if c.patches() && (c.write || c.diff || c.json()) {
 		return report.WithHint(errors.New("--emit kustomize prints patches and nothing else"), "leave out -w, --diff and -o json")
 	}
@@ -98,6 +114,17 @@ func (c *fixCommand) run(ctx context.Context, paths []string) error {
 		return err
 	}
 	defer in.close()
+	ctx, stop := interruptible(cmd)
+	defer stop()
+	defer c.repo.close()
+	followed := in
+	if c.patches() { // which are for the objects as they are given
+		followed = &inputs{streams: in.streams, targets: in.targets}
+	}
+	repository, err := c.repo.open(ctx, followed, c.helm.helm(), func(chart string, hasDependencies bool) bool { return hasDependencies || !in.named(chart) })
+	if err != nil {
+		return err
+	}
 	for _, path := range in.charts {
 		in.fail(path, report.WithHint(errors.New("this is a Helm chart, whose templates are not rendered"),
 			"'reroot values' prints its values for a root; or pipe 'helm template' into 'reroot fix'"))
@@ -108,7 +135,13 @@ func (c *fixCommand) run(ctx context.Context, paths []string) error {
 		c.joiner = pipeline.NewJoiner(c.out)
 	}
 	fixer := pipeline.NewFixer(target, c.patches())
-	in.each(fixer.Learn, func(text input) error { return c.fix(fixer, text) })
+	// After this a first interrupt is not heeded, as files that are fixed together must all be written.
+	if err := in.each(func(src pipeline.Source) { fixer.Learn(repository.Source(src)) }, func() error {
+		fixer.Share(func(shared pipeline.Context) { c.fixRepository(ctx, repository, shared, in) })
+		return context.Cause(ctx)
+	}, func(text input) error { return c.fix(fixer, text, repository.Source(text.Source)) }); err != nil {
+		return err
+	}
 	if c.tally.manifests == 0 {
 		if in.failed() || len(in.texts) != 1 || in.texts[0].Name != report.Stdin {
 			in.failEmpty()
@@ -120,25 +153,57 @@ func (c *fixCommand) run(ctx context.Context, paths []string) error {
 	if err := c.conclude(); err != nil {
 		return err
 	}
-	return exitFor(c.report.Verdict, false)
+	if err = exitFor(c.report.Verdict, false); err == nil && c.unprinted != nil {
+		return errBroken
+	}
+	return err
 }
 
-// fix fixes one text. Nothing of it is printed or written unless all of it can be.
-func (c *fixCommand) fix(fixer pipeline.Fixer, text input) error {
+// fixRepository fixes releases and overlays in memory. A file that this changes joins the texts, as a chart's values.yaml must.
+func (c *fixCommand) fixRepository(ctx context.Context, repository *repo.Repo, shared pipeline.Context, in *inputs) {
+	outcome := repository.Fix(ctx, shared)
+	c.tally.add(outcome)
+	c.csiNodes, c.edits = outcome.CSINodes, map[string]repo.Edit{}
+	listed := map[string]bool{}
+	for _, text := range in.texts {
+		listed[text.Name] = true
+	}
+	for _, e := range repository.Edits() {
+		if c.edits[e.Name] = e; !listed[e.Name] {
+			in.texts = append(in.texts, input{Source: pipeline.File(e.Name), found: true, verbatim: true})
+		}
+	}
+}
+
+// fix fixes one text, which is src once the repository is fixed. Nothing of it is printed or written unless all of it can be.
+func (c *fixCommand) fix(fixer pipeline.Fixer, text input, src pipeline.Source) (err error) {
 	if c.write && text.stream {
 		return errors.New("-w edits files, and this is a pipe or a device")
 	}
 	var fixed pipeline.Spool
 	defer fixed.Close()
-	outcome, err := fixer.Fix(text.Source, pipeline.Output{Text: &fixed, UTF8: !c.write && (c.joiner != nil || c.json())})
+	var outcome pipeline.Outcome
+	edit, edited := c.edits[text.Name]
+	if text.verbatim {
+		_, err = fixed.Write(edit.After)
+	} else {
+		outcome, err = fixer.Fix(src, pipeline.Output{Text: &fixed, UTF8: !c.write && (c.joiner != nil || c.json())})
+	}
 	if err != nil {
 		return err
 	}
-	if outcome.Manifests == 0 && text.found {
-		c.tally.add(outcome)
+	if outcome.Manifests == 0 && text.found && (!edited || !c.write && !c.diff && !c.json()) {
+		if c.tally.add(outcome); edited {
+			c.unprinted = append(c.unprinted, report.Printable(text.Name))
+		}
 		return nil
 	}
-	file := fixedFile{File: text.Name, Changed: outcome.Changed}
+	if edited && c.write {
+		if now, err := os.ReadFile(text.Name); err != nil || !bytes.Equal(now, edit.Before) {
+			return report.WithHint(errors.New("it has changed since it was read, and was not written"), "run this again")
+		}
+	}
+	file := fixedFile{File: text.Name, Changed: outcome.Changed || edited}
 	if err := c.deliver(text, &fixed, &file); err != nil {
 		return err
 	}
@@ -204,6 +269,9 @@ func (c *fixCommand) conclude() error {
 				c.sayf("fixed %s", report.Printable(file.File))
 			}
 		}
+	}
+	if c.unprinted != nil {
+		c.sayf("error: the output lacks the changes to %s, as only manifests are printed: use -w or --diff", report.Some(c.unprinted))
 	}
 	if len(c.csiNodes) > 0 {
 		what := c.csiNodes[0] + " is a CSI node plugin"

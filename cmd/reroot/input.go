@@ -26,14 +26,19 @@ type input struct {
 	found bool
 	// stream is set for what cannot be written back: standard input or a pipe.
 	stream bool
+	// verbatim is set for a file that is only there because a release or an overlay reads it.
+	verbatim bool
 }
 
 // inputs are what the PATH arguments stand for.
 type inputs struct {
 	streams
-	texts  []input
-	charts []string
-	spools []*pipeline.Spool
+	// paths are the arguments themselves.
+	paths []string
+	texts []input
+	// packed are the archives that were found in a folder, and charts all other charts.
+	charts, packed []string
+	spools         []*pipeline.Spool
 	// targets tell which kubelet paths matter in a file that cannot be parsed.
 	targets []rules.Target
 	// gaps name the files and folders that were passed over, and may matter.
@@ -47,7 +52,7 @@ func (in *inputs) failed() bool { return in.failures != nil }
 // readInputs finds the texts. If the command is to write them, it leaves out
 // links that lead out of a folder. The caller must close the result.
 func readInputs(s streams, paths []string, write bool, targets ...rules.Target) (*inputs, error) {
-	in := &inputs{streams: s, targets: targets}
+	in := &inputs{streams: s, paths: paths, targets: targets}
 	if len(paths) == 0 {
 		if f, ok := s.in.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
 			return nil, report.WithHint(errors.New("no input"), "name files or folders, or pipe manifests in")
@@ -66,10 +71,14 @@ func readInputs(s streams, paths []string, write bool, targets ...rules.Target) 
 		return repeated
 	})
 	// What was passed over in a folder may have been named too.
-	in.gaps = slices.DeleteFunc(in.gaps, func(f report.Finding) bool {
-		return slices.ContainsFunc(paths, func(path string) bool { return sameFile(path, f.File) })
-	})
+	in.gaps = slices.DeleteFunc(in.gaps, func(f report.Finding) bool { return in.named(f.File) })
+	in.packed = slices.DeleteFunc(in.packed, in.named)
 	return in, nil
+}
+
+// named reports whether a file or a folder is one of the arguments.
+func (in *inputs) named(name string) bool {
+	return slices.ContainsFunc(in.paths, func(path string) bool { return sameFile(path, name) })
 }
 
 func sameFile(a, b string) bool {
@@ -132,7 +141,7 @@ func (in *inputs) addFolder(folder string, write bool) error {
 	for _, name := range listing.Files {
 		in.texts = append(in.texts, input{Source: pipeline.File(name), found: true})
 	}
-	in.charts = append(in.charts, listing.Charts...)
+	in.charts, in.packed = append(in.charts, listing.Charts...), append(in.packed, listing.Packed...)
 	return nil
 }
 
@@ -142,14 +151,20 @@ func (in *inputs) close() {
 	}
 }
 
-// each calls learn for every text, and then run. It says which cannot be read, and goes on.
-func (in *inputs) each(learn func(pipeline.Source), run func(input) error) {
+// each calls learn for every text, then learnt, and then run for every text. It says which cannot be read, and goes on.
+func (in *inputs) each(learn func(pipeline.Source), learnt func() error, run func(input) error) error {
 	// Little stays alive between documents, so the collector would run all the
 	// time. This block is never touched and takes no memory, but counts as heap.
 	ballast := make([]byte, 16<<20)
 	defer runtime.KeepAlive(ballast)
 	for _, text := range in.texts {
 		learn(text.Source)
+	}
+	if err := learnt(); err != nil {
+		return err
+	}
+	for _, name := range in.packed {
+		in.gaps = append(in.gaps, pipeline.Gap(report.Warning, name, "this packed chart was not rendered", "give it to 'reroot check' by its name"))
 	}
 	for _, text := range in.texts {
 		if err := run(text); text.found && pipeline.Forgivable(text.Source, err) {
@@ -159,6 +174,7 @@ func (in *inputs) each(learn func(pipeline.Source), run func(input) error) {
 			in.fail(text.Name, err)
 		}
 	}
+	return nil
 }
 
 // fail says why a text could not be read, and where.

@@ -54,3 +54,28 @@ func Edit(src []byte, edit func(obj *object.Node) ([]object.Op, error)) ([]byte,
 		out.Write(r.Encoding.Encode(patch.Apply(part.Text)))
 	}
 }
+
+// Locator returns the function that gives where a path leads in the i-th of a
+// stream's [Objects], as [Parsed.Regions] does. It is for one goroutine at a time.
+func Locator(src []byte) func(i int, path object.Path) Region {
+	var docs []func(object.Path) Region
+	for r := NewReader(bytes.NewReader(src)); ; {
+		part, err := r.Next()
+		var parsed *Parsed
+		if err == nil {
+			parsed, err = part.Parse()
+		}
+		if err != nil {
+			break
+		}
+		for i := range parsed.Objects {
+			docs = append(docs, func(path object.Path) Region { return parsed.Regions(i, []object.Path{path})[0] })
+		}
+	}
+	return func(i int, path object.Path) Region {
+		if i >= len(docs) {
+			return Region{}
+		}
+		return docs[i](path)
+	}
+}

@@ -153,13 +153,10 @@ func (s *splicer) mapping(y *yaml.Node, want *object.Node, in slot) {
 	for i := 0; i < len(y.Content); i += 2 {
 		if key := y.Content[i]; !isMerge(key) {
 			last[keyText(key)] = i
-			if wanted[keyText(key)] == nil {
-				s.replace(y, want, in)
-				return
-			}
 		}
 	}
-	if s.isBarePair(y) && len(want.Keys) > 1 {
+	gone := func(i int) bool { return !isMerge(y.Content[i]) && wanted[keyText(y.Content[i])] == nil }
+	if s.isBarePair(y) && len(want.Keys) > 1 || !s.dropKeys(y, gone) {
 		s.replace(y, want, in)
 		return
 	}
@@ -171,12 +168,13 @@ func (s *splicer) mapping(y *yaml.Node, want *object.Node, in slot) {
 		if !at.flow {
 			at.key = key
 		}
-		if key.Anchor != "" {
+		if key.Anchor != "" && !gone(i) {
 			s.anchors[key] = s.asWritten(key)
 		}
 		switch {
 		case isMerge(key):
 			merged = append(merged, s.merges(value, at)...)
+		case gone(i):
 		case last[keyText(key)] == i:
 			at.was = had[keyText(key)]
 			s.value(value, wanted[keyText(key)], at)
@@ -198,6 +196,37 @@ func (s *splicer) mapping(y *yaml.Node, want *object.Node, in slot) {
 	if added.Keys != nil {
 		s.extend(y, added)
 	}
+}
+
+// dropKeys takes out of a map the keys that are gone, by their indexes in its
+// content. It does nothing, and returns false, if the map must be written anew.
+func (s *splicer) dropKeys(y *yaml.Node, gone func(i int) bool) bool {
+	var cuts []span
+	kept := false
+	for i := 0; i < len(y.Content); i += 2 {
+		if !gone(i) {
+			kept = true
+			continue
+		}
+		value := y.Content[i+1]
+		switch key := y.Content[i]; {
+		case isFlow(y) && kept:
+			cuts = append(cuts, span{s.end(y.Content[i-1]), s.end(value)})
+		case isFlow(y):
+			cuts = []span{{s.skipBlank(s.start(y) + 1), s.skipBlank(s.skipBlank(s.end(value)) + 1)}}
+		case len(bytes.Trim(s.text[s.lines[key.Line-1]:s.offset(key.Line, key.Column)], " ")) > 0: // it shares its line with a dash
+			return false
+		default:
+			cuts = append(cuts, span{s.lines[key.Line-1], s.linesEnd(value)})
+		}
+	}
+	if cuts != nil && !kept {
+		return false
+	}
+	for _, cut := range cuts {
+		s.put(cut.start, cut.end, "")
+	}
+	return true
 }
 
 // byKey indexes a map's values, since one map may have very many.

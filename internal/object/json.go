@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"unicode"
 	"unicode/utf8"
 )
 
@@ -191,4 +193,19 @@ func Quote(s string) string {
 	enc.SetEscapeHTML(false)
 	_ = enc.Encode(s) // a string always encodes, and a Buffer takes every write
 	return string(b.Bytes()[:b.Len()-1])
+}
+
+// Flow returns n as YAML on one line, which is JSON wherever that reads the same.
+func Flow(n *Node) string {
+	var b strings.Builder
+	for _, r := range string(n.AppendJSON(nil)) {
+		if unicode.IsPrint(r) {
+			b.WriteRune(r)
+		} else if r > 0xFFFF { // YAML forbids, or folds, some characters that JSON lets stand
+			fmt.Fprintf(&b, `\U%08X`, r)
+		} else {
+			fmt.Fprintf(&b, `\u%04X`, r)
+		}
+	}
+	return b.String()
 }

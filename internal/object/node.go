@@ -5,6 +5,7 @@
 package object
 
 import (
+	"iter"
 	"slices"
 	"strconv"
 	"strings"
@@ -54,6 +55,15 @@ func (n *Node) With(key string, value *Node) *Node {
 		out.Values[i] = value
 	} else {
 		out.Keys, out.Values = append(out.Keys, key), append(out.Values, value)
+	}
+	return out
+}
+
+// Without returns a copy of the map n that lacks key.
+func (n *Node) Without(key string) *Node {
+	out := n.shallowCopy()
+	if i := slices.Index(out.Keys, key); i >= 0 {
+		out.Keys, out.Values = slices.Delete(out.Keys, i, i+1), slices.Delete(out.Values, i, i+1)
 	}
 	return out
 }
@@ -176,4 +186,23 @@ func (p Path) MarshalText() ([]byte, error) { return []byte(p.String()), nil }
 // Within reports whether p is parent, or leads below it.
 func (p Path) Within(parent Path) bool {
 	return len(p) >= len(parent) && slices.Equal(p[:len(parent)], parent)
+}
+
+// Leaves yields the scalars of n, with their paths.
+func Leaves(n *Node) iter.Seq2[Path, *Node] {
+	return func(yield func(Path, *Node) bool) {
+		var walk func(Path, *Node) bool
+		walk = func(at Path, n *Node) bool {
+			if n.Kind < List {
+				return yield(at, n)
+			}
+			for i, value := range n.Values {
+				if !walk(at.Key(n.Step(i)), value) {
+					return false
+				}
+			}
+			return true
+		}
+		_ = n != nil && walk(nil, n)
+	}
 }

@@ -79,7 +79,9 @@ func (a Acceptance) Covers(f Finding) bool {
 	if of.Object == f.File {
 		return filepath.Clean(a.Object) == filepath.Clean(f.File)
 	}
-	return a.Same(of)
+	// What a release has rendered has that release's name in brackets.
+	_, owner, _ := strings.Cut(strings.TrimSuffix(f.Subject, ")"), " (")
+	return a.Same(of) || a.Same(AcceptanceOf(Finding{Rule: f.Rule, Subject: owner}))
 }
 
 // Same reports whether two acceptances are of one rule and one named object. As for

@@ -95,6 +95,17 @@ func Printable(s string) string {
 	return quoted[1 : len(quoted)-1]
 }
 
+// SafeURL returns a name or a URL without the password or token that a URL may carry.
+func SafeURL(name string) string {
+	scheme, rest, isURL := strings.Cut(name, "://")
+	if !isURL {
+		return name
+	}
+	rest, _, _ = strings.Cut(rest, "?")
+	host, _, _ := strings.Cut(rest, "/")
+	return scheme + "://" + rest[strings.LastIndex(host, "@")+1:]
+}
+
 // Count returns n with its noun, as in "1 error" and "2 errors".
 func Count(n int, noun string) string {
 	if n != 1 {

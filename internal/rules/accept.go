@@ -37,6 +37,7 @@ func (c checker) markAccepted(obj *object.Node, subject string, findings []Findi
 	for _, a := range c.accept {
 		mark(report.ByFlag, a.Covers)
 	}
+	mark(report.ByAnnotation, func(f report.Finding) bool { return Accepts(c.Owner, f.Rule) })
 	var remarks []Finding
 	remark := func(severity report.Severity, at object.Path, message, remedy string) {
 		remarks = append(remarks, findingf(severity, report.RuleAcceptance, at, "%s %s", AcceptAnnotation, message).causes("it accepts nothing").byHand("%s", remedy))

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -15,6 +16,24 @@ type Input struct {
 	Has func(path string) bool
 	// HasFolder reports whether it holds files of a folder whose path ends in this one.
 	HasFolder func(path string) bool
+
+	// The rest is for one object whose releases and overlays the caller follows.
+
+	// Subject names it, if its own name is not the one that the user knows.
+	Subject string
+	// Followed reports whether what comes of a part of it is judged elsewhere.
+	Followed func(object.Path) bool
+	// Gaps are the caller's own [Gap] findings. Each stands in for one at the same path.
+	Gaps []Finding
+	// Owner is the object that has made it, whose annotation accepts its findings too.
+	Owner *object.Node
+}
+
+func (in Input) followed(f Finding) bool { return in.Followed != nil && in.Followed(f.Path) }
+
+// Gap returns the finding for a part of an object that was not checked.
+func Gap(severity report.Severity, at object.Path, message, remedy string) Finding {
+	return notChecked(severity, at, "%s", message).byHand("%s", remedy)
 }
 
 // Check is [Review] of a document in a file, for one or more targets. It also
@@ -30,7 +49,7 @@ func Check(doc *object.Node, in Input, targets ...Target) Result {
 	}
 	var all Result
 	eachItem(doc, nil, false, func(obj *object.Node, at object.Path, exempt bool) {
-		result := c.conclude(obj, subjectOf(obj), c.object(obj, exempt))
+		result := c.conclude(obj, cmp.Or(in.Subject, SubjectOf(obj)), c.object(obj, exempt))
 		for _, f := range result.Findings {
 			all.Findings = append(all.Findings, f.under(at))
 		}
@@ -50,11 +69,12 @@ func notChecked(severity report.Severity, at object.Path, format string, args ..
 }
 
 func (c checker) object(obj *object.Node, exempt bool) (result Result) {
-	exempt = exempt || ignored(obj)
+	exempt = exempt || Ignored(obj)
 	known := true
 	if !exempt {
 		for _, e := range c.engines {
 			v := e.object(obj)
+			v.findings = slices.DeleteFunc(v.findings, c.followed)
 			result.add(v, obj, e.Layout.Root)
 			known = v.known
 		}
@@ -64,7 +84,7 @@ func (c checker) object(obj *object.Node, exempt bool) (result Result) {
 			result.Unknown = []string{obj.Str("kind")}
 		}
 	}
-	exempt = exempt || slices.ContainsFunc(templatePaths(obj), func(at object.Path) bool { return ignored(obj.Get(at...)) })
+	exempt = exempt || slices.ContainsFunc(templatePaths(obj), func(at object.Path) bool { return Ignored(obj.Get(at...)) })
 	if exempt && c.unexempted(obj) > len(result.Findings) {
 		result.Findings = append(result.Findings, notChecked(report.Note, object.Path{"metadata", "annotations", IgnoreAnnotation},
 			"the annotation %s exempts it, and it would have findings", IgnoreAnnotation).
@@ -86,7 +106,7 @@ func (c checker) unexempted(obj *object.Node) int {
 
 func withoutExemptions(obj *object.Node) *object.Node {
 	for _, at := range append(templatePaths(obj), nil) {
-		if ignored(obj.Get(at...)) {
+		if Ignored(obj.Get(at...)) {
 			obj = object.Put(obj, at.Key("metadata", "annotations", IgnoreAnnotation), object.NewString("false"))
 		}
 	}
@@ -103,18 +123,28 @@ func (c checker) gaps(obj *object.Node) (found []Finding, named bool) {
 		return nil, true
 	}
 	named = finderOf(obj.Str("apiVersion"), obj.Str("kind")) != nil
-	for _, r := range releasesIn(obj) {
+	releases := slices.DeleteFunc(releasesIn(obj), func(r release) bool {
 		// Safety: another repository may have a folder of that name, so the kind stays unknown.
-		if r.folder != "" && c.HasFolder(r.folder) {
-			named = false
-		} else {
-			found = append(found, r.finding())
-		}
-	}
+		held := r.folder != "" && !c.followed(r.finding()) && c.HasFolder(r.folder)
+		named = named && !held
+		return held
+	})
+	found = c.unfollowed(releases)
 	if groupOf(obj.Str("apiVersion")) == kustomizeGroup {
 		found = append(found, absentParts(obj, c.Input)...)
 	}
 	return append(found, c.engines[0].windowsPods(obj)...), named
+}
+
+// unfollowed names the releases that were not rendered.
+func (c checker) unfollowed(releases []release) []Finding {
+	found := slices.Clone(c.Gaps)
+	for _, r := range releases {
+		if f := r.finding(); !c.followed(f) && !slices.ContainsFunc(c.Gaps, func(gap Finding) bool { return slices.Equal(gap.Path, f.Path) }) {
+			found = append(found, f)
+		}
+	}
+	return found
 }
 
 // headless names what cannot be judged in a document that is no Kubernetes object.
@@ -123,11 +153,9 @@ func (c checker) headless(doc *object.Node) (found []Finding) {
 	if isKustomization(doc, c.File) {
 		find, found = kustomizeReleases, absentParts(doc, c.Input)
 	}
-	for _, r := range find(doc) {
-		found = append(found, r.finding())
-	}
+	found = append(found, c.unfollowed(find(doc))...)
 	for _, e := range c.engines {
-		if strays := e.strayPaths(doc, nil); strays != nil {
+		if strays := slices.DeleteFunc(e.strayPaths(doc, nil), c.followed); len(strays) > 0 {
 			f := notChecked(report.Warning, strays[0].Path, "this is no Kubernetes object, and it has %s that may be for another root", report.Count(len(strays), "kubelet path")).
 				byHand("if it holds a chart's values, give it to 'reroot check' after -f, with the chart; otherwise check what is made from it")
 			f.Root = e.Layout.Root
@@ -157,12 +185,21 @@ func whyNoEdits(obj *object.Node, findings []Finding) string {
 	if obj.Str("sops", "mac") != "" {
 		return "fix edits no file that SOPS has encrypted, as it could not be decrypted again: make the change with 'sops edit'"
 	}
+	if isPatch(obj) {
+		return "this is only a patch, and a driver that is half moved strands data: give fix the kustomization that uses it"
+	}
 	// Safety: an object's edits work only together. A driver that got half of
 	// them would register, and write to the node's disk.
 	if i := slices.IndexFunc(findings, func(f Finding) bool { return f.Accepted != "" && f.Severity == report.Error && f.Edits != nil }); i >= 0 {
 		return "fix makes all of an object's edits or none, and " + findings[i].Rule.String() + " is accepted: edit it by hand, or drop that acceptance"
 	}
 	return ""
+}
+
+// isPatch reports whether a workload is only a part of one: it has no selector, and a container with no image.
+func isPatch(obj *object.Node) bool {
+	return groupOf(obj.Str("apiVersion")) == "apps" && obj.Get("spec", "selector") == nil &&
+		slices.ContainsFunc(obj.Items("spec", "template", "spec", "containers"), func(c *object.Node) bool { return c.Get("image") == nil })
 }
 
 func withoutEdits(findings []Finding, why string) (left []Finding) {

@@ -33,7 +33,8 @@ type reference struct {
 
 var remoteReference = regexp.MustCompile(`(?i)://|^git::|^[\w.-]+@[\w.-]+[:/]|^github\.com[:/]|\?(ref|version)=`)
 
-func (r reference) remote() bool { return remoteReference.MatchString(r.name) }
+// IsRemote reports whether kustomize would fetch what a kustomization names so.
+func IsRemote(name string) bool { return remoteReference.MatchString(name) }
 
 func referencesIn(doc *object.Node) (found []reference) {
 	for _, key := range []string{"resources", "bases", "components", "generators", "transformers", "patches", "patchesStrategicMerge", "patchesJson6902"} {
@@ -55,7 +56,7 @@ func referencesIn(doc *object.Node) (found []reference) {
 func kustomizeReleases(doc *object.Node) []release {
 	found := all(charts("helmCharts.*", "name"), charts("helmChartInflationGenerator.*", "chartName"))(doc)
 	for _, r := range referencesIn(doc) {
-		if r.remote() {
+		if IsRemote(r.name) {
 			found = append(found, release{at: r.at, what: "the remote " + quoteSource(r.name)})
 		}
 	}
@@ -64,7 +65,7 @@ func kustomizeReleases(doc *object.Node) []release {
 
 // absentParts names what a kustomization takes from files that the input lacks.
 func absentParts(doc *object.Node, in Input) []Finding {
-	absent := slices.DeleteFunc(referencesIn(doc), func(r reference) bool { return r.remote() || in.Has(r.name) })
+	absent := slices.DeleteFunc(referencesIn(doc), func(r reference) bool { return IsRemote(r.name) || in.Has(r.name) })
 	if len(absent) == 0 {
 		return nil
 	}

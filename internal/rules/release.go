@@ -197,12 +197,4 @@ func argoSources(spec string) finder {
 	return all(each(spec+".source", one), each(spec+".sources.*", one), each(spec+".sourceHydrator.drySource", one))
 }
 
-// quoteSource quotes a name or a URL, without the password or token that a URL may carry.
-func quoteSource(name string) string {
-	if scheme, rest, isURL := strings.Cut(name, "://"); isURL {
-		rest, _, _ = strings.Cut(rest, "?")
-		host, _, _ := strings.Cut(rest, "/")
-		name = scheme + "://" + rest[strings.LastIndex(host, "@")+1:]
-	}
-	return `"` + name + `"`
-}
+func quoteSource(name string) string { return `"` + report.SafeURL(name) + `"` }

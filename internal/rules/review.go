@@ -115,19 +115,19 @@ type judgement struct {
 
 func (r *Result) add(j judgement, obj *object.Node, root string) {
 	for _, f := range j.findings {
-		f.Subject, f.Root = subjectOf(obj), root
+		f.Subject, f.Root = SubjectOf(obj), root
 		r.Findings = append(r.Findings, f)
 	}
 	if j.editsCSI {
-		r.CSINodes = append(r.CSINodes, subjectOf(obj))
+		r.CSINodes = append(r.CSINodes, SubjectOf(obj))
 	}
 }
 
 func (e *engine) object(obj *object.Node) (j judgement) {
-	if obj.Str("kind") == kindCRD && !ignored(obj) {
+	if obj.Str("kind") == kindCRD && !Ignored(obj) {
 		return judgement{findings: e.definition(obj)}
 	}
-	if ignored(obj) || onlyDescribes(obj.Str("kind")) {
+	if Ignored(obj) || onlyDescribes(obj.Str("kind")) {
 		return j
 	}
 	var judged []object.Path
@@ -173,9 +173,10 @@ func isCustomGroup(group string) bool {
 }
 
 func podIgnored(obj *object.Node, spec object.Path) bool {
-	return len(spec) > 0 && ignored(obj.Get(spec[:len(spec)-1]...))
+	return len(spec) > 0 && Ignored(obj.Get(spec[:len(spec)-1]...))
 }
 
-func ignored(obj *object.Node) bool {
+// Ignored reports whether [IgnoreAnnotation] exempts an object.
+func Ignored(obj *object.Node) bool {
 	return strings.EqualFold(obj.Str("metadata", "annotations", IgnoreAnnotation), "true")
 }

@@ -25,7 +25,7 @@ func eachObject(doc *object.Node, at object.Path, visit func(*object.Node, objec
 func eachItem(doc *object.Node, at object.Path, exempt bool, visit func(obj *object.Node, at object.Path, exempt bool)) {
 	items, itemsAt := doc, at
 	if strings.HasSuffix(doc.Str("kind"), "List") && doc.Get("items").Is(object.List) {
-		items, itemsAt, exempt = doc.Get("items"), at.Key("items"), exempt || ignored(doc)
+		items, itemsAt, exempt = doc.Get("items"), at.Key("items"), exempt || Ignored(doc)
 	}
 	if items.Is(object.Map) {
 		visit(doc, at, exempt)
@@ -35,7 +35,8 @@ func eachItem(doc *object.Node, at object.Path, exempt bool, visit func(obj *obj
 	}
 }
 
-func subjectOf(obj *object.Node) string {
+// SubjectOf names an object in findings.
+func SubjectOf(obj *object.Node) string {
 	name := obj.Str("metadata", "name")
 	if name == "" {
 		name = obj.Str("metadata", "generateName")

@@ -22,6 +22,8 @@ import (
 // maxUnpacked is helm's own limit on the size of an unpacked chart.
 const maxUnpacked = 100 << 20
 
+var errTooLarge = fmt.Errorf("it unpacks to more than %d MiB, which is helm's limit", maxUnpacked>>20)
+
 // files are a chart's files, by their slash-separated paths inside it.
 type files map[string][]byte
 
@@ -41,7 +43,7 @@ func unpack(archive []byte) (files, error) {
 		}
 		switch {
 		case limited.N == 0:
-			return nil, fmt.Errorf("it unpacks to more than %d MiB, which is helm's limit", maxUnpacked>>20)
+			return nil, errTooLarge
 		case errors.Is(err, io.EOF) && chart["Chart.yaml"] == nil:
 			return nil, errors.New("it holds no Chart.yaml")
 		case errors.Is(err, io.EOF):
@@ -75,9 +77,11 @@ type part struct {
 }
 
 type metadata struct {
-	Name         string
-	Dependencies []struct{ Name, Alias string }
+	Name, Version, Type string
+	Dependencies        []dependency
 }
+
+type dependency struct{ Name, Alias, Version, Repository string }
 
 // metadata is lenient: helm has accepted the chart, or is about to refuse it.
 func (f files) metadata() (m metadata) {
@@ -170,7 +174,7 @@ func (p part) valueRefs() []valueRef {
 	}
 	if data, err := yaml.YAMLToJSON(p.files["values.yaml"]); err == nil {
 		defaults, _ := object.ParseJSON(data) // nil if it nests too deeply
-		for path, value := range leaves(defaults) {
+		for path, value := range object.Leaves(defaults) {
 			if value.Is(object.Null) && len(path) > 0 {
 				add(path, false)
 			}

@@ -41,16 +41,12 @@ type Fit struct {
 // up. Those that end up where the rules want a change are set, and then each is
 // left out in turn to see whether it is missed. Most charts take three renders.
 func (h Helm) Fit(ctx context.Context, source Source, t rules.Target) (Fit, error) {
-	bench, err := h.openWorkbench(ctx, source)
+	s, err := h.newSearch(ctx, source, t)
 	if err != nil {
 		return Fit{}, err
 	}
-	defer bench.close()
-	if t.Catalog == nil {
-		t.Catalog = catalog.Builtin()
-	}
-	bench.sieve = rules.NewSieve(t)
-	s := search{bench: bench, target: t, trials: map[string]trial{}}
+	defer s.bench.close()
+	t = s.target
 	best, err := s.run(ctx)
 	if err != nil {
 		return Fit{}, err
@@ -89,6 +85,19 @@ type search struct {
 	// probed holds what is known of every key.
 	probed []probed
 	advice []report.Finding
+}
+
+// newSearch returns a search whose bench the caller must close.
+func (h Helm) newSearch(ctx context.Context, source Source, t rules.Target) (*search, error) {
+	bench, err := h.openWorkbench(ctx, source)
+	if err != nil {
+		return nil, err
+	}
+	if t.Catalog == nil {
+		t.Catalog = catalog.Builtin()
+	}
+	bench.sieve = rules.NewSieve(t)
+	return &search{bench: bench, target: t, trials: map[string]trial{}}, nil
 }
 
 const noValues = "{}\n"
@@ -163,7 +172,7 @@ func (s *search) prune(ctx context.Context, best trial) (trial, error) {
 	for i := len(best.keys) - 1; i >= 0; i-- {
 		without, err := s.try(ctx, slices.Delete(slices.Clone(best.keys), i, i+1))
 		switch {
-		case refused(err):
+		case Refused(err):
 		case err != nil:
 			return trial{}, err
 		case without.compare(best) < 0, without.compare(best) == 0 && !best.keys[i].wanted(),
@@ -228,7 +237,8 @@ func (s *search) echo(ctx context.Context, keys []key) (echo, error) {
 	return readEcho(rendered)
 }
 
-func refused(err error) bool {
+// Refused reports whether an error is what helm said when it failed.
+func Refused(err error) bool {
 	_, ok := errors.AsType[refusal](err)
 	return ok
 }

@@ -2,11 +2,10 @@
 // own helm, version 3 or 4.
 //
 // Call [Helm.Render] and [Check] to judge a chart, or [Helm.Fit] for the values that
-// fit it to a kubelet root.
+// fit it to a kubelet root. A [Store] finds the charts that a repository names.
 package chart
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -18,6 +17,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/reroot-project/reroot/internal/manifest"
 	"github.com/reroot-project/reroot/internal/report"
@@ -53,6 +53,31 @@ type Helm struct {
 	Stdin io.Reader
 	// Flags are any other flags of "helm template".
 	Flags []string
+	// Timeout, if it is set, bounds each run.
+	Timeout time.Duration
+
+	// dir is the folder to run in, if not the current one.
+	dir string
+}
+
+// MaxRendered is the most that a chart may render.
+const MaxRendered = 64 << 20
+
+var errTooMuch = fmt.Errorf("helm printed more than %d MiB, which is the limit", MaxRendered>>20)
+
+// A capped buffer stops the program that writes too much to it.
+type capped struct {
+	text []byte
+	stop context.CancelCauseFunc
+}
+
+func (c *capped) Write(p []byte) (int, error) {
+	if len(c.text)+len(p) > MaxRendered {
+		c.stop(errTooMuch)
+		return 0, errTooMuch
+	}
+	c.text = append(c.text, p...)
+	return len(p), nil
 }
 
 // Render returns the manifests of the chart at path, with its hooks, and the CRDs
@@ -83,23 +108,34 @@ func explain(err error) error {
 }
 
 func (h Helm) run(ctx context.Context, args ...string) ([]byte, error) {
-	cmd := exec.CommandContext(ctx, h.Program, args...)
-	var stderr bytes.Buffer
-	cmd.Stderr = &stderr
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	if h.Timeout > 0 {
+		defer time.AfterFunc(h.Timeout, func() {
+			stop(report.WithHint(fmt.Errorf("helm %s took more than %s, which is the limit", args[0], h.Timeout), "give it longer with --helm-timeout"))
+		}).Stop()
+	}
+	program := h.Program
+	if filepath.Base(program) != program { // it must be found from dir too
+		program, _ = filepath.Abs(program)
+	}
+	cmd := exec.CommandContext(ctx, program, args...)
+	stdout, stderr := &capped{stop: stop}, &capped{stop: stop}
+	cmd.Stdout, cmd.Stderr, cmd.Dir, cmd.WaitDelay = stdout, stderr, h.dir, time.Minute
 	if slices.Contains(h.ValuesFiles, "-") {
 		cmd.Stdin = h.Stdin
 	}
-	out, err := cmd.Output()
+	err := cmd.Run()
 	_, exited := errors.AsType[*exec.ExitError](err)
 	switch {
 	case err == nil:
-		return out, nil
+		return stdout.text, nil
 	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)
 	case errors.Is(err, exec.ErrNotFound), errors.Is(err, fs.ErrNotExist):
 		return nil, report.WithHint(fmt.Errorf("a chart needs helm, and %q was not found", h.Program), "install Helm 3 or 4, or name it with --helm")
-	case exited && stderr.Len() > 0:
-		return nil, newRefusal(stderr.String())
+	case exited && len(stderr.text) > 0:
+		return nil, newRefusal(string(stderr.text))
 	}
 	return nil, fmt.Errorf("running %s: %w", h.Program, err)
 }

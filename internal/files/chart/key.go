@@ -1,7 +1,6 @@
 package chart
 
 import (
-	"iter"
 	"regexp"
 	"slices"
 	"strings"
@@ -53,29 +52,10 @@ func names(keys []key) []string {
 	return names
 }
 
-// leaves yields the scalars of n, with their paths.
-func leaves(n *object.Node) iter.Seq2[object.Path, *object.Node] {
-	return func(yield func(object.Path, *object.Node) bool) {
-		var walk func(object.Path, *object.Node) bool
-		walk = func(at object.Path, n *object.Node) bool {
-			if n.Kind < object.List {
-				return yield(at, n)
-			}
-			for i, value := range n.Values {
-				if !walk(at.Key(n.Step(i)), value) {
-					return false
-				}
-			}
-			return true
-		}
-		_ = n != nil && walk(nil, n)
-	}
-}
-
 // knownKeys returns the values that hold a kubelet path.
 func knownKeys(values *object.Node, move rules.Mover) []key {
 	var keys []key
-	for at, value := range leaves(values) {
+	for at, value := range object.Leaves(values) {
 		if moved, roots := move(value.Text); roots != nil {
 			keys = append(keys, key{path: at, old: value.Text, value: moved, roots: roots})
 		}
@@ -104,7 +84,7 @@ func guessedKeys(values *object.Node, parts []part, t rules.Target) []key {
 		}
 	}
 	likely := regexp.MustCompile(`(?i)(kubelet|device[._-]?plugin|pod[._-]?resource).*(dir|directory|path|root|home|sock|socket)$|kubelet$`)
-	for at, value := range leaves(values) {
+	for at, value := range object.Leaves(values) {
 		if likely.MatchString(strings.Join(at, ".")) || strings.Contains(value.Text, "/kubelet") {
 			add(at, t.Layout.Root, false)
 		}

@@ -42,7 +42,7 @@ func (s *search) ownValues(ctx context.Context) (*object.Node, error) {
 func (s *search) ownPaths(own *object.Node) []key {
 	var keys []key
 	move := rules.NewMover(s.target)
-	for at, value := range leaves(own) {
+	for at, value := range object.Leaves(own) {
 		k := key{path: at, old: value.Text, value: value.Text}
 		if _, roots := move(k.old); strings.HasPrefix(k.old, "/") && roots == nil && !slices.ContainsFunc(s.probed, func(p probed) bool { return p.is(k) }) {
 			keys = append(keys, k)
@@ -53,7 +53,7 @@ func (s *search) ownPaths(own *object.Node) []key {
 
 // withOwn returns a new search in which these are the user's values, all in one file.
 func (s *search) withOwn(own *object.Node) (*search, error) {
-	file, err := s.bench.write(".yaml", own.AppendJSON(nil))
+	file, err := s.bench.write(".yaml", []byte(object.Flow(own)))
 	bench := *s.bench
 	bench.helm.ValuesFiles, bench.helm.Flags = []string{file}, slices.DeleteFunc(slices.Clone(bench.helm.Flags), isValueFlag)
 	return &search{bench: &bench, target: s.target, trials: map[string]trial{}, own: own}, err
@@ -105,7 +105,7 @@ const maxSwitches = 12
 // blameSwitches names each switch of the user's without which nothing would be left.
 func (s *search) blameSwitches(ctx context.Context, own *object.Node, best trial) error {
 	tried := 0
-	for at, value := range leaves(own) {
+	for at, value := range object.Leaves(own) {
 		if !value.Is(object.Bool) || value.Text != "true" {
 			continue
 		}
@@ -118,7 +118,7 @@ func (s *search) blameSwitches(ctx context.Context, own *object.Node, best trial
 		}
 		other.values = s.values
 		switch without, err := other.try(ctx, best.keys); {
-		case refused(err):
+		case Refused(err):
 		case err != nil:
 			return err
 		case without.troubles() == 0:

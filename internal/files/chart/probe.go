@@ -35,14 +35,14 @@ func (s *search) probe(ctx context.Context, from trial, keys []key) ([]probed, e
 	}
 	got, err := s.echo(ctx, slices.Concat(from.keys, marked))
 	switch {
-	case refused(err) && len(keys) > 1: // a schema, or a wrong guess; the other keys may do
+	case Refused(err) && len(keys) > 1: // a schema, or a wrong guess; the other keys may do
 		first, err := s.probe(ctx, from, keys[:len(keys)/2])
 		if err != nil {
 			return nil, err
 		}
 		second, err := s.probe(ctx, from, keys[len(keys)/2:])
 		return append(first, second...), err
-	case refused(err): // the chart may refuse the mark and still take the real path
+	case Refused(err): // the chart may refuse the mark and still take the real path
 		return []probed{{key: keys[0], used: keys[0].roots != nil || keys[0].trusted}}, nil
 	case err != nil:
 		return nil, err

@@ -48,7 +48,10 @@ func parse(rendered []byte) ([]*object.Node, error) {
 
 func judge(objects []*object.Node, t rules.Target) (trial, error) {
 	tried := trial{objects: objects, have: places{}, want: places{}, doubted: map[string]bool{}}
-	t.Facts = rules.Learn(object.NewList(objects...), t)
+	others := t.Facts
+	if t.Facts = rules.Learn(object.NewList(objects...), t); others != nil {
+		t.Facts.Add(others)
+	}
 	for _, obj := range objects {
 		result := rules.Review(obj, t)
 		fixed, err := object.Apply(obj, result.Edits())

@@ -3,7 +3,6 @@ package kustomize
 import (
 	"fmt"
 	"strings"
-	"unicode"
 
 	"github.com/reroot-project/reroot/internal/object"
 )
@@ -73,15 +72,7 @@ func flow(n *object.Node) string {
 	if n.Is(object.String) && plainPath(n.Text) {
 		return n.Text
 	}
-	var b strings.Builder
-	for _, r := range string(n.AppendJSON(nil)) {
-		if unicode.IsPrint(r) {
-			b.WriteRune(r)
-		} else { // YAML forbids, or folds, some characters that JSON lets stand
-			fmt.Fprintf(&b, `\U%08X`, r)
-		}
-	}
-	return b.String()
+	return object.Flow(n)
 }
 
 func plainPath(s string) bool {

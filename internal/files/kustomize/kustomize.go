@@ -1,9 +1,9 @@
-// Package kustomize writes edits as the "patches" of a kustomization or of a
-// Flux HelmRelease.
+// Package kustomize builds overlays, traces what is built back to its files, and
+// writes edits as the "patches" of a kustomization or of a Flux HelmRelease.
 //
-// Call [Patches].
+// Call [Builder.Build] and edit its objects, or [Patches] to print patches.
 //
-// They are JSON patches, because a strategic merge cannot change one argument
+// Patches are JSON patches, because a strategic merge cannot change one argument
 // or a mount's path without restating what surrounds it, and does not know the
 // lists of a custom resource. A JSON patch addresses list items by position, so
 // each edit follows "test" operations that fail the build if upstream has put

@@ -47,7 +47,7 @@ func TestGuards(t *testing.T) {
 		"an appended item by nothing": {`l: [a]`, "l/-", `
 - {op: add, path: /l/-, value: /new}`},
 		"text stays text": {`"a, b": "/x, y\n\u0085\u007f"`, "a, b", `
-- {op: test, path: "/a, b", value: "/x, y\n\U00000085\U0000007F"}
+- {op: test, path: "/a, b", value: "/x, y\n\u0085\u007F"}
 - {op: replace, path: "/a, b", value: /new}`},
 	} {
 		c := change(t, tc.src, tc.path)

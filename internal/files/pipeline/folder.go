@@ -10,9 +10,11 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/reroot-project/reroot/internal/files/tree"
 	"github.com/reroot-project/reroot/internal/object"
 	"github.com/reroot-project/reroot/internal/report"
 	"github.com/reroot-project/reroot/internal/rules"
@@ -24,6 +26,8 @@ type Listing struct {
 	Files []string
 	// Charts are the folders that hold a Chart.yaml. Their files are not listed.
 	Charts []string
+	// Packed are chart archives.
+	Packed []string
 	// Outside are links that lead out of the folder, to files or to folders.
 	Outside []string
 	// Templates are files from which some tool may make manifests.
@@ -36,7 +40,7 @@ type Listing struct {
 // and follows no link: what a link inside the folder leads to is listed by itself.
 func List(folder string) (Listing, error) {
 	var l Listing
-	top, err := realPath(folder)
+	top, err := tree.RealPath(folder)
 	if err != nil {
 		return l, err
 	}
@@ -73,19 +77,21 @@ func Gap(severity report.Severity, name, message, remedy string) report.Finding 
 	return report.Finding{Rule: report.RuleNotChecked, Severity: severity, File: name, Message: message, Remedy: remedy}
 }
 
+var ansibleTemplate = regexp.MustCompile(`(^|/)roles/[^/]+/templates/`)
+
 func (l *Listing) file(name string) {
 	switch {
-	case hasManifestName(name):
+	case hasManifestName(name) && !ansibleTemplate.MatchString(filepath.ToSlash(name)):
 		l.Files = append(l.Files, name)
-	case hasTemplateName(name):
+	case hasTemplateName(name), hasManifestName(name):
 		l.Templates = append(l.Templates, name)
 	case isPackedChart(name):
-		l.Gaps = append(l.Gaps, Gap(report.Warning, name, "this packed chart was not rendered", "give it to 'reroot check' by its name"))
+		l.Packed = append(l.Packed, name)
 	}
 }
 
 func (l *Listing) link(top, path, name string) {
-	target, err := realPath(path)
+	target, err := tree.RealPath(path)
 	info, statErr := os.Stat(path)
 	if err != nil || statErr != nil {
 		if hasManifestName(name) && !strings.HasPrefix(filepath.Base(name), ".#") { // which is an editor's lock
@@ -103,14 +109,6 @@ func (l *Listing) link(top, path, name string) {
 	case regular && (!walked || hasManifestName(name) && !hasManifestName(target)):
 		l.file(name)
 	}
-}
-
-func realPath(name string) (string, error) {
-	name, err := filepath.EvalSymlinks(name)
-	if err != nil {
-		return "", err
-	}
-	return filepath.Abs(name)
 }
 
 func hasManifestName(name string) bool {

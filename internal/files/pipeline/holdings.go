@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/reroot-project/reroot/internal/files/tree"
 	"github.com/reroot-project/reroot/internal/rules"
 )
 
@@ -21,7 +22,7 @@ type holdings struct {
 func (h *holdings) resolve() {
 	h.files, h.folders = map[string]bool{}, map[string]bool{}
 	for _, name := range h.names {
-		if real, err := realPath(name); err == nil { // otherwise it is a stream
+		if real, err := tree.RealPath(name); err == nil { // otherwise it is a stream
 			h.files[real], h.folders[filepath.ToSlash(filepath.Dir(real))+"/"] = true, true
 		}
 	}
@@ -29,7 +30,7 @@ func (h *holdings) resolve() {
 
 func (h *holdings) hasFile(name string) bool {
 	h.once.Do(h.resolve)
-	real, err := realPath(name)
+	real, err := tree.RealPath(name)
 	return err == nil && h.files[real]
 }
 

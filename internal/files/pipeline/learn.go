@@ -35,6 +35,9 @@ var sumSeed = maphash.MakeSeed()
 // It passes over faults, which are reported when the source is judged.
 func (j *job) Learn(src Source) {
 	j.holdings.names = append(j.holdings.names, src.Name)
+	if src.Judged {
+		return
+	}
 	_ = eachPart(src, func(part manifest.Part) ([]*rules.Facts, error) {
 		if !j.sieve.MayTeach(part.Text) {
 			return rules.Glance(part.Text, j.targets...), nil

@@ -111,7 +111,7 @@ func TestAnOrdinaryDriverIsParsedOnce(t *testing.T) {
 
 func TestAFileThatChangesBetweenReadings(t *testing.T) {
 	text := fmt.Sprintf(hostPod, "/var/lib/kubelet/pods")
-	src := Source{"input.yaml", func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(text)), nil }}
+	src := Source{Name: "input.yaml", Open: func() (io.ReadCloser, error) { return io.NopCloser(strings.NewReader(text)), nil }}
 	fixer := NewFixer(distro("k0s"), false)
 	fixer.Learn(src)
 	text = fmt.Sprintf(hostPod, "/var/lib/k0s/kubelet/pods")

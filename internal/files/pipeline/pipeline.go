@@ -111,7 +111,7 @@ func (j *job) run(src Source, write func(manifest.Encoding, []byte) error) (Outc
 	}
 	var all Outcome
 	err := eachPart(src, func(part manifest.Part) (done, error) {
-		v, err := j.verdict(src.Name, part)
+		v, err := j.verdict(src, part)
 		text := v.patch.Apply(part.Text)
 		v.Changed = !bytes.Equal(text, part.Text)
 		return done{v.Outcome, text}, err
@@ -127,7 +127,11 @@ func (j *job) run(src Source, write func(manifest.Encoding, []byte) error) (Outc
 }
 
 // verdict judges a part by all the facts, and parses it only if it must.
-func (j *job) verdict(file string, part manifest.Part) (verdict, error) {
+func (j *job) verdict(src Source, part manifest.Part) (verdict, error) {
+	file := src.Name
+	if src.Judged {
+		return count(part)
+	}
 	if d := j.takeDraft(file, part); d != nil {
 		return d.verdict, nil
 	}
@@ -141,4 +145,29 @@ func (j *job) verdict(file string, part manifest.Part) (verdict, error) {
 		return verdict{}, err
 	}
 	return j.judge(j.holdings.input(file), part, parsed, j.targets)
+}
+
+func count(part manifest.Part) (v verdict, _ error) {
+	if _, kind := part.Skim(); kind != "" {
+		return verdict{Outcome: Outcome{Manifests: 1}}, nil
+	}
+	parsed, err := part.Parse()
+	if err != nil {
+		return v, err
+	}
+	v.Manifests = len(slices.DeleteFunc(parsed.Objects, func(obj *object.Node) bool { return !rules.IsManifest(obj) }))
+	return v, nil
+}
+
+// A Context is what a job has learnt, for a caller that judges some documents itself.
+type Context struct {
+	// Targets have the facts of the input. What is added to them counts when the sources are judged.
+	Targets []rules.Target
+	Input   func(file string) rules.Input
+}
+
+// Share calls judge with what has been learnt. It comes after the last Learn.
+func (j *job) Share(judge func(Context)) {
+	judge(Context{j.targets, j.holdings.input})
+	j.sieve = rules.NewSieve(j.targets...)
 }

@@ -21,7 +21,7 @@ func settled(t *testing.T, src Source) (n int) {
 		if _, ok := checker.sieve.Settle(apiVersion, kind, part.Text); kind == "" || !ok {
 			return false, nil
 		}
-		quick, err := checker.verdict(src.Name, part)
+		quick, err := checker.verdict(src, part)
 		if err != nil {
 			return false, err
 		}

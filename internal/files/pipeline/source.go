@@ -13,21 +13,23 @@ import (
 type Source struct {
 	Name string
 	Open func() (io.ReadCloser, error)
+	// Judged is set if the caller judges its documents, which are then only counted.
+	Judged bool
 }
 
 // File returns the source for a regular file.
 func File(name string) Source {
-	return Source{name, func() (io.ReadCloser, error) { return os.Open(name) }}
+	return Source{Name: name, Open: func() (io.ReadCloser, error) { return os.Open(name) }}
 }
 
 // Bytes returns the source for a text in memory.
 func Bytes(name string, text []byte) Source {
-	return Source{name, func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(text)), nil }}
+	return Source{Name: name, Open: func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(text)), nil }}
 }
 
 // Source returns the source for what the spool holds.
 func (s *Spool) Source(name string) Source {
-	return Source{name, func() (io.ReadCloser, error) { return io.NopCloser(s.Reader()), nil }}
+	return Source{Name: name, Open: func() (io.ReadCloser, error) { return io.NopCloser(s.Reader()), nil }}
 }
 
 // Text returns all of a source in UTF-8. A file in UTF-8 keeps its byte order mark.
