@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -69,5 +70,13 @@ func (c fixture) owned(t *testing.T) {
 	}
 
 	c.Kubectl(t, "label", "daemonset", "meter", "kustomize.toolkit.fluxcd.io/name=infra", "kustomize.toolkit.fluxcd.io/namespace=flux-system")
-	contains(t, advice("from Flux Kustomization flux-system/infra"), "reroot fix --distro k0s --pull -w .")
+	command := part(t, advice("from Flux Kustomization flux-system/infra"), `reroot fix .* --pull -w \.`)[0]
+	file := c.WriteFile(t, "meter.yaml", manifest)
+	c.Run(t, c.typed(t, "mkdir repository; cd repository; mv "+file+" .; "+command+"; kubectl apply -f .")...)
+	lab.Until(t, "the fault to go", func() error {
+		if left := c.judged(t).about("default/meter"); len(left) > 0 {
+			return fmt.Errorf("left: %+v", left)
+		}
+		return nil
+	})
 }
