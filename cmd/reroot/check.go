@@ -96,9 +96,13 @@ func (c *checkCommand) run(cmd *cobra.Command, paths []string) error {
 	ctx, stop := interruptible(cmd)
 	defer stop()
 	defer c.repo.close()
+	charts := slices.Clone(in.charts)
 	repository, err := c.repo.open(ctx, in, c.chart.program.helm(), func(_ string, hasDependencies bool) bool { return hasDependencies && !c.chart.given() })
 	if err != nil {
 		return err
+	}
+	if c.chart.given() { // those values are for every chart, whoever else uses it
+		in.charts = charts
 	}
 	checker := pipeline.NewChecker(targets...)
 	if err := in.each(func(src pipeline.Source) { checker.Learn(repository.Source(src)) }, func() error {

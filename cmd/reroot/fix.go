@@ -2,10 +2,12 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -138,7 +140,7 @@ func (c *fixCommand) run(cmd *cobra.Command, paths []string) error {
 	// After this a first interrupt is not heeded, as files that are fixed together must all be written.
 	if err := in.each(func(src pipeline.Source) { fixer.Learn(repository.Source(src)) }, func() error {
 		fixer.Share(func(shared pipeline.Context) { c.fixRepository(ctx, repository, shared, in) })
-		return context.Cause(ctx)
+		return cmp.Or(context.Cause(ctx), c.canWriteAll())
 	}, func(text input) error { return c.fix(fixer, text, repository.Source(text.Source)) }); err != nil {
 		return err
 	}
@@ -175,6 +177,22 @@ func (c *fixCommand) fixRepository(ctx context.Context, repository *repo.Repo, s
 	}
 }
 
+// canWriteAll looks ahead for what would stop -w halfway, since a base and its patches only work together.
+func (c *fixCommand) canWriteAll() error {
+	for _, name := range slices.Sorted(maps.Keys(c.edits)) {
+		if info, err := os.Stat(name); !c.write || err == nil && !info.Mode().IsRegular() { // a pipe is refused in its turn
+			continue
+		}
+		if now, err := os.ReadFile(name); err != nil || !bytes.Equal(now, c.edits[name].Before) {
+			return report.WithHint(fmt.Errorf("%s has changed since it was read, so nothing was written", report.Printable(name)), "run this again")
+		}
+		if err := manifest.CanReplace(name); err != nil {
+			return fmt.Errorf("%s cannot be written, so nothing was: %w", report.Printable(name), err)
+		}
+	}
+	return nil
+}
+
 // fix fixes one text, which is src once the repository is fixed. Nothing of it is printed or written unless all of it can be.
 func (c *fixCommand) fix(fixer pipeline.Fixer, text input, src pipeline.Source) (err error) {
 	if c.write && text.stream {
@@ -197,11 +215,6 @@ func (c *fixCommand) fix(fixer pipeline.Fixer, text input, src pipeline.Source) 
 			c.unprinted = append(c.unprinted, report.Printable(text.Name))
 		}
 		return nil
-	}
-	if edited && c.write {
-		if now, err := os.ReadFile(text.Name); err != nil || !bytes.Equal(now, edit.Before) {
-			return report.WithHint(errors.New("it has changed since it was read, and was not written"), "run this again")
-		}
 	}
 	file := fixedFile{File: text.Name, Changed: outcome.Changed || edited}
 	if err := c.deliver(text, &fixed, &file); err != nil {

@@ -21,6 +21,21 @@ func ReplaceFile(name string, content io.Reader) error {
 	return nil
 }
 
+// CanReplace reports what would keep [ReplaceFile] from making its new file.
+func CanReplace(name string) error {
+	name, err := filepath.EvalSymlinks(name)
+	if err != nil {
+		return err
+	}
+	temp, err := os.CreateTemp(filepath.Dir(name), tempPattern)
+	if err != nil {
+		return err
+	}
+	return errors.Join(temp.Close(), os.Remove(temp.Name()))
+}
+
+const tempPattern = ".reroot-*"
+
 func replace(name string, content io.Reader) error {
 	name, err := filepath.EvalSymlinks(name)
 	if err != nil {
@@ -32,7 +47,7 @@ func replace(name string, content io.Reader) error {
 	} else if !info.Mode().IsRegular() {
 		return errors.New("it is not a regular file")
 	}
-	temp, err := os.CreateTemp(filepath.Dir(name), ".reroot-*")
+	temp, err := os.CreateTemp(filepath.Dir(name), tempPattern)
 	if err != nil {
 		return err
 	}

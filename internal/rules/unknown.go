@@ -112,7 +112,7 @@ func (p *pod) unknownPath() (string, object.Path) {
 // notChecked is the verdict on a pod with such a path: only the volumes that are surely
 // misplaced. Safety: it gets no edit, as a driver that is fixed by halves strands data.
 func (p *pod) notChecked(text string, at object.Path) []Finding {
-	const advice = "fill in the variable, as envsubst or 'flux build' does, and give reroot the result"
+	const advice = "if it is ${NAME}, give it with --var NAME=VALUE; otherwise fill it in, and give reroot the result"
 	found := []Finding{findingf(report.Warning, report.RuleNotChecked, at, "the value of %s is not known, so the pod's paths are not judged", text).
 		causes("it may name another root than " + p.Layout.Root).byHand(advice)}
 	for _, v := range p.volumes {

@@ -128,7 +128,33 @@ func (s *search) run(ctx context.Context) (trial, error) {
 			return trial{}, err
 		}
 	}
+	if keys := s.verbatimKeys(best); keys != nil {
+		tried, err := s.tryOr(ctx, slices.Concat(best.keys, keys), best)
+		if err != nil {
+			return trial{}, err
+		} else if tried.compare(best) < 0 {
+			best = tried
+		}
+	}
 	return s.prune(ctx, best)
+}
+
+// verbatimKeys returns the values that hold no path, and that the chart passes on
+// whole to where the rules want a change, as it may an argument with a pattern.
+func (s *search) verbatimKeys(from trial) (keys []key) {
+	wanted := map[string]string{}
+	for place, text := range from.have {
+		if want := from.want[place]; want != "" && want != text {
+			wanted[text] = want
+		}
+	}
+	move := rules.NewMover(s.target)
+	for at, value := range object.Leaves(s.values) {
+		if _, roots := move(value.Text); wanted[value.Text] != "" && roots == nil && !slices.ContainsFunc(from.keys, key{path: at}.is) {
+			keys = append(keys, key{path: at, old: value.Text, value: wanted[value.Text], needed: true})
+		}
+	}
+	return keys
 }
 
 // improve returns from with those of keys added that help.

@@ -2,6 +2,7 @@ package kustomize
 
 import (
 	"errors"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -52,6 +53,8 @@ func (r *recipe) object(n *object.Node) *Object {
 		s := r.sources[mark]
 		if o.sources = append(o.sources, s); s.origin != nil {
 			o.origin, o.Release = s.origin, s.release
+		} else if s.generator != nil {
+			o.origin = object.Put(n, object.Path{"metadata", "name"}, object.NewString(s.generator.doc.Node().Str("name")))
 		}
 	}
 	return o
@@ -59,6 +62,12 @@ func (r *recipe) object(n *object.Node) *Object {
 
 // Node returns the object as it is built.
 func (o *Object) Node() *object.Node { return o.node }
+
+// nameHash is what kustomize adds to a generated object's name.
+var nameHash = regexp.MustCompile(`^((?:ConfigMap|Secret) .*)-[245-9bcdfghkmt]{10}$`)
+
+// ID tells the object from the others of its build, and stays the same when it is edited.
+func (o *Object) ID() string { return nameHash.ReplaceAllString(rules.SubjectOf(o.node), "$1") }
 
 // Origin returns the object as it is written or rendered.
 func (o *Object) Origin() *object.Node { return o.origin }

@@ -49,7 +49,7 @@ type rendered struct {
 }
 
 func (w *world) newInstall(r *release.Release, holder *item, consulted []*item) *install {
-	in := &install{Release: r, id: fmt.Sprint(holder.id, r.Scope), holder: holder, consulted: consulted}
+	in := &install{Release: r, id: holder.id + "\nrelease " + r.Scope.String(), holder: holder, consulted: consulted}
 	for _, i := range append([]*item{holder}, consulted...) {
 		in.secrets = append(in.secrets, i.secrets(w.flags.Move)...)
 	}
@@ -156,8 +156,12 @@ func (w *world) render(ctx context.Context, in *install, whole bool) {
 		}
 		return w.parseRendered(text, whole)
 	})
-	if in.Err != nil && in.secrets != nil && chart.Refused(in.Err) { // a template can print a secret in any form
-		in.Err = errors.New("helm cannot render the chart, and what it said may quote a Secret")
+	if chart.Refused(in.Err) {
+		why := in.Err.Error()
+		if in.secrets != nil { // a template can print one in any form
+			why = "helm cannot render the chart, and what it said may quote a Secret"
+		}
+		in.Err = report.WithHint(errors.New(why), "if the chart asks about the cluster, give --kube-version or --api-versions")
 	}
 	for _, o := range objects {
 		if o.crd && !in.CRDs {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/reroot-project/reroot/internal/files/pipeline"
+	"github.com/reroot-project/reroot/internal/files/release"
 	"github.com/reroot-project/reroot/internal/files/tree"
 	"github.com/reroot-project/reroot/internal/object"
 	"github.com/reroot-project/reroot/internal/report"
@@ -196,7 +197,7 @@ func (o *outcome) count(w *world, u *unit) {
 		o.Manifests++
 	}
 	for _, result := range u.results {
-		if result.Unknown != nil {
+		if result.Unknown != nil && (u.install != nil || !release.Holds(u.holder.doc.Node())) {
 			unknown := pipeline.Unknown{Count: len(result.Unknown), Kinds: result.Unknown, File: w.tree.Name(at.File)}
 			if o.Unknown.Count == 0 {
 				unknown.Line = w.tree.Region(at).Line

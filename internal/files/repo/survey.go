@@ -274,7 +274,7 @@ func (w *world) build(ctx context.Context, s *scope, req kustomize.Request) erro
 	var items []*item
 	for _, obj := range b.Objects {
 		if !charts.take(obj) {
-			items = append(items, w.add(obj, s, rules.SubjectOf(obj.Node())))
+			items = append(items, w.add(obj, s, obj.ID()))
 		}
 	}
 	w.applyFolders(ctx, items)
@@ -321,7 +321,7 @@ func (w *world) applyFolders(ctx context.Context, items []*item) {
 				err = fmt.Errorf("there are more than %d folders to build, which is the limit", maxFolders)
 			default:
 				w.applied[key] = nil
-				s := &scope{id: fmt.Sprint(holder.id, f.Scope), entry: holder.from.entry, namespace: f.Namespace, fill: w.filler(holder, f)}
+				s := &scope{id: holder.id + "\nfolder " + f.Scope.String(), entry: holder.from.entry, namespace: f.Namespace, fill: w.filler(holder, f)}
 				err = w.build(ctx, s, f.Request)
 				w.applied[key] = err
 			}

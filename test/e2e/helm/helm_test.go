@@ -1,4 +1,4 @@
-// Package helm drives reroot with real Helm 3, Helm 4 and kustomize. It needs no lab.
+// Package helm drives reroot with real Helm 3, Helm 4, kustomize, flux and helmfile. It needs no lab.
 package helm
 
 import (
@@ -29,14 +29,16 @@ func TestKustomize(t *testing.T) {
 
 // runScripts runs each script with reroot on PATH, and this helm as "helm".
 // A script finds a copy of examples/chart in "chart", and its own folder served at $SERVER.
-func runScripts(t *testing.T, dir, helm string) {
+func runScripts(t *testing.T, dir, helm string) { testscript.Run(t, scripts(t, dir, helm)) }
+
+func scripts(t *testing.T, dir, helm string) testscript.Params {
 	lab.Need(t, helm)
 	program, err := exec.LookPath(helm)
 	bin, repo := t.TempDir(), lab.Repo(t)
 	if err = errors.Join(err, os.Symlink(program, filepath.Join(bin, "helm")), os.Symlink(lab.Reroot(t), filepath.Join(bin, "reroot"))); err != nil {
 		t.Fatal(err)
 	}
-	testscript.Run(t, testscript.Params{
+	return testscript.Params{
 		Dir:                 dir,
 		RequireExplicitExec: true,
 		Setup: func(e *testscript.Env) error {
@@ -50,7 +52,7 @@ func runScripts(t *testing.T, dir, helm string) {
 		},
 		Condition: func(name string) (bool, error) { return name == helm, nil },
 		Cmds:      map[string]func(*testscript.TestScript, bool, []string){"exits": exits},
-	})
+	}
 }
 
 // exits is the script command "exits STATUS PROGRAM [ARG...]".
