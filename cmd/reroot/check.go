@@ -97,7 +97,10 @@ func (c *checkCommand) run(cmd *cobra.Command, paths []string) error {
 	defer stop()
 	defer c.repo.close()
 	charts := slices.Clone(in.charts)
-	repository, err := c.repo.open(ctx, in, c.chart.program.helm(), func(_ string, hasDependencies bool) bool { return hasDependencies && !c.chart.given() })
+	repository, err := c.repo.open(ctx, in, c.chart.program.helm(), func(path string, about chart.About) bool {
+		// Any other chart is rendered as helm would install it, with its findings in its templates.
+		return about.Umbrella && !c.chart.given() && (!about.Vendored || !in.named(path))
+	})
 	if err != nil {
 		return err
 	}

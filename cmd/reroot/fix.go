@@ -14,6 +14,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/reroot-project/reroot/internal/files/chart"
 	"github.com/reroot-project/reroot/internal/files/kustomize"
 	"github.com/reroot-project/reroot/internal/files/pipeline"
 	"github.com/reroot-project/reroot/internal/files/repo"
@@ -123,7 +124,7 @@ func (c *fixCommand) run(cmd *cobra.Command, paths []string) error {
 	if c.patches() { // which are for the objects as they are given
 		followed = &inputs{streams: in.streams, targets: in.targets}
 	}
-	repository, err := c.repo.open(ctx, followed, c.helm.helm(), func(chart string, hasDependencies bool) bool { return hasDependencies || !in.named(chart) })
+	repository, err := c.repo.open(ctx, followed, c.helm.helm(), func(path string, about chart.About) bool { return about.Umbrella || !in.named(path) })
 	if err != nil {
 		return err
 	}

@@ -45,7 +45,7 @@ func cacheFolder() string {
 
 // open surveys the inputs, and takes out of them the charts that it judges. adopt picks
 // those to judge among the charts that no release uses. The caller must close f.
-func (f *repoFlags) open(ctx context.Context, in *inputs, helm chart.Helm, adopt func(chart string, hasDependencies bool) bool) (*repo.Repo, error) {
+func (f *repoFlags) open(ctx context.Context, in *inputs, helm chart.Helm, adopt func(string, chart.About) bool) (*repo.Repo, error) {
 	var saying sync.Mutex
 	f.tree = tree.Open(in.paths)
 	f.store = &chart.Store{Helm: helm, Cache: cacheFolder(), Pull: f.pull, Progress: func(line string) {

@@ -199,11 +199,12 @@ func Quote(s string) string {
 func Flow(n *Node) string {
 	var b strings.Builder
 	for _, r := range string(n.AppendJSON(nil)) {
-		if unicode.IsPrint(r) {
+		switch { // YAML forbids, or folds, some characters that JSON lets stand
+		case unicode.IsPrint(r):
 			b.WriteRune(r)
-		} else if r > 0xFFFF { // YAML forbids, or folds, some characters that JSON lets stand
+		case r > 0xFFFF:
 			fmt.Fprintf(&b, `\U%08X`, r)
-		} else {
+		default:
 			fmt.Fprintf(&b, `\u%04X`, r)
 		}
 	}

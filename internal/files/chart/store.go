@@ -293,16 +293,31 @@ func selfContained(schema []byte) bool {
 	return err == nil
 }
 
-// Identify returns the name and the version of a chart in the repository, and whether it only serves others.
-func Identify(t *tree.Tree, at string) (name, version string, library bool) {
+// About is what a chart in the repository says of itself.
+type About struct {
+	Name, Version string
+	// Library is set for one that only serves others.
+	Library bool
+	// Umbrella is set if it has dependencies, and Vendored if it has a charts folder for them.
+	Umbrella, Vendored bool
+}
+
+// Identify reads a chart's folder or archive. What cannot be read has no name.
+func Identify(t *tree.Tree, at string) About {
 	chart := files{}
-	if file, err := t.Resolve(at, "Chart.yaml"); err == nil {
-		chart["Chart.yaml"], _ = t.Read(file) // what cannot be read has no name
-	} else if archive, err := t.Read(at); err == nil {
-		chart, _ = unpack(archive)
+	if archive, err := t.Read(at); err == nil {
+		if packed, err := unpack(archive); err == nil {
+			chart = packed
+		}
+	}
+	for _, name := range []string{"Chart.yaml", "requirements.yaml"} {
+		if file, err := t.Resolve(at, name); err == nil {
+			chart[name], _ = t.Read(file)
+		}
 	}
 	meta := chart.metadata()
-	return meta.Name, meta.Version, meta.Type == "library"
+	vendored, _ := os.ReadDir(filepath.Join(at, "charts"))
+	return About{meta.Name, meta.Version, meta.Type == "library", meta.Dependencies != nil, len(vendored) > 0}
 }
 
 func digest(parts ...string) string {

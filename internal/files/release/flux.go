@@ -172,7 +172,8 @@ func (flux) values(r *Release, env Env, namespace string) {
 		what := fmt.Sprintf("%s %q", ref.Str("kind"), ref.Str("name"))
 		var value tree.Doc
 		holder, err := env.Find(ref.Str("kind"), namespace, ref.Str("name"))
-		if hidden := false; err == nil {
+		if err == nil {
+			var hidden bool
 			if value, hidden = dataOf(holder, key); hidden {
 				err = fmt.Errorf("its %s is encrypted", what)
 			} else if value == nil && isTrue(ref, "optional") {

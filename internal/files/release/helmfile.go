@@ -18,7 +18,7 @@ import (
 // of values, then set, then setString. jsonPatches and strategicMergePatches apply.
 type helmfile struct{}
 
-func (helmfile) marks() []string { return []string{"releases"} }
+func (helmfile) marks() []string { return []string{"releases:", `"releases"`} }
 
 func (helmfile) holds(doc *object.Node) bool {
 	return doc.Get("kind") == nil && slices.ContainsFunc(doc.Items("releases"), func(r *object.Node) bool { return r.Get("chart") != nil })

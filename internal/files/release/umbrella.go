@@ -11,19 +11,18 @@ import (
 
 // Umbrella returns the release of a chart in the repository that nothing there is seen to
 // install, as when an ApplicationSet takes every folder. Its values are its own values.yaml, and its name the folder's.
-func Umbrella(t *tree.Tree, dir string) (r *Release, dependencies bool, _ error) {
+func Umbrella(t *tree.Tree, dir string) (*Release, error) {
 	docs, err := t.Open(dir, "Chart.yaml")
 	if err != nil {
-		return nil, false, err
+		return nil, err
 	}
-	r = newRelease("Helm", docs[0], object.Path{}, "name")
+	r := newRelease("Helm", docs[0], object.Path{}, "name")
 	r.Chart = chart.Ref{Path: dir, NoDefaults: true}
 	if name := filepath.Base(dir); releaseName.MatchString(name) {
 		r.Name = name
 	}
 	r.addFile(t, dir, "values.yaml", true)
-	_, err = t.Resolve(dir, "requirements.yaml")
-	return r, len(docs[0].Node().Items("dependencies")) > 0 || err == nil, nil
+	return r, nil
 }
 
 var releaseName = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,51}[a-z0-9])?$`)

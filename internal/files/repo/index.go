@@ -58,7 +58,7 @@ func (w *world) env(from *item, found *[]*item) release.Env {
 
 func (w *world) atHand(name, version string) (path string, ok bool) {
 	for _, c := range w.charts {
-		if c.name == name && (version == "" || version == "*" || version == c.version) {
+		if c.Name == name && (version == "" || version == "*" || version == c.Version) {
 			if ok {
 				return "", false
 			}

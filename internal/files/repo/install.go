@@ -91,10 +91,10 @@ func (w *world) findReleases(ctx context.Context) {
 
 func (w *world) umbrellas(ctx context.Context) (found []*install) {
 	for _, c := range w.charts {
-		if w.usedCharts[c.path] || c.library || !tree.IsDir(c.path) {
+		if w.usedCharts[c.path] || c.Library || !tree.IsDir(c.path) || !w.in.Adopt(c.given, c.About) {
 			continue
 		}
-		if r, dependencies, err := release.Umbrella(w.tree, c.path); err == nil && w.in.Adopt(c.given, dependencies) {
+		if r, err := release.Umbrella(w.tree, c.path); err == nil {
 			holder := &item{id: c.path, doc: w.flags.Only(r.Doc), from: &scope{id: c.path, entry: c.path}}
 			found = append(found, w.newInstall(r, holder, nil))
 		}
@@ -199,11 +199,7 @@ func (r *Repo) parseRendered(text []byte, whole bool) (objects []rendered, _ err
 		} else if err != nil { // its cause may quote a secret
 			return nil, errors.New("what helm rendered is not plain YAML")
 		}
-		var docs []tree.Doc
-		for _, n := range parsed.Objects {
-			docs = append(docs, tree.Fixed(n, tree.Spot{}, nil))
-		}
-		for _, doc := range kustomize.Objects(docs) {
+		for _, doc := range objectsIn(parsed) {
 			if rules.IsManifest(doc.Node()) {
 				objects = append(objects, rendered{doc.Node(), crd})
 			}
@@ -239,6 +235,11 @@ func (w *world) account(in *install) {
 	for at, value := range object.Leaves(in.values) {
 		if strings.HasPrefix(value.Text, "ENC[") {
 			open = append(open, "SOPS has encrypted "+strings.Join(at, "."))
+		}
+		for _, d := range in.holder.from.doubts {
+			if why, remedy := explain(d); d.Left && strings.Contains(value.Text, "${"+d.Name) {
+				open, remedies = append(open, why), append(remedies, remedy)
+			}
 		}
 	}
 	gap := func(severity report.Severity, message string, remedies ...string) {

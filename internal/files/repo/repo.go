@@ -10,6 +10,7 @@ package repo
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"path/filepath"
 	"runtime"
@@ -23,6 +24,7 @@ import (
 	"github.com/reroot-project/reroot/internal/files/release"
 	"github.com/reroot-project/reroot/internal/files/subst"
 	"github.com/reroot-project/reroot/internal/files/tree"
+	"github.com/reroot-project/reroot/internal/manifest"
 	"github.com/reroot-project/reroot/internal/rules"
 )
 
@@ -33,7 +35,7 @@ type Input struct {
 	Files, Streams []pipeline.Source
 	// Charts are folders and archives. Adopt reports whether one that no release is seen to use is a release of its own.
 	Charts []string
-	Adopt  func(chart string, hasDependencies bool) bool
+	Adopt  func(given string, about chart.About) bool
 	// Vars are the variables that flags give.
 	Vars    map[string]string
 	Store   *chart.Store
@@ -62,8 +64,8 @@ type Repo struct {
 }
 
 type localChart struct {
-	given, path, name, version string
-	library                    bool
+	given, path string
+	chart.About
 }
 
 // Open surveys the input, and renders its releases.
@@ -75,17 +77,20 @@ func Open(ctx context.Context, in Input) *Repo {
 	}
 	for _, src := range in.Files {
 		if path, err := tree.RealPath(src.Name); err == nil {
-			r.add(src, path)
+			r.add(src.Name, path, isKustomization(path) || r.holdsStart(src))
 		}
 	}
 	for _, src := range in.Streams {
-		r.add(src, "")
+		// One that nothing can refer to is not kept in memory.
+		if starts := r.holdsStart(src); starts || r.starts != nil || len(in.Streams) > 1 {
+			if text, ok := readSmall(src); ok {
+				r.add(src.Name, in.Tree.AddStream(src.Name, text), starts)
+			}
+		}
 	}
 	for _, given := range in.Charts {
 		if path, err := tree.RealPath(given); err == nil {
-			c := localChart{given: given, path: path}
-			c.name, c.version, c.library = chart.Identify(in.Tree, path)
-			r.charts = append(r.charts, c)
+			r.charts = append(r.charts, localChart{given, path, chart.Identify(in.Tree, path)})
 		}
 	}
 	// Kustomizations that only list the input's files change nothing that a rule reads.
@@ -98,38 +103,61 @@ func Open(ctx context.Context, in Input) *Repo {
 	return r
 }
 
-// add notes a text of the input. path is "" for a stream. One that cannot be read is left to the pipeline, which says why.
-func (r *Repo) add(src pipeline.Source, path string) {
-	reader, err := src.Open()
-	if err != nil {
+func (r *Repo) add(name, path string, starts bool) {
+	if r.paths[name] = path; r.isInput[path] {
 		return
 	}
-	defer reader.Close()
-	text, err := io.ReadAll(io.LimitReader(reader, tree.MaxFileSize+1))
-	if err != nil || len(text) > tree.MaxFileSize {
-		return
-	}
-	plain := bytes.ReplaceAll(text, []byte{0}, nil) // as it may be in UTF-16
-	variable := r.flags.MayGuess(plain)
-	marked := variable || isKustomization(path) || slices.ContainsFunc(release.Marks(), func(mark string) bool { return bytes.Contains(plain, []byte(mark)) })
-	if path == "" && !marked && len(r.in.Files)+len(r.in.Streams) == 1 {
-		return
-	} else if path == "" {
-		path = r.in.Tree.AddStream(src.Name, text)
-	}
-	if r.paths[src.Name] = path; r.isInput[path] {
-		return
-	}
-	r.files, r.isInput[path] = append(r.files, path), true
-	if !marked {
-		return
-	}
-	docs, _ := r.in.Tree.Docs(path)
-	if slices.ContainsFunc(kustomize.Objects(docs), func(d tree.Doc) bool {
-		return isKustomization(path) || release.Holds(d.Node()) || variable && subst.Guess(d, r.flags, false).Node() != d.Node()
-	}) {
+	if r.files, r.isInput[path] = append(r.files, path), true; starts {
 		r.starts = append(r.starts, path)
 	}
+}
+
+// holdsStart reports whether a text has a release or a variable. It parses only the
+// documents that may be one. A text that cannot be read is left to the pipeline, which says why.
+func (r *Repo) holdsStart(src pipeline.Source) bool {
+	file, err := src.Open()
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	marks := release.Marks()
+	for parts := manifest.NewReader(io.LimitReader(file, tree.MaxFileSize)); ; {
+		part, err := parts.Next()
+		if err != nil {
+			return false
+		}
+		variable := r.flags.MayGuess(part.Text)
+		if !variable && !slices.ContainsFunc(marks, func(mark string) bool { return bytes.Contains(part.Text, []byte(mark)) }) {
+			continue
+		}
+		if _, kind := part.Skim(); kind == "CustomResourceDefinition" {
+			continue
+		}
+		if parsed, err := part.Parse(); err == nil && slices.ContainsFunc(objectsIn(parsed), func(d tree.Doc) bool {
+			return release.Holds(d.Node()) || variable && subst.Guess(d, r.flags, false).Node() != d.Node()
+		}) {
+			return true
+		}
+	}
+}
+
+// objectsIn returns the documents of a part, with each List taken apart.
+func objectsIn(parsed *manifest.Parsed) []tree.Doc {
+	var docs []tree.Doc
+	for _, n := range parsed.Objects {
+		docs = append(docs, tree.Fixed(n, tree.Spot{}, errors.ErrUnsupported))
+	}
+	return kustomize.Objects(docs)
+}
+
+func readSmall(src pipeline.Source) (text []byte, ok bool) {
+	file, err := src.Open()
+	if err != nil {
+		return nil, false
+	}
+	defer file.Close()
+	text, err = io.ReadAll(io.LimitReader(file, tree.MaxFileSize+1))
+	return text, err == nil && len(text) <= tree.MaxFileSize
 }
 
 func isKustomization(path string) bool {
@@ -159,7 +187,7 @@ func (r *Repo) Source(src pipeline.Source) pipeline.Source {
 
 // Uses reports whether a chart of the input is judged here, or only serves others.
 func (r *Repo) Uses(given string) bool {
-	return slices.ContainsFunc(r.charts, func(c localChart) bool { return c.given == given && (r.first.usedCharts[c.path] || c.library) })
+	return slices.ContainsFunc(r.charts, func(c localChart) bool { return c.given == given && (r.first.usedCharts[c.path] || c.Library) })
 }
 
 // An Edit is a file that [Repo.Fix] has changed.

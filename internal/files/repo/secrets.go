@@ -57,6 +57,7 @@ func (i *item) secrets(move rules.Mover) (s secrets) {
 	if i.doc.Node().Str("kind") == "Secret" {
 		s = secretsOf(move, i.doc.Node())
 	}
+	s = append(s, i.from.secrets...)
 	for _, v := range i.doc.Used {
 		if v.Secret {
 			s = s.with(move, v.Value)

@@ -64,6 +64,9 @@ type scope struct {
 	files     []string
 	// fill substitutes its variables.
 	fill func(tree.Doc) *subst.Doc
+	// doubts and secrets come with the variables and the patches of what applies it.
+	doubts  []subst.Doubt
+	secrets secrets
 }
 
 func (i *item) gap(severity report.Severity, at object.Path, message, remedy string) {
@@ -321,7 +324,8 @@ func (w *world) applyFolders(ctx context.Context, items []*item) {
 				err = fmt.Errorf("there are more than %d folders to build, which is the limit", maxFolders)
 			default:
 				w.applied[key] = nil
-				s := &scope{id: holder.id + "\nfolder " + f.Scope.String(), entry: holder.from.entry, namespace: f.Namespace, fill: w.filler(holder, f)}
+				s := &scope{id: holder.id + "\nfolder " + f.Scope.String(), entry: holder.from.entry, namespace: f.Namespace}
+				w.inherit(s, holder, f)
 				err = w.build(ctx, s, f.Request)
 				w.applied[key] = err
 			}
@@ -337,13 +341,24 @@ func (w *world) applyFolders(ctx context.Context, items []*item) {
 	}
 }
 
-// filler returns what substitutes the variables in a folder's objects.
-func (w *world) filler(holder *item, f *release.Folder) func(tree.Doc) *subst.Doc {
-	if !release.IsFlux(holder.doc.Node()) {
-		return w.guess
+// inherit gives the scope of a folder its variables, and what is in doubt or secret about its settings.
+func (w *world) inherit(s *scope, holder *item, f *release.Folder) {
+	s.fill, s.doubts = w.guess, slices.Clip(holder.from.doubts)
+	read := []*item{holder}
+	if release.IsFlux(holder.doc.Node()) {
+		s.fill = w.filler(holder, f, &read)
 	}
+	for _, i := range read {
+		if s.doubts = append(s.doubts, i.doc.Doubts...); i.doc.Node().Str("kind") != "Secret" { // of which only what is used counts
+			s.secrets = append(s.secrets, i.secrets(w.flags.Move)...)
+		}
+	}
+}
+
+// filler returns what substitutes the variables of a Flux Kustomization, and adds their sources to read.
+func (w *world) filler(holder *item, f *release.Folder, read *[]*item) func(tree.Doc) *subst.Doc {
 	w.index.askedEarly = w.index.askedEarly || holder.doc.Node().Get("spec", "postBuild", "substituteFrom") != nil
-	vars, ok := f.Vars(w.env(holder, nil))
+	vars, ok := f.Vars(w.env(holder, read))
 	for _, v := range vars.Known {
 		if v.Doc != nil && !v.Secret && w.hasKubeletPath(v.Doc.Node()) {
 			w.follow(v.Doc.Spot(nil))
