@@ -34,7 +34,7 @@ the last move.
 On a node that is there already, --apply brings an earlier move's units up to
 date, and puts back a root setting that a reinstall has dropped.`,
 		Example: `  # Give a k0s node the standard name, and leave its data and pods in place
-  reroot move --root /var/lib/kubelet --data /var/lib/k0s/kubelet --apply
+  reroot move --root /var/lib/kubelet --keep-data --apply
 
   # Keep the name, and put the data on another disk
   reroot move --data /mnt/big/kubelet --drain --apply
@@ -50,6 +50,7 @@ date, and puts back a root setting that a reinstall has dropped.`,
 	flags := cmd.Flags()
 	flags.StringVar(&opts.Root, "root", "", "the `directory` that the kubelet is to use as its root (default: the present one)")
 	flags.StringVar(&opts.Data, "data", "", "the `directory` that is to hold the bytes (default: the root itself)")
+	flags.BoolVar(&opts.KeepData, "keep-data", false, "leave the bytes where they are, and bind them onto --root")
 	actions := map[move.Action]*bool{
 		move.Apply:    flags.Bool("apply", false, "make the move"),
 		move.Resume:   flags.Bool("resume", false, "continue a move, a rollback or a finish that was cut short"),

@@ -72,7 +72,7 @@ Exit status: 0 nothing is wrong, 1 something is broken or could not be fixed,
 			root.AddCommand(cmd)
 		}
 	}
-	root.AddCommand(newVersion(s), newAgent(s), newWebhook(s), newProbeVolume(s), newSearchProgram(s))
+	root.AddCommand(newVersion(s), newAgent(s), newWebhook(s), newProbeVolume(s), newSearchProgram(s), newErrand(s))
 	if strings.HasPrefix(filepath.Base(program), "kubectl-") {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl reroot"}
 		invocation := regexp.MustCompile(`(?m)(^\s*|\| |sudo |\$\()reroot `)

@@ -72,8 +72,7 @@ func (m *mover) stuckVolumes(ctx context.Context, client *kube.Client, plan kube
 		case among(plan.Staying, vol.PodUID):
 			findings = append(findings, volumeFinding(vol, "belongs to a pod that a drain leaves, since nothing would replace it elsewhere", "Take the pod off this node yourself."))
 		case !served:
-			findings = append(findings, volumeFinding(vol, "is mounted, and its driver is not registered here, so nothing could unmount it",
-				"Put the driver back as it was. It may go only once its volumes are unmounted."))
+			findings = append(findings, unserved(vol))
 		case slices.ContainsFunc(running, func(c host.Container) bool {
 			endpoint, _ := v.Endpoint(c)
 			return among(plan.Evicted, c.PodUID) && endpoint != ""
@@ -83,6 +82,11 @@ func (m *mover) stuckVolumes(ctx context.Context, client *kube.Client, plan kube
 		}
 	}
 	return findings, errors.Join(errVolumes, errPods)
+}
+
+func unserved(vol host.Volume) report.Finding {
+	return volumeFinding(vol, "is mounted, and its driver is not registered here, so nothing could unmount it",
+		"Put the driver back as it was. It may go only once its volumes are unmounted.")
 }
 
 func (m *mover) drain(ctx context.Context, now side) error {
@@ -104,19 +108,7 @@ func (m *mover) drain(ctx context.Context, now side) error {
 	if err := client.Drain(bounded, m.j.Node); err != nil {
 		return deadEnd{err}
 	}
-	// The kubelet unstages a volume some time after its last pod has gone.
-	err = poll(ctx, m.opts.Timeout, func() error {
-		v, err := m.View()
-		if err != nil {
-			return err
-		}
-		live, err := liveVolumes(v, now.Root)
-		if len(live) > 0 {
-			return fmt.Errorf("%s is still mounted at %s", describeVolume(live[0]), live[0].Path)
-		}
-		return err
-	})
-	if err != nil {
+	if err := awaitUnmounted(ctx, m.Host, now.Root, m.opts.Timeout); err != nil {
 		return deadEnd{err}
 	}
 	return nil

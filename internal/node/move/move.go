@@ -96,7 +96,11 @@ const (
 	Resume
 	Rollback
 	Finish
+	// PlanRollback makes the checks of a rollback, and changes nothing.
+	PlanRollback
 )
+
+func (a Action) writes() bool { return a != Plan && a != PlanRollback }
 
 // DefaultTimeout is long enough for a control plane that starts with the kubelet.
 const DefaultTimeout = 5 * time.Minute
@@ -107,6 +111,11 @@ type Options struct {
 	// Root is the name that the kubelet is to use, or "" for the present one. Data
 	// is where the bytes are to live, or "" for Root itself.
 	Root, Data string
+	// KeepData stands for a Data of wherever the bytes are now.
+	KeepData bool
+	// Fenced says that the caller takes [Result.Pods] off the node before it applies
+	// or rolls back, and keeps them off. A plan then judges the node as it will be.
+	Fenced bool
 	// Unbind asks to take away what a finished move has left, in place of a move.
 	Unbind bool
 	// StopPods allows a copy to stop the containers that still run.
@@ -134,6 +143,10 @@ func (o Options) validate() error {
 	case o.Unbind && (named || o.Action > Apply):
 		return report.WithHint(errors.New("--unbind finds the directories by itself, and goes with no other action"),
 			"run 'reroot move --unbind', and add --apply to make the change")
+	case o.KeepData && o.Data != "":
+		return report.WithHint(errors.New("--keep-data leaves the bytes where they are, and --data names a place for them"), "give one of them")
+	case o.KeepData && o.Root == "":
+		return report.WithHint(errors.New("--keep-data goes with a new name for the root"), "add --root %s, or leave it out", kubelet.DefaultRoot)
 	case o.Action == Apply && !named && !o.Unbind && !binds.Present():
 		return report.WithHint(errors.New("there is nothing to apply"), "give --root, --data or both")
 	case o.Action > Apply && named:
@@ -188,6 +201,10 @@ type Result struct {
 	Steps    []Step           `json:"steps,omitempty"`
 	Files    []File           `json:"files,omitempty"`
 	Findings []report.Finding `json:"findings"`
+	// StopsPods says that every container on the node is restarted.
+	StopsPods bool `json:"stopsPods,omitempty"`
+	// Pods are those that a plan with [Options.Fenced] takes to be gone.
+	Pods []Pod `json:"-"`
 
 	// undoing says that a rollback was asked for. From and To are still the move's.
 	undoing bool
@@ -200,6 +217,28 @@ type Place struct {
 	Root string `json:"root"`
 	Data string `json:"data"`
 }
+
+// A Pod is one that depends on the root's name or place.
+type Pod struct {
+	// UID is the one that the kubelet uses, which for a static pod is not its mirror's.
+	UID string `json:"uid"`
+	// Name is "namespace/name", or as much of that as the node knows.
+	Name string `json:"name"`
+	Role Role   `json:"role"`
+}
+
+// A Role says how a pod depends on the root.
+type Role string
+
+// A pod that has several roles is given the first.
+const (
+	// RolePlugin is a CSI node plugin's, or that of any pod that has the plugin registry.
+	RolePlugin Role = "plugin"
+	// RoleVolume is that of a pod with a mounted CSI volume.
+	RoleVolume Role = "volume"
+	// RolePath is that of a pod that has a part of either root mounted.
+	RolePath Role = "path"
+)
 
 // A Step is one line of the plan.
 type Step struct {

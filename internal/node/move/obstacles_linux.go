@@ -57,10 +57,17 @@ func (m *mover) lookAhead(ctx context.Context, j *journal, drain bool) ([]report
 	if err == nil && drain {
 		findings, err = m.planDrain(ctx, j, findings)
 	}
+	if err == nil && m.foresees() {
+		findings, err = m.foresee(j, findings)
+	}
 	if err != nil {
 		return nil, err
 	}
 	more, err := m.machine.outlook(ctx, j, drain)
+	if m.opts.Fenced && (!j.To.Bound || j.To.Cover != "") {
+		// A plugin that was killed leaves its socket. Should it come back for the old name, it is not heard.
+		more = slices.DeleteFunc(more, func(f report.Finding) bool { return f.Rule == report.RuleCSIPlugin })
+	}
 	return append(findings, more...), err
 }
 
@@ -76,7 +83,9 @@ func (r realMachine) outlook(ctx context.Context, j *journal, drain bool) ([]rep
 	}
 	busy, errBusy := busyNeighbours(ctx, v, j)
 	running, err := v.ContainersOf(j.From.Data)
-	return slices.Concat(findings, busy, r.interruptions(ctx, v, j, byPod(running))), cmp.Or(err, errBusy)
+	pods := byPod(running)
+	maps.DeleteFunc(pods, func(_ string, pod []host.Container) bool { return startedByOneOf(v, pod) })
+	return slices.Concat(findings, busy, r.interruptions(ctx, v, j, pods)), cmp.Or(err, errBusy)
 }
 
 // keepsVolume reports whether a mounted volume can stay so, by invariant 6.
@@ -105,7 +114,7 @@ func runningPods(j *journal, count int, names string) report.Finding {
 		"--stop-pods ends their containers as a reboot would: files on disk are kept, and emptyDirs in memory are not.")
 	// This is the standard name, asked for without --data.
 	if j.State != RollingBack && j.renames() && j.To.Root == defaultRoot && !j.To.Bound && j.From.Data == j.From.Path {
-		f.Remedy += "\nOr add --data " + report.ShellWord(j.From.Data) + ", which leaves the data in place and the pods running."
+		f.Remedy += "\nOr add --keep-data, which leaves the data in place and the pods running."
 	}
 	return f
 }

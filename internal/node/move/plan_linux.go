@@ -166,7 +166,11 @@ func (p *planner) survey(now kubelet.Layout) (err error) {
 	if j.From, p.from, err = p.side(now.Root, ""); err != nil {
 		return err
 	}
-	if j.To, p.to, err = p.side(path.Clean(cmp.Or(p.opts.Root, now.Root)), p.opts.Data); err != nil {
+	data := p.opts.Data
+	if p.opts.KeepData {
+		data = j.From.Data
+	}
+	if j.To, p.to, err = p.side(path.Clean(cmp.Or(p.opts.Root, now.Root)), data); err != nil {
 		return err
 	}
 	if p.v.Locate(j.To.Data) == p.v.Locate(j.From.Data) && (!j.renames() || j.To.Data != j.To.Path) {

@@ -141,7 +141,7 @@ func (p *planner) planRegistry(ctx context.Context) error {
 	if old := p.bindAt(j.To.Path); old != nil && old.Data == j.To.Data && old.Cover != "" {
 		j.To.Cover, parted = old.Cover, true
 	}
-	if j.Quiet || parted && !j.renames() {
+	if j.Quiet || parted && !j.renames() || p.foresees() {
 		return nil
 	}
 	running, err := p.v.ContainersOf(j.From.Data)

@@ -43,6 +43,22 @@ func (m *mover) rollBack(ctx context.Context, automatic bool) error {
 	return m.close(RolledBack)
 }
 
+func (m *mover) planRollback(ctx context.Context) error {
+	if err := m.checkAnswering(); err != nil {
+		return err
+	}
+	if err := cmp.Or(m.disksPresent(m.j.From), m.checkApart()); err != nil {
+		return err
+	}
+	if m.j.State != RollingBack {
+		if err := m.prepareRollback(ctx, false); err != nil {
+			return err
+		}
+	}
+	m.j.State, m.result.State = RollingBack, Planned
+	return nil
+}
+
 // close ends a journal, and gives its place back to the earlier one, if there was one.
 func (m *mover) close(state State) (err error) {
 	if m.j.Earlier != nil {

@@ -50,7 +50,7 @@ func Run(ctx context.Context, opts Options) (*Result, error) {
 	if err := onTheNode(); err != nil {
 		return nil, err
 	}
-	if opts.Action != Plan {
+	if opts.Action.writes() {
 		held, err := lock(lockPath)
 		if err != nil {
 			return nil, err
@@ -108,12 +108,12 @@ func (m *mover) run(ctx context.Context) (*Result, error) {
 	if m.j, err = readJournal(m.journalPath); err != nil {
 		return nil, err
 	}
-	m.result = Result{Version: report.Version, State: Unchanged, Findings: []report.Finding{}, undoing: m.opts.Action == Rollback, unbinding: m.opts.Unbind}
+	m.result = Result{Version: report.Version, State: Unchanged, Findings: []report.Finding{}, undoing: m.opts.Action == Rollback || m.opts.Action == PlanRollback, unbinding: m.opts.Unbind}
 	if m.j != nil {
 		m.result.State = m.j.State
 		m.j.allow(m.opts.Allowed)
 	}
-	if m.j != nil && m.opts.Action != Plan {
+	if m.j != nil && m.opts.Action.writes() {
 		if err := m.checkAnswering(); err != nil {
 			return nil, err
 		}
@@ -125,8 +125,10 @@ func (m *mover) run(ctx context.Context) (*Result, error) {
 	case m.opts.Root != "" || m.opts.Data != "" || m.opts.Unbind || action == Apply:
 		err = m.planAndApply(ctx)
 	case m.j == nil || action == Plan || action == Resume && m.j.State == Applied:
-	case action == Rollback && m.j.State == Finishing:
+	case m.result.undoing && m.j.State == Finishing:
 		err = report.WithHint(errors.New("the old copy is partly deleted, so there is no way back"), "run 'reroot move --finish'")
+	case action == PlanRollback:
+		err = m.planRollback(ctx)
 	case action == Rollback || action == Resume && m.j.State == RollingBack:
 		err = m.rollBack(ctx, false)
 	case action == Resume && m.j.State == Applying:
@@ -171,6 +173,7 @@ func (m *mover) describe() {
 	r.Pending = !slices.Contains([]State{Applied, RolledBack, Finished, Unbound}, r.State)
 	r.journalled = exists(m.journalPath)
 	r.Installer, r.Service, r.From, r.To = j.Installer, j.Service, j.From.Place, j.To.Place
+	r.StopsPods = j.Quiet
 	if r.State == Refused {
 		return
 	}

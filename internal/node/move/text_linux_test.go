@@ -50,11 +50,11 @@ func TestRefusalOffersToLeaveTheDataInPlace(t *testing.T) {
 	all["bound already"] = job{Place{fakeK0s, fakeDisk}, Place{fakeDefault, fakeDefault}}
 	for name, jb := range all {
 		remedy := runningPods(jb.journal(), 1, "default/a").Remedy
-		if strings.Contains(remedy, "--data "+jb.from.Data) != (name == "no --data") {
+		if strings.Contains(remedy, "--keep-data") != (name == "no --data") {
 			t.Errorf("%s: the remedy is %q", name, remedy)
 		}
 	}
-	if remedy := runningPods(jobs()["other root"].journal().reversed(), 1, "default/a").Remedy; strings.Contains(remedy, "--data") {
+	if remedy := runningPods(jobs()["other root"].journal().reversed(), 1, "default/a").Remedy; strings.Contains(remedy, "-data") {
 		t.Errorf("a rollback's remedy is %q", remedy)
 	}
 }
