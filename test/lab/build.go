@@ -68,6 +68,16 @@ func (l *Lab) Reroot(t testing.TB) string {
 	return l.Install(t, "reroot", Reroot(t))
 }
 
+// RerootImage is the program under test, in the image that deploy/image makes of it.
+const RerootImage = "lab.test/reroot:1"
+
+// LoadReroot gives [RerootImage] to the nodes that are still to boot.
+func (l *Lab) LoadReroot(t testing.TB) {
+	t.Helper()
+	Try(t, exec.Command(Build(t, "deploy/image"), "-tag", RerootImage, "-o", filepath.Join(l.Dir, "images", "reroot.tar"), Reroot(t))).OK(t)
+	check(t, os.RemoveAll(filepath.Join(l.Dir, "store")))
+}
+
 // Install copies a static program into the lab's folder under a name, once,
 // and returns a path that is good on this machine and on every node.
 func (l *Lab) Install(t testing.TB, name, program string) string {

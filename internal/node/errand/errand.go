@@ -106,7 +106,7 @@ func (r Request) writes() bool {
 func (r Request) Outcome(result *move.Result, err error) Outcome {
 	o := Outcome{Version: Version, ID: r.ID, Result: result}
 	if result != nil {
-		o.Pods = result.Pods
+		o.Pods, result.Files = result.Pods, nil // a pod's log is no place for a node's files
 	}
 	if err != nil {
 		o.Error, o.Hints = err.Error(), report.Hints(err)

@@ -123,7 +123,7 @@ func (n node) awaitIdle(ctx context.Context) error {
 }
 
 func (n node) startUnit(ctx context.Context) error {
-	program, err := os.ReadFile(self)
+	program, err := os.ReadFile(n.program)
 	if err != nil {
 		return err
 	}

@@ -18,15 +18,17 @@ import (
 	"github.com/reroot-project/reroot/internal/report"
 )
 
-// A node is its files, and the two things that tests imitate.
+// A node is its files, and the things that tests imitate.
 type node struct {
 	host.Host
+	// program is the file that the unit gets a copy of.
+	program   string
 	systemctl func(context.Context, ...string) (string, error)
 	move      func(context.Context, move.Options) (*move.Result, error)
 }
 
 func onThisNode(log io.Writer) node {
-	return node{systemctl: host.Host{}.Systemctl, move: func(ctx context.Context, o move.Options) (*move.Result, error) {
+	return node{program: self, systemctl: host.Host{}.Systemctl, move: func(ctx context.Context, o move.Options) (*move.Result, error) {
 		o.Log, o.Settle = log, 2*time.Second
 		o.Connect = func() (*kube.Client, error) { return nil, errors.New("an errand has only the kubelet's credentials") }
 		return move.Run(ctx, o)

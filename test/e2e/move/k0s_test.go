@@ -100,7 +100,7 @@ func oldNameIsNoTrap(t *testing.T, w k0sWorker) {
 	// This one's pod is made for the old root while the kubelet is stopped, as by the webhook.
 	w.Run(t, "systemctl", "stop", k0sService)
 	w.Lab.Apply(t, stock.Manifest()+"---\n"+old.Manifest())
-	w.apply(t, toStandardName...)
+	w.apply(t, "--root", standard, "--keep-data")
 	w.Run(t, "systemctl", "start", k0sService)
 	w.unheard(t, old, standard)
 	w.Reboot(t)
