@@ -33,6 +33,7 @@ func TestGeneratedRuleTables(t *testing.T) {
 		{"in-cluster", "rules", report.Install, all},
 		{"move", "refusals", report.Move, all[:1]},
 		{"move", "warnings", report.Move, all[1:]},
+		{"move-cluster", "rules", report.ClusterMove, all},
 		{"link", "rules", report.Link, all},
 		{"config", "rules", report.Config, all},
 	} {

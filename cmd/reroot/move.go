@@ -17,6 +17,7 @@ func newMove(s streams) *cobra.Command {
 	var (
 		api     kubeFlags
 		allowed allowedFlags
+		cluster clusterMoveFlags
 	)
 	opts := move.Options{Log: s.err, Connect: api.client, Settle: 2 * time.Second}
 	cmd := &cobra.Command{
@@ -32,8 +33,15 @@ The old copy is deleted only by --finish. With no flags it tells the state of
 the last move.
 
 On a node that is there already, --apply brings an earlier move's units up to
-date, and puts back a root setting that a reinstall has dropped.`,
-		Example: `  # Give a k0s node the standard name, and leave its data and pods in place
+date, and puts back a root setting that a reinstall has dropped.
+
+With --cluster it does all this for every node of a running cluster, through
+Jobs, and takes drivers and their volumes' users off each node for its turn.
+The progress is kept in the cluster, so any machine can go on with it.`,
+		Example: `  # Give every node of a k0s cluster the standard name
+  reroot move --cluster --root /var/lib/kubelet --keep-data --image registry.example/reroot:1 --apply
+
+  # Give a k0s node the standard name, and leave its data and pods in place
   reroot move --root /var/lib/kubelet --keep-data --apply
 
   # Keep the name, and put the data on another disk
@@ -62,8 +70,9 @@ date, and puts back a root setting that a reinstall has dropped.`,
 	flags.BoolVar(&opts.Drain, "drain", false, "cordon the node and evict its pods first, and uncordon it afterwards; implies --stop-pods")
 	flags.StringVar(&opts.Node, "node", "", "this node's `name` for --drain (default: the one that the kubelet would choose)")
 	flags.DurationVar(&opts.Timeout, "timeout", move.DefaultTimeout, "how long to wait for the drain, and for a healthy kubelet")
-	allowed.registerAccept(cmd, report.RuleStrandedData)
+	allowed.registerAccept(cmd, report.RuleStrandedData, report.RuleCannotFollow)
 	allowed.registerCatalog(cmd)
+	cluster.register(cmd)
 	api.register(cmd)
 	format := outputFlag(cmd, "text", "json")
 
@@ -83,6 +92,11 @@ date, and puts back a root setting that a reinstall has dropped.`,
 			if flags.Changed(name) && flags.Lookup(name).Value.String() == "" {
 				return report.WithHint(fmt.Errorf("--%s is empty", name), "give a directory, or leave the flag out")
 			}
+		}
+		if err := cluster.check(cmd, opts); err != nil {
+			return err
+		} else if cluster.cluster {
+			return cluster.run(cmd, s, opts, allowed.catalogs, *format)
 		}
 		// A dropped SSH session must not leave the kubelet held. systemctl inherits this.
 		signal.Ignore(syscall.SIGHUP, syscall.SIGPIPE)

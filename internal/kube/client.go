@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"sync"
 
@@ -89,6 +90,34 @@ func (c *Client) Throttled() *Client {
 	throttled := *c
 	throttled.limiter = flowcontrol.NewTokenBucketRateLimiter(50, 100)
 	return &throttled
+}
+
+// Guarded returns a client that sends a write only if allow has no objection at that moment.
+func (c *Client) Guarded(allow func() error) (*Client, error) {
+	config := rest.CopyConfig(c.Config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return guard{next, allow} })
+	guarded, err := New(config)
+	if err == nil {
+		guarded.Namespace = c.Namespace
+	}
+	return guarded, err
+}
+
+type guard struct {
+	next  http.RoundTripper
+	allow func() error
+}
+
+func (g guard) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.Method != http.MethodGet {
+		if err := g.allow(); err != nil {
+			if r.Body != nil {
+				_ = r.Body.Close() // it is in memory
+			}
+			return nil, err
+		}
+	}
+	return g.next.RoundTrip(r)
 }
 
 // Host names the API server, without the password that its URL may hold.

@@ -113,7 +113,7 @@ func (c *Client) Drain(ctx context.Context, name string) error {
 		}
 		obstacle = fmt.Errorf("pod %s/%s has not ended", left[0].Namespace, left[0].Name)
 		for _, pod := range left {
-			if err := c.evict(ctx, pod); apierrors.IsTooManyRequests(err) {
+			if err := c.Evict(ctx, pod); apierrors.IsTooManyRequests(err) {
 				obstacle = err
 			} else if err != nil && ctx.Err() == nil {
 				obstacle = nil
@@ -128,7 +128,9 @@ func (c *Client) Drain(ctx context.Context, name string) error {
 	return nil
 }
 
-func (c *Client) evict(ctx context.Context, pod metav1.ObjectMeta) error {
+// Evict asks once for a pod to end. A disruption budget refuses with "too many
+// requests". A pod that has gone, or is going, is no error.
+func (c *Client) Evict(ctx context.Context, pod metav1.ObjectMeta) error {
 	if pod.DeletionTimestamp != nil {
 		return nil
 	}

@@ -88,6 +88,11 @@ func (c *Client) DryRun(ctx context.Context, path string, object, out any) error
 	return send(ctx, c.Request(http.MethodPost, path).Param("dryRun", metav1.DryRunAll), runtime.ContentTypeJSON, object, out)
 }
 
+// Update replaces an object, unless it has changed since it was read.
+func (c *Client) Update(ctx context.Context, path string, object any) error {
+	return send(ctx, c.Request(http.MethodPut, path), runtime.ContentTypeJSON, object, nil)
+}
+
 // Patch changes one object.
 func (c *Client) Patch(ctx context.Context, path string, kind types.PatchType, patch any) error {
 	return send(ctx, c.Request(http.MethodPatch, path), string(kind), patch, nil)
@@ -142,4 +147,19 @@ func (c *Client) DeletePod(ctx context.Context, pod *corev1.Pod) error {
 		options.Preconditions.ResourceVersion = &pod.ResourceVersion
 	}
 	return send(ctx, c.Request(http.MethodDelete, PodPath(pod.Namespace, pod.Name)), runtime.ContentTypeJSON, options, nil)
+}
+
+// Bind puts a pod on a node, as a scheduler does. Admission policies see manager as the request's field manager.
+func (c *Client) Bind(ctx context.Context, pod *corev1.Pod, node, manager string) error {
+	r := c.Request(http.MethodPost, PodPath(pod.Namespace, pod.Name)+"/binding").Param("fieldManager", manager)
+	return send(ctx, r, runtime.ContentTypeJSON, Binding(pod, node), nil)
+}
+
+// Binding returns what [Client.Bind] sends.
+func Binding(pod *corev1.Pod, node string) corev1.Binding {
+	return corev1.Binding{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Binding"},
+		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
+		Target:     corev1.ObjectReference{Kind: "Node", Name: node},
+	}
 }

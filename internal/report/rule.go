@@ -16,7 +16,8 @@ type Help struct {
 }
 
 // GivenBy has the commands that report a rule, each with its usual severity.
-// ClusterDoctor also passes on the findings of Check and Doctor.
+// ClusterDoctor also passes on the findings of Check and Doctor, and
+// ClusterMove those of Move and Doctor.
 type GivenBy map[Command]Severity
 
 // A Command is one that reports findings, as it is typed.
@@ -32,6 +33,7 @@ const (
 	Rescue        Command = "rescue"
 	Install       Command = "install"
 	Move          Command = "move"
+	ClusterMove   Command = "move --cluster"
 	Link          Command = "link"
 	Config        Command = "config"
 )

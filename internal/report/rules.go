@@ -178,7 +178,7 @@ var (
 		Remedy:  "Follow the finding, and delete nothing under either name",
 	})
 	RuleAbsentDriver = define("absent-driver", Help{
-		GivenBy: GivenBy{Doctor: Warning},
+		GivenBy: GivenBy{Doctor: Warning, ClusterMove: Error},
 		Summary: "A CSI driver has volumes mounted and no socket in the registry. It shows briefly while a driver restarts",
 		Symptom: "The kubelet cannot unmount them, so pods stay `Terminating`",
 		Remedy:  "Bring the driver back to this node",
@@ -277,8 +277,14 @@ var (
 		Symptom: "The pod stays `SchedulingGated`",
 		Remedy:  "Get the node's agent running, or annotate the node with `reroot/layout-override`",
 	})
+	RuleFencedNode = define("fenced-node", Help{
+		GivenBy: GivenBy{ClusterDoctor: Error, ClusterMove: Error},
+		Summary: "`reroot move --cluster` is in the middle of a node, or has stopped there. The node may be fenced and cordoned",
+		Symptom: "No pod starts on the node, not even a DaemonSet's",
+		Remedy:  "`reroot move --cluster --resume`, or `reroot move --cluster --rollback`. The finding also tells how to free it by hand",
+	})
 	RuleWrongAnnotation = define("wrong-annotation", Help{
-		GivenBy: GivenBy{ClusterDoctor: Error},
+		GivenBy: GivenBy{ClusterDoctor: Error, ClusterMove: Error},
 		Summary: "With `--image`: the node shows another root than reroot's annotation on it",
 		Symptom: "Pods are fixed for the wrong root",
 		Remedy:  "Correct the annotation, or remove it",
@@ -326,7 +332,7 @@ var (
 		Remedy:  "`reroot install`, or give them one root with `reroot move`",
 	})
 	RuleUnknownRoot = define("unknown-root", Help{
-		GivenBy: GivenBy{Detect: Warning, ClusterDoctor: Warning, Install: Warning},
+		GivenBy: GivenBy{Detect: Warning, ClusterDoctor: Warning, Install: Warning, ClusterMove: Error},
 		Summary: "A node's root could not be found",
 		Symptom: "Its pods are not judged, and with reroot installed they wait",
 		Remedy:  "Run `reroot detect` on the node, and annotate it with `reroot/layout-override`",
@@ -412,7 +418,7 @@ var (
 		Remedy:  "Keep their owners stopped during the move",
 	})
 	RuleInterrupts = define("interrupts", Help{
-		GivenBy: GivenBy{Move: Warning},
+		GivenBy: GivenBy{Move: Warning, ClusterMove: Warning},
 		Summary: "Stopping the pods interrupts Jobs, or pods that do not restart",
 		Symptom: "A Job that exits with 0 on SIGTERM is counted as complete",
 		Remedy:  "Let them end first, or check their work afterwards",
@@ -491,6 +497,40 @@ var (
 	})
 )
 
+// What a cluster's move adds to its nodes' findings.
+var (
+	RuleCannotFollow = define("cannot-follow", Help{
+		GivenBy: GivenBy{ClusterMove: Error},
+		Summary: "An add-on would be wrong for the new root, and nothing would fix its pods as their nodes move. A warning if it has no pod on those nodes now",
+		Symptom: "Its driver would not register on a moved node",
+		Remedy:  "Run the command that the finding gives, usually `reroot install`",
+	})
+	RuleUnownedPod = define("unowned-pod", Help{
+		GivenBy: GivenBy{ClusterMove: Error},
+		Summary: "A pod must go, and nothing would replace it. A warning with `--force`, unless it is a static pod",
+		Symptom: "The pod would be gone for good",
+		Remedy:  "Take it away yourself, or add `--force`",
+	})
+	RuleBudget = define("disruption-budget", Help{
+		GivenBy: GivenBy{ClusterMove: Error},
+		Summary: "A disruption budget can never let a node's pods go. A warning if it allows none now, or only if replacements run on other nodes",
+		Symptom: "The eviction would wait until `--timeout`, and the node be put back",
+		Remedy:  "Add replicas, or relax the budget for the time of the move",
+	})
+	RuleSkippedNode = define("skipped-node", Help{
+		GivenBy: GivenBy{ClusterMove: Warning},
+		Summary: "A node runs Windows, has no systemd, is down or is not Ready. The others are moved, and the exit status is 1",
+		Symptom: "The cluster is left with mixed roots",
+		Remedy:  "Run the command again when the node is back, or leave it out with `--selector`",
+	})
+	RuleMoveFailed = define("move-failed", Help{
+		GivenBy: GivenBy{ClusterMove: Error},
+		Summary: "A node could not be asked, or its move failed and was undone",
+		Symptom: "No further node is moved",
+		Remedy:  "Remove the cause, and run the command again",
+	})
+)
+
 // What config and link tell.
 var (
 	RuleNewNodesOnly = define("new-nodes-only", Help{
@@ -536,7 +576,7 @@ var (
 		Remedy:  "None is needed",
 	})
 	RuleNotChecked = define("not-checked", Help{
-		GivenBy: GivenBy{Check: Warning, Doctor: Warning, Rescue: Warning, ClusterDoctor: Warning, Install: Warning, Move: Warning, Config: Warning},
+		GivenBy: GivenBy{Check: Warning, Doctor: Warning, Rescue: Warning, ClusterDoctor: Warning, Install: Warning, Move: Warning, Config: Warning, ClusterMove: Warning},
 		Summary: "Something was seen and not judged, or a check could not be made. A note if it was not asked for, or is likely to be harmless",
 		Symptom: "A fault of that kind would go unreported",
 		Remedy:  "Check it as the finding says, or remove the cause and run the command again",

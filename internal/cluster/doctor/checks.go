@@ -21,6 +21,7 @@ type check struct {
 var checks = []check{
 	{(*survey).nodeFindings, append(rulesOf(report.Doctor), report.RuleNotChecked)},
 	{(*survey).wrongAnnotations, []report.Rule{report.RuleWrongAnnotation}},
+	{(*survey).fencedNodes, []report.Rule{report.RuleFencedNode}},
 	{eachPod((*survey).gatedPod), []report.Rule{report.RuleGatedPod}},
 	{eachPod((*survey).podFaults), rulesOf(report.Check)},
 	{eachPod((*survey).unregistered), []report.Rule{report.RuleUnregistered}},

@@ -126,7 +126,7 @@ func (r Report) Broken() bool { return report.Broken(Plain(r.Findings)) }
 func (r Report) Text(w io.Writer) error {
 	var head, tail strings.Builder
 	for _, g := range layouts.Groups(r.Nodes) {
-		fmt.Fprintf(&head, "Kubelet root: %s on %s\n", report.Printable(g.Layout.Root), onNodes(g.Nodes))
+		fmt.Fprintf(&head, "Kubelet root: %s on %s\n", report.Printable(g.Layout.Root), OnNodes(g.Nodes))
 	}
 	for _, p := range r.Probes {
 		if p.Failure == "" {

@@ -36,9 +36,9 @@ func (s *survey) readDrivers(ctx context.Context) {
 	s.drivers = slices.Compact(s.drivers)
 }
 
-// namedIn returns the drivers whose names are words of a pod's spec. No field
+// NamedIn returns the drivers whose names are words of a pod's spec. No field
 // holds that name, but a flag or the socket's directory nearly always does.
-func namedIn(texts, drivers []string) []string {
+func NamedIn(texts, drivers []string) []string {
 	var named []string
 	for _, text := range texts {
 		for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '.' && r != '-' }) {

@@ -47,35 +47,51 @@ const podsAtOnce = 50
 // not create such pods; any other fault leaves one node Unchecked.
 func Nodes(ctx context.Context, client *kube.Client, nodes []layouts.NodeLayout, o Options) ([]NodeCheck, error) {
 	nodes = slices.DeleteFunc(slices.Clone(nodes), func(n layouts.NodeLayout) bool { return n.Windows })
+	checks := make([]NodeCheck, len(nodes))
+	unchecked, err := Ask(ctx, client, nodes, o, func(i int) corev1.PodSpec { return o.checkingPod(nodes[i].Name) },
+		func(i int, log []byte) error { return checks[i].read(log) })
+	if unchecked == nil && err != nil {
+		return nil, err
+	}
+	for i, node := range nodes {
+		checks[i].Node, checks[i].Unchecked = node.Name, unchecked[i]
+	}
+	return checks, err
+}
+
+// Ask runs a pod on each node, and deletes it again. It hands read the pod's log
+// until that is content or the pod has ended, for several nodes at once. It returns
+// why each node gave no answer, or "", and fails as [Nodes] does.
+func Ask(ctx context.Context, client *kube.Client, nodes []layouts.NodeLayout, o Options,
+	spec func(i int) corev1.PodSpec, read func(i int, log []byte) error) ([]string, error) {
 	s := newScratch(ctx, client, o, len(nodes)/podsAtOnce+1)
 	defer s.close(ctx)
 	if len(nodes) > 0 {
-		if err := s.mayCreate(ctx, "pods", s.nodePod(s.name, nodes[0].Name)); err != nil {
+		if err := s.mayCreate(ctx, "pods", corev1.Pod{ObjectMeta: s.meta(s.name), Spec: spec(0)}); err != nil {
 			return nil, report.WithHint(fmt.Errorf("cannot run the node checks: %w", err),
 				"they need a namespace in which you may create privileged pods; try --namespace kube-system")
 		}
 	}
 	s.Say("checking %s from pods in the namespace %s", report.Count(len(nodes), "node"), s.Namespace)
 
-	checks := make([]NodeCheck, len(nodes))
+	unanswered := make([]string, len(nodes))
 	var running errgroup.Group
 	running.SetLimit(podsAtOnce)
 	for i, node := range nodes {
-		checks[i].Node = node.Name
 		if node.Down {
-			checks[i].Unchecked = "the node is down"
+			unanswered[i] = "the node is down"
 			continue
 		}
 		running.Go(func() error {
-			name := s.name + "-" + strconv.Itoa(i)
-			if err := s.checkNode(ctx, name, &checks[i]); err != nil {
+			pod := corev1.Pod{ObjectMeta: s.meta(s.name + "-" + strconv.Itoa(i)), Spec: spec(i)}
+			if err := s.ask(ctx, pod, func(log []byte) error { return read(i, log) }); err != nil {
 				// Without the pod's name, nodes that fail alike give one finding.
-				checks[i].Unchecked = strings.ReplaceAll(err.Error(), name, s.name)
+				unanswered[i] = strings.ReplaceAll(err.Error(), pod.Name, s.name)
 			}
 			return context.Cause(ctx)
 		})
 	}
-	return checks, running.Wait()
+	return unanswered, running.Wait()
 }
 
 // mayCreate asks for a dry run, so that a refusal comes once and before any work.
@@ -83,41 +99,49 @@ func (s *scratch) mayCreate(ctx context.Context, resource string, object any) er
 	return s.client.DryRun(ctx, s.path(resource), object, nil)
 }
 
-func (s *scratch) nodePod(name, node string) corev1.Pod {
-	args := []string{"doctor", "--host", "/host", "--output", "json"}
-	for _, own := range s.Allowed.OwnFiles {
-		// The kubelet would expand $(NAME).
-		args = append(args, "--"+OwnFileFlag+"="+strings.ReplaceAll(own.String(), "$", "$$"))
+// NodePod returns a privileged pod that runs reroot once on a node, with these arguments as they are.
+func (o Options) NodePod(node string, args ...string) corev1.PodSpec {
+	var literal []string
+	for _, arg := range args {
+		literal = append(literal, strings.ReplaceAll(arg, "$", "$$")) // the kubelet would expand $(NAME)
 	}
-	pod := s.pod(name, args...)
+	spec := o.podSpec(literal...)
 	// It must run where the scheduler would not put it, and with no pod network.
-	pod.Spec.NodeName, pod.Spec.HostNetwork, pod.Spec.HostPID = node, true, true
-	pod.Spec.TerminationGracePeriodSeconds = new(int64(0)) // so that deleting it waits for no kubelet
-	pod.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
-	pod.Spec.Volumes = []corev1.Volume{{Name: "host", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/"}}}}
-	c := &pod.Spec.Containers[0]
-	c.SecurityContext.Privileged = new(true)
-	c.VolumeMounts = []corev1.VolumeMount{{Name: "host", MountPath: "/host", ReadOnly: true, MountPropagation: new(corev1.MountPropagationHostToContainer)}}
-	return pod
+	spec.NodeName, spec.HostNetwork, spec.HostPID = node, true, true
+	spec.TerminationGracePeriodSeconds = new(int64(0)) // so that deleting it waits for no kubelet
+	spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+	spec.Containers[0].SecurityContext.Privileged = new(true)
+	return spec
 }
 
-func (s *scratch) checkNode(ctx context.Context, name string, check *NodeCheck) error {
+func (o Options) checkingPod(node string) corev1.PodSpec {
+	args := []string{"doctor", "--host", "/host", "--output", "json"}
+	for _, own := range o.Allowed.OwnFiles {
+		args = append(args, "--"+OwnFileFlag+"="+own.String())
+	}
+	spec := o.NodePod(node, args...)
+	spec.Volumes = []corev1.Volume{{Name: "host", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/"}}}}
+	spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "host", MountPath: "/host", ReadOnly: true, MountPropagation: new(corev1.MountPropagationHostToContainer)}}
+	return spec
+}
+
+func (s *scratch) ask(ctx context.Context, pod corev1.Pod, read func(log []byte) error) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
-	defer s.remove(ctx, s.path("pods", name)) // first: a create that fails may still have landed
-	if err := s.create(ctx, s.path("pods"), s.nodePod(name, check.Node), nil); err != nil {
+	defer s.remove(ctx, s.path("pods", pod.Name)) // first: a create that fails may still have landed
+	if err := s.create(ctx, s.path("pods"), pod, nil); err != nil {
 		return err
 	}
-	_, err := s.awaitPod(ctx, name, func(ctx context.Context, pod corev1.Pod) (bool, error) {
-		now := state(pod)
+	_, err := s.awaitPod(ctx, pod.Name, func(ctx context.Context, seen corev1.Pod) (bool, error) {
+		now := state(seen)
 		if now.Running == nil && now.Terminated == nil {
 			return false, nil
 		}
 		// A dead mount can keep the container from ending, so a whole report is enough.
-		log, err := s.log(ctx, name)
+		log, err := s.log(ctx, pod.Name)
 		if err == nil {
-			err = check.read(log)
+			err = read(log)
 		}
 		if err == nil {
 			return true, nil
@@ -139,9 +163,13 @@ func (c *NodeCheck) read(log []byte) error {
 	return nil
 }
 
-// log returns what a pod's own container has written.
 func (s *scratch) log(ctx context.Context, name string) ([]byte, error) {
-	log, err := s.client.Request(http.MethodGet, s.path("pods", name, "log")).Param("container", "reroot").Do(ctx).Raw()
+	return Log(ctx, s.client, s.Namespace, name)
+}
+
+// Log returns what reroot has written in a pod of [Options.NodePod].
+func Log(ctx context.Context, client *kube.Client, namespace, name string) ([]byte, error) {
+	log, err := client.Request(http.MethodGet, kube.PodPath(namespace, name)+"/log").Param("container", "reroot").Do(ctx).Raw()
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the pod's log: %w", err)
 	}
@@ -213,14 +241,14 @@ func (b *byReason) warnings(rule report.Rule, message, remedy string) []Finding 
 	var findings []Finding
 	for _, reason := range b.order {
 		findings = append(findings, Finding{Nodes: b.nodes[reason], Finding: report.Finding{
-			Rule: rule, Severity: report.Warning, Subject: onNodes(b.nodes[reason]), Message: message + ": " + reason, Remedy: remedy,
+			Rule: rule, Severity: report.Warning, Subject: OnNodes(b.nodes[reason]), Message: message + ": " + reason, Remedy: remedy,
 		}})
 	}
 	return findings
 }
 
-// onNodes returns "node a" or "nodes a, b".
-func onNodes(names []string) string {
+// OnNodes returns "node a" or "nodes a, b".
+func OnNodes(names []string) string {
 	if len(names) == 1 {
 		return "node " + names[0]
 	}

@@ -30,8 +30,8 @@ type scratch struct {
 }
 
 const (
-	// runLabel is on every short-lived object, and holds the name of its run.
-	runLabel = "reroot/doctor"
+	// RunLabel is on every short-lived object, and holds the name of its run.
+	RunLabel = "reroot/doctor"
 	// writePatience bounds a write, which no interrupt may cut short: a create
 	// that is abandoned may land after the delete that was meant to undo it.
 	writePatience = 30 * time.Second
@@ -48,7 +48,7 @@ func newScratch(ctx context.Context, client *kube.Client, o Options, timeouts in
 		Template:                corev1.PodTemplateSpec{Spec: s.pod("").Spec},
 	}}
 	if err := s.create(ctx, s.jobs(), job, &job); err != nil {
-		s.Say("if reroot is killed, what it made in the namespace %s will stay, under the label %s: %v", s.Namespace, runLabel, err)
+		s.Say("if reroot is killed, what it made in the namespace %s will stay, under the label %s: %v", s.Namespace, RunLabel, err)
 	} else {
 		s.owners = []metav1.OwnerReference{{APIVersion: "batch/v1", Kind: "Job", Name: s.name, UID: job.UID}}
 	}
@@ -70,29 +70,33 @@ func (s *scratch) path(resource string, name ...string) string {
 func (s *scratch) meta(name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
 		Name: name, OwnerReferences: s.owners,
-		Labels:      map[string]string{runLabel: s.name},
+		Labels:      map[string]string{RunLabel: s.name},
 		Annotations: map[string]string{rules.IgnoreAnnotation: "true"},
 	}
 }
 
 // pod returns a pod that runs reroot once with these arguments.
 func (s *scratch) pod(name string, args ...string) corev1.Pod {
+	return corev1.Pod{ObjectMeta: s.meta(name), Spec: s.podSpec(args...)}
+}
+
+func (o Options) podSpec(args ...string) corev1.PodSpec {
 	var secrets []corev1.LocalObjectReference
-	for _, secret := range s.PullSecrets {
+	for _, secret := range o.PullSecrets {
 		secrets = append(secrets, corev1.LocalObjectReference{Name: secret})
 	}
-	return corev1.Pod{ObjectMeta: s.meta(name), Spec: corev1.PodSpec{
+	return corev1.PodSpec{
 		ImagePullSecrets:              secrets,
 		RestartPolicy:                 corev1.RestartPolicyNever,
 		AutomountServiceAccountToken:  new(false),
 		EnableServiceLinks:            new(false),
 		TerminationGracePeriodSeconds: new(int64(1)),
 		Containers: []corev1.Container{{
-			Name: "reroot", Image: s.Image, ImagePullPolicy: corev1.PullIfNotPresent, Args: args,
+			Name: "reroot", Image: o.Image, ImagePullPolicy: corev1.PullIfNotPresent, Args: args,
 			SecurityContext:          &corev1.SecurityContext{RunAsUser: new(int64(0))},
 			TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 		}},
-	}}
+	}
 }
 
 func (s *scratch) create(ctx context.Context, path string, object, out any) error {

@@ -78,8 +78,8 @@ func pathWords(text string) []string {
 	return strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(" \t\n\"'`=:,;()[]\\", r) })
 }
 
-// textsOf returns a spec's args, env and hostPaths.
-func textsOf(spec corev1.PodSpec) (texts []string) {
+// TextsOf returns a spec's args, env and hostPaths.
+func TextsOf(spec corev1.PodSpec) (texts []string) {
 	for _, c := range slices.Concat(spec.Containers, spec.InitContainers) {
 		texts = slices.Concat(texts, c.Command, c.Args)
 		for _, variable := range c.Env {

@@ -72,7 +72,7 @@ func (s *survey) pluginsFor(ctx context.Context, c complaint, dra bool) (plugins
 	for _, p := range c.node.pods {
 		switch {
 		case p == c.pod || dra && (p.csi || !p.registers()) || !dra && (!p.csi || drivers == nil):
-		case namedIn(p.texts, drivers) != nil:
+		case NamedIn(p.texts, drivers) != nil:
 			named = append(named, p)
 		case p.drivers == nil:
 			nameless = append(nameless, p)

@@ -221,7 +221,7 @@ func (s *survey) visit(text json.RawMessage) error {
 		if err := json.Unmarshal(text, &whole); err != nil {
 			return err
 		}
-		p.spec, p.texts = whole.Spec, textsOf(whole.Spec)
+		p.spec, p.texts = whole.Spec, TextsOf(whole.Spec)
 		p.uses = p.usesAny(s.dirs)
 	}
 	if p.node != nil && p.node.Known() && p.Metadata.DeletionTimestamp == nil {
@@ -258,7 +258,7 @@ func (s *survey) judge(p *pod, text []byte) error {
 	obj = obj.With("apiVersion", object.NewString("v1")).With("kind", object.NewString("Pod"))
 	seesHost := rules.SeesHost(obj)
 	if p.csi = seesHost && rules.IsCSINodePod(obj, target.Catalog); p.csi {
-		p.drivers = namedIn(p.texts, s.drivers)
+		p.drivers = NamedIn(p.texts, s.drivers)
 	}
 	for _, f := range rules.Review(obj, target).Findings {
 		if f.Severity == report.Error && !seesHost { // the pods that an operator makes are judged themselves

@@ -75,7 +75,7 @@ func (s *survey) symptoms(ctx context.Context) []Finding {
 	}
 	for i := range findings {
 		findings[i].Nodes = slices.Compact(slices.Sorted(slices.Values(findings[i].Nodes)))
-		findings[i].Subject = report.Some(slices.Compact(slices.Sorted(slices.Values(about[i])))) + ", on " + onNodes(findings[i].Nodes)
+		findings[i].Subject = report.Some(slices.Compact(slices.Sorted(slices.Values(about[i])))) + ", on " + OnNodes(findings[i].Nodes)
 	}
 	return findings
 }

@@ -86,7 +86,7 @@ func (f *Finding) name() {
 	f.Nodes = slices.Compact(f.Nodes)
 	f.Subject = f.Workload.String()
 	if f.Nodes != nil {
-		f.Subject += ", on " + onNodes(f.Nodes)
+		f.Subject += ", on " + OnNodes(f.Nodes)
 	}
 	f.Remedy = strings.Replace(f.Remedy, podNames, strings.Join(f.Pods, " "), 1)
 }

@@ -36,6 +36,8 @@ type NodeLayout struct {
 	Down bool `json:"down,omitempty"`
 	// Since is a time from which an annotation has surely given Layout, or zero.
 	Since time.Time `json:"-"`
+	// Move is the text of [MoveMark], for [DecodeMove].
+	Move string `json:"-"`
 }
 
 // Known reports whether n has a Layout.
@@ -125,7 +127,7 @@ func (n *NodeLayout) set(layout kubelet.Layout, source Source, err error) {
 
 // describe returns what the Node says by itself.
 func (o nodeObject) describe() NodeLayout {
-	n := NodeLayout{Name: o.Metadata.Name, Distro: o.signs().Distro()}
+	n := NodeLayout{Name: o.Metadata.Name, Distro: o.signs().Distro(), Move: o.Metadata.Annotations[MoveMark]}
 	for _, c := range o.Status.Conditions {
 		n.Down = n.Down || c.Type == "Ready" && c.Status == "Unknown"
 	}

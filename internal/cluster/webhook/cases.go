@@ -185,7 +185,8 @@ func textOf(meta metav1.ObjectMeta, spec *corev1.PodSpec) ([]byte, error) {
 	})
 }
 
-func treeOf(meta metav1.ObjectMeta, spec *corev1.PodSpec) (*object.Node, error) {
+// TreeOf returns a pod, or a pod template, as the engine reads it.
+func TreeOf(meta metav1.ObjectMeta, spec *corev1.PodSpec) (*object.Node, error) {
 	text, err := textOf(meta, spec)
 	if err != nil {
 		return nil, err

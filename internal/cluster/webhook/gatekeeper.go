@@ -34,7 +34,7 @@ func (g *gatekeeper) tend(ctx context.Context, pod *corev1.Pod) (trouble, error)
 	if !Gated(pod) {
 		return trouble{}, nil
 	}
-	tree, err := treeOf(pod.ObjectMeta, &pod.Spec)
+	tree, err := TreeOf(pod.ObjectMeta, &pod.Spec)
 	if err != nil {
 		return trouble{}, err
 	}

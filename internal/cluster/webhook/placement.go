@@ -55,6 +55,9 @@ func readPlacement(pod *object.Node) (placement, error) {
 	return placementOf(&spec), nil
 }
 
+// OnlyNode returns the one node that a pod can have, or "".
+func OnlyNode(spec *corev1.PodSpec) string { return placementOf(spec).onlyNode() }
+
 // onlyNode returns the one node that the pod can have, or "". A DaemonSet's pod names it in matchFields.
 func (p placement) onlyNode() string {
 	if p.nodeName != "" {

@@ -47,7 +47,7 @@ func (r *replica) wake(ctx context.Context) error {
 		if set.Status.CurrentNumberScheduled >= set.Status.DesiredNumberScheduled {
 			return nil
 		}
-		if pod, err := treeOf(set.Spec.Template.ObjectMeta, &set.Spec.Template.Spec); err == nil && r.fixer.isCSI(pod) {
+		if pod, err := TreeOf(set.Spec.Template.ObjectMeta, &set.Spec.Template.Spec); err == nil && r.fixer.isCSI(pod) {
 			short = append(short, &set)
 		}
 		return nil

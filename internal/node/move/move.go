@@ -138,7 +138,8 @@ type Options struct {
 	Host host.Host
 }
 
-func (o Options) validate() error {
+// Validate finds the faults in options that show on any node.
+func (o Options) Validate() error {
 	switch named := o.Root != "" || o.Data != ""; {
 	case o.Unbind && (named || o.Action > Apply):
 		return report.WithHint(errors.New("--unbind finds the directories by itself, and goes with no other action"),

@@ -11,5 +11,5 @@ import (
 
 // Run needs Linux.
 func Run(_ context.Context, opts Options) (*Result, error) {
-	return nil, cmp.Or(opts.validate(), host.ErrNeedsLinux)
+	return nil, cmp.Or(opts.Validate(), host.ErrNeedsLinux)
 }

@@ -44,7 +44,7 @@ func (d deadEnd) Unwrap() error { return d.error }
 // Run does what opts ask on this node. A refusal is no error, but a result with
 // error findings. A failure once a move has begun returns both.
 func Run(ctx context.Context, opts Options) (*Result, error) {
-	if err := opts.validate(); err != nil {
+	if err := opts.Validate(); err != nil {
 		return nil, err
 	}
 	if err := onTheNode(); err != nil {

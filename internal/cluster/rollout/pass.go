@@ -1,0 +1,269 @@
+package rollout
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/reroot-project/reroot/internal/cluster/layouts"
+	"github.com/reroot-project/reroot/internal/kube"
+	"github.com/reroot-project/reroot/internal/node/errand"
+	"github.com/reroot-project/reroot/internal/report"
+)
+
+// A step returns nil once it finds its work done, and until then what is missing. It is called again and again.
+type step struct {
+	phase layouts.Phase
+	title string
+	try   func(*pass, context.Context) error
+}
+
+// steps are all that happens to a node, on its way there and on its way back.
+var steps = []step{
+	{layouts.Check, "asking the node whether it can move", (*pass).check},
+	{layouts.Fence, "keeping new pods off it", (*pass).fence},
+	{layouts.Evict, "evicting the workloads that must go", (*pass).evict},
+	{layouts.DriversOff, "waiting for volumes to be unmounted, and evicting the add-ons", (*pass).driversOff},
+	{layouts.Moving, "running the move on the node", (*pass).moveRoot},
+	{layouts.Ready, "waiting for the Node to be Ready with its root", (*pass).awaitNode},
+	{layouts.DriversOn, "bringing the add-ons back, and waiting for them to register", (*pass).driversOn},
+	{layouts.Release, "letting workloads return", (*pass).release},
+	{layouts.Doctor, "waiting for them to start, and running doctor", (*pass).examine},
+}
+
+func stepAt(phase layouts.Phase) int {
+	return slices.IndexFunc(steps, func(s step) bool { return s.phase == phase })
+}
+
+// A pass takes one node through the steps.
+type pass struct {
+	*run
+	n *node
+	// Move is the record as it is to be saved next.
+	layouts.Move
+	// began is when this run came to the present step, and unmounted and suspect what that has learnt since.
+	began              time.Time
+	unmounted, suspect bool
+	// untouched says that the node has answered that it is where it set out from.
+	untouched bool
+}
+
+func newID() string { return strings.ToLower(rand.Text()[:10]) }
+
+// pass returns an error if the node has not arrived where the run wants it.
+func (r *run) pass(ctx context.Context, n *node) error {
+	p := &pass{run: r, n: n, Move: n.record}
+	if !p.UnderWay() {
+		p.Move, p.ID = n.next, newID()
+	} else if stepAt(p.Phase) < 0 {
+		return report.WithHint(fmt.Errorf("node %s is at the step %q, which this reroot does not know", n.Name, p.Phase), "use the release of reroot that began the move")
+	}
+	n.planned = false
+	var failure error
+	for announced := false; p.UnderWay(); {
+		if r.back() && !p.Back && p.Phase != layouts.Moving {
+			p.turn()
+			if err := r.save(ctx, n, p.Move); err != nil {
+				return err
+			}
+			continue
+		}
+		if p.Back && !announced {
+			r.display.step(n.Name, "back", "going back to "+p.From.String())
+			announced = true
+		}
+		at := p.Phase
+		switch err := p.take(ctx, steps[stepAt(at)]); {
+		case err == nil:
+			p.advance(at)
+		case ctx.Err() != nil:
+			return err
+		case p.Back || at == layouts.Moving && !isFinal(err):
+			if err := p.giveUp(ctx, err); err != nil {
+				return errors.Join(failure, err)
+			}
+		default:
+			p.Failure = fmt.Sprintf("%.1000s", fmt.Sprintf("at the step %s: %v", at, err))
+			failure = report.WithHint(fmt.Errorf("node %s failed %s", n.Name, p.Failure),
+				"remove the cause and run 'reroot move --cluster --resume', or take the other nodes back with 'reroot move --cluster --rollback'")
+			r.display.step(n.Name, "failed", p.Failure)
+			p.turn()
+		}
+		if err := r.save(ctx, n, p.Move); err != nil {
+			return errors.Join(failure, err)
+		}
+	}
+	return p.end(failure)
+}
+
+// take tries a step until it is done, and shows what it is waiting for.
+func (p *pass) take(ctx context.Context, s step) error {
+	p.display.step(p.n.Name, string(s.phase), s.title)
+	p.began, p.unmounted, p.suspect = time.Now(), false, false
+	patience := p.Timeout
+	if s.phase == layouts.Moving {
+		patience *= 4 // the node waits for its kubelet twice if it has to turn back, and may have to copy or reboot
+	}
+	return until(ctx, patience, func(ctx context.Context) error {
+		err := s.try(p, ctx)
+		if err != nil && ctx.Err() == nil && time.Since(p.began) > 10*time.Second {
+			p.display.waiting(p.n.Name, err.Error())
+		}
+		return err
+	})
+}
+
+// advance goes on from a step, unless that has chosen the next one itself.
+func (p *pass) advance(from layouts.Phase) {
+	switch next := stepAt(from) + 1; {
+	case p.Phase != from:
+	case next < len(steps):
+		p.Phase = steps[next].phase
+	default:
+		p.rest()
+	}
+}
+
+// rest ends the node's way, and keeps of its record only what is still of use.
+func (p *pass) rest() {
+	phase := layouts.Moved
+	if p.Back {
+		phase = layouts.RolledBack
+	}
+	p.Move = layouts.Move{ID: p.ID, Phase: phase, From: p.From, To: p.To, Failure: p.Failure}
+}
+
+// turn heads the node back, from the first step that has something to undo.
+func (p *pass) turn() {
+	switch p.Back = true; {
+	case p.Phase == layouts.Check:
+		p.rest()
+	case stepAt(p.Phase) < stepAt(layouts.Moving) || p.untouched:
+		p.Phase = layouts.Ready
+	default:
+		p.Phase = layouts.Check
+	}
+}
+
+// giveUp takes the failure of a step from which the node cannot turn. It returns nil if the node can go on all the same.
+func (p *pass) giveUp(ctx context.Context, err error) error {
+	if p.Phase == layouts.DriversOn || p.Phase == layouts.Doctor {
+		// The node has its old root, and a pod whose driver is missing waits and says so. A fence would help nobody.
+		p.tell(report.Finding{Rule: report.RuleMoveFailed, Severity: report.Error, Message: "the node has its earlier root again, but: " + err.Error(), Remedy: "reroot doctor --cluster"}, p.n.Name)
+		p.advance(p.Phase)
+		return nil
+	}
+	if p.Phase == layouts.Moving && isFinal(err) {
+		// Under the same ID the node would only repeat its answer. If this fails, the next run gets here again.
+		if p.removeJobs(ctx, p.ID, errand.Apply, errand.Rollback) == nil {
+			p.ID = newID()
+			_ = p.save(ctx, p.n, p.Move)
+		}
+	}
+	p.n.reason = fmt.Sprintf("at the step %s: %v", p.Phase, err)
+	if !p.n.record.UnderWay() {
+		return fmt.Errorf("node %s cannot go back: %w", p.n.Name, err)
+	}
+	return report.WithHint(fmt.Errorf("node %s is left %s", p.n.Name, p.n.reason),
+		"remove the cause and run 'reroot move --cluster --resume'; 'reroot doctor --cluster' tells how to free the node by hand")
+}
+
+// end notes where the node has come to rest.
+func (p *pass) end(failure error) error {
+	n := p.n
+	switch p.Phase {
+	case layouts.Moved:
+		n.justMoved, n.Layout.Root = true, p.To.Root
+		p.display.end(n.Name, string(Moved), p.To.String())
+	case layouts.RolledBack:
+		n.Layout.Root = p.From.Root
+		p.display.end(n.Name, string(RolledBack), p.From.String())
+	default:
+		n.ended = Unchanged
+		p.display.end(n.Name, string(Unchanged), "it is there already")
+	}
+	if p.back() {
+		return nil // it was to go back anyway
+	}
+	return failure
+}
+
+// save stores a node's record, or for one with no Phase removes it. The cordon changes in the same write.
+func (r *run) save(ctx context.Context, n *node, m layouts.Move) error {
+	var text *string
+	if m.Phase != "" {
+		text = new(m.Encode())
+	}
+	patch := map[string]any{"metadata": kube.Metadata{Annotations: map[string]*string{layouts.MoveMark: text}}}
+	if m.Cordoned || n.record.Cordoned {
+		patch["spec"] = map[string]bool{"unschedulable": m.Cordoned}
+	}
+	r.changed.Store(true)
+	err := r.persist(ctx, func(ctx context.Context) error {
+		return gone(r.client.Patch(ctx, kube.NodePath(n.Name), types.MergePatchType, patch))
+	})
+	if err != nil {
+		return fmt.Errorf("recording the progress of node %s: %w", n.Name, err)
+	}
+	n.record = m
+	return nil
+}
+
+// gone makes it final that a Node is not found.
+func gone(err error) error {
+	if apierrors.IsNotFound(err) {
+		return final{err}
+	}
+	return err
+}
+
+// finishNode has a node delete its old copy. That stops no pod, and needs no fence.
+func (r *run) finishNode(ctx context.Context, n *node) error {
+	r.display.step(n.Name, string(layouts.Finishing), "deleting the old copy")
+	m := n.record
+	m.Phase = layouts.Finishing
+	if err := r.save(ctx, n, m); err != nil {
+		return err
+	}
+	var out errand.Outcome
+	err := until(ctx, 4*r.Timeout, func(ctx context.Context) (err error) {
+		if out, err = r.job(ctx, n, errand.Finish); err != nil {
+			return err
+		}
+		return r.removeJobs(ctx, m.ID, errand.Finish)
+	})
+	if err != nil {
+		return fmt.Errorf("node %s has not finished: %w", n.Name, err)
+	}
+	r.passOn(n, out)
+	if err := failureOf(out); err != nil {
+		m.ID, n.reason = newID(), err.Error() // under the same ID the node would only repeat its answer
+		return errors.Join(fmt.Errorf("node %s has not finished: %w", n.Name, err), r.save(ctx, n, m))
+	}
+	n.next = layouts.Move{From: m.From, To: m.To}
+	if err := r.save(ctx, n, layouts.Move{}); err != nil {
+		return err
+	}
+	n.ended = Finished
+	r.display.end(n.Name, string(Finished), m.To.String())
+	return nil
+}
+
+// passOn reports what a node says of a change, but for what its plan has said better.
+func (r *run) passOn(n *node, out errand.Outcome) {
+	if out.Result == nil {
+		return
+	}
+	for _, f := range out.Result.Findings {
+		if f.Rule != report.RuleAddOns && f.Rule != report.RuleInterrupts {
+			r.tell(f, n.Name)
+		}
+	}
+}
