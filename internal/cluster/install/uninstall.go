@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/reroot-project/reroot/deploy"
+	"github.com/reroot-project/reroot/internal/cluster/layouts"
 	"github.com/reroot-project/reroot/internal/kube"
 	"github.com/reroot-project/reroot/internal/report"
 )
@@ -27,6 +28,9 @@ func Uninstall(ctx context.Context, client *kube.Client, namespace string, say f
 	if namespace != "" && in.Namespace != "" && namespace != in.Namespace {
 		return Removal{}, report.WithHint(fmt.Errorf("reroot is installed in the namespace %s, not in %s", in.Namespace, namespace),
 			"leave out --namespace")
+	}
+	if err := refuseInMidMove(ctx, client); err != nil {
+		return Removal{}, err
 	}
 	count := 0
 	for _, o := range slices.Backward(objects) {
@@ -60,6 +64,17 @@ func Uninstall(ctx context.Context, client *kube.Client, namespace string, say f
 		}
 	}
 	return removal, err
+}
+
+// refuseInMidMove keeps the webhook for a node whose drivers are yet to come back.
+func refuseInMidMove(ctx context.Context, client *kube.Client) error {
+	return kube.List(ctx, client, kube.Nodes, nil, func(n metav1.PartialObjectMetadata) error {
+		if m, _ := layouts.DecodeMove(n.Annotations[layouts.MoveMark]); m.UnderWay() { // doctor tells of one that cannot be read
+			return report.WithHint(fmt.Errorf("node %s is in the middle of a move, and its add-ons need the webhook to come back", n.Name),
+				"first run 'reroot move --cluster --resume' or 'reroot move --cluster --rollback'")
+		}
+		return nil
+	})
 }
 
 // tolerate lets a wait end in vain, as it will for a pod on a dead node.

@@ -39,29 +39,40 @@ func isPreset(root string) bool {
 	return slices.ContainsFunc(kubelet.Presets(), func(p kubelet.Preset) bool { return p.Layout.Root == root })
 }
 
-// passedOver returns why the webhook would not fix a pod, or "" if it would, and how to change that.
+func mentions(pod *corev1.Pod, part string) bool {
+	return slices.ContainsFunc(doctor.TextsOf(pod.Spec), func(text string) bool { return strings.Contains(text, part) })
+}
+
+// unlisted reports whether a pod is written for a root that the webhook has not been told of.
+func (r *run) unlisted(pod *corev1.Pod, root string) bool {
+	return !isPreset(root) && mentions(pod, root) && (r.hook == nil || !slices.Contains(r.hook.from, root))
+}
+
+const unlistedRoot = "the webhook does not know the root that it is written for"
+
+// install returns the command that gives the cluster a webhook for this pod.
+func (r *run) install(pod *corev1.Pod, root string) string {
+	command := "reroot install --image " + report.ShellWord(r.Image)
+	if r.unlisted(pod, root) {
+		command += fmt.Sprintf(" --values FILE\nwhere FILE has, beside any values that you gave before: from: [%q]", root)
+	}
+	return command
+}
+
+// passedOver returns why the webhook would not be called for a pod, or "" if it would, and how to change that.
 func (r *run) passedOver(pod *corev1.Pod, m layouts.Move) (why, remedy string) {
-	origin, goal := ends(m)
-	install := "reroot install --image " + report.ShellWord(r.Image)
-	mentions := func(part string) bool {
-		return slices.ContainsFunc(doctor.TextsOf(pod.Spec), func(text string) bool { return strings.Contains(text, part) })
-	}
-	// The chart's match conditions know only the presets' roots, those of its value "from", and any registry.
-	strange := !isPreset(origin.Root) && mentions(origin.Root) && !mentions("/"+binds.Registry) && (r.hook == nil || !slices.Contains(r.hook.from, origin.Root))
-	if strange {
-		install += fmt.Sprintf(" --values FILE\nwhere FILE has: from: [%q]", origin.Root)
-	}
-	switch {
+	switch origin, goal := ends(m); {
 	case isStatic(pod):
 		return "it is a static pod", "take its manifest off the node, and put it back through: reroot fix --root " + report.ShellWord(goal.Root)
 	case strings.EqualFold(pod.Annotations[rules.IgnoreAnnotation], "true"):
 		return "it has opted out of the webhook", "take off its annotation " + rules.IgnoreAnnotation
 	case r.hook == nil:
-		return "nothing fixes its pods as their nodes move", install
+		return "nothing fixes its pods as their nodes move", r.install(pod, origin.Root)
 	case slices.Contains(r.hook.exempt, pod.Namespace):
 		return "its namespace has opted out of the webhook", "kubectl label namespace " + pod.Namespace + " " + layouts.IgnoreLabel + "-"
-	case strange:
-		return "the webhook does not know that root", install
+	// The chart's match conditions know the presets' roots, those of its value "from", and any registry.
+	case r.unlisted(pod, origin.Root) && !mentions(pod, "/"+binds.Registry) && pod.Annotations[layouts.FixedAnnotation] == "":
+		return unlistedRoot, r.install(pod, origin.Root)
 	}
 	return "", ""
 }
@@ -102,12 +113,14 @@ func (r *run) faults(pod *corev1.Pod, m layouts.Move, hooked bool) (errs, warnin
 
 // follow judges what a workload makes its pods from.
 func (r *run) follow(o owner, pod *corev1.Pod, m layouts.Move) (found []report.Finding) {
-	_, goal := ends(m)
+	origin, goal := ends(m)
 	why, remedy := r.passedOver(pod, m)
 	errs, warnings := r.faults(pod, m, why == "")
 	if len(errs) > 0 {
 		f := report.Finding{Rule: report.RuleCannotFollow, Severity: report.Error, Subject: o.String()}
-		if left, _ := r.faults(pod, m, r.hook != nil); why == "" || r.hook != nil && len(left) > 0 && !strings.Contains(remedy, "--values") {
+		if why == "" && r.unlisted(pod, origin.Root) {
+			why, remedy = unlistedRoot, r.install(pod, origin.Root)
+		} else if why == "" {
 			why = "the webhook cannot fix that"
 			remedy = "see what 'reroot check --root " + report.ShellWord(goal.Root) + "' says of its manifest, and give the moved nodes a copy of their own"
 		}
@@ -163,7 +176,7 @@ type addOns struct {
 
 func (a *addOns) note(pod *corev1.Pod, m layouts.Move) {
 	w := way{m.From.Root, m.To.Root}
-	if !seesHost(&pod.Spec) || pod.Labels[layouts.MoveMark] != "" || pod.Labels[doctor.RunLabel] != "" {
+	if !seesHost(&pod.Spec) || isErrand(pod) {
 		return
 	}
 	o := ownerOf(pod)

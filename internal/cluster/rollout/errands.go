@@ -107,7 +107,7 @@ func failureOf(out errand.Outcome) error {
 	if why == "" {
 		return nil
 	}
-	return final{errors.New(why)}
+	return final{errors.New(report.Printable(why))}
 }
 
 func firstError(findings []report.Finding) string {
@@ -143,18 +143,15 @@ func (r *run) job(ctx context.Context, n *node, action errand.Action) (errand.Ou
 		return errand.Outcome{}, err
 	}
 	var out *errand.Outcome
-	missing, pods := fmt.Errorf("the Job %s/%s has not ended", r.Namespace, name), 0
+	var unread error
+	missing := fmt.Errorf("the Job %s/%s has not ended", r.Namespace, name)
 	err := kube.List(ctx, r.client, kube.PodPath(r.Namespace, ""), url.Values{"labelSelector": {layouts.MoveMark + "=" + name}}, func(pod corev1.Pod) error {
 		for _, c := range pod.Status.ContainerStatuses {
 			if ended := c.State.Terminated; ended != nil && ended.ExitCode == 0 && pod.Spec.NodeName == n.Name {
-				pods++
-				log, err := doctor.Log(ctx, r.client, r.Namespace, pod.Name)
-				if err != nil {
-					missing = err
+				if log, err := doctor.Log(ctx, r.client, r.Namespace, pod.Name); err != nil {
+					unread = err
 				} else if answer, err := readOutcome(log); err == nil && answer.ID == name {
 					out = &answer
-				} else {
-					pods-- // its log is lost
 				}
 			} else if waiting := c.State.Waiting; waiting != nil && waiting.Message != "" {
 				missing = fmt.Errorf("the pod %s does not run: %s", nameOf(&pod), waiting.Message)
@@ -168,10 +165,10 @@ func (r *run) job(ctx context.Context, n *node, action errand.Action) (errand.Ou
 	switch {
 	case out != nil:
 		return *out, nil
-	case err == nil && over && pods == 0:
-		err = r.remove(ctx, r.jobs()+"/"+name) // so that the node is asked again
+	case err == nil && over && unread == nil:
+		err = r.remove(ctx, r.jobs()+"/"+name) // its answer is lost, and a new Job fetches it again
 	}
-	return errand.Outcome{}, cmp.Or(err, missing)
+	return errand.Outcome{}, cmp.Or(err, unread, missing)
 }
 
 func (r *run) removeJobs(ctx context.Context, id string, actions ...errand.Action) error {

@@ -51,6 +51,8 @@ type pass struct {
 	// began is when this run came to the present step, and unmounted and suspect what that has learnt since.
 	began              time.Time
 	unmounted, suspect bool
+	// fenced says that this run has seen the fence hold.
+	fenced bool
 	// untouched says that the node has answered that it is where it set out from.
 	untouched bool
 }
@@ -90,7 +92,7 @@ func (r *run) pass(ctx context.Context, n *node) error {
 				return errors.Join(failure, err)
 			}
 		default:
-			p.Failure = fmt.Sprintf("%.1000s", fmt.Sprintf("at the step %s: %v", at, err))
+			p.Failure = p.describe(err)
 			failure = report.WithHint(fmt.Errorf("node %s failed %s", n.Name, p.Failure),
 				"remove the cause and run 'reroot move --cluster --resume', or take the other nodes back with 'reroot move --cluster --rollback'")
 			r.display.step(n.Name, "failed", p.Failure)
@@ -118,6 +120,11 @@ func (p *pass) take(ctx context.Context, s step) error {
 		}
 		return err
 	})
+}
+
+// describe returns the failure of the present step. Its text may be a node's.
+func (p *pass) describe(err error) string {
+	return fmt.Sprintf("at the step %s: %.1000s", p.Phase, report.Printable(err.Error()))
 }
 
 // advance goes on from a step, unless that has chosen the next one itself.
@@ -167,9 +174,9 @@ func (p *pass) giveUp(ctx context.Context, err error) error {
 			_ = p.save(ctx, p.n, p.Move)
 		}
 	}
-	p.n.reason = fmt.Sprintf("at the step %s: %v", p.Phase, err)
+	p.n.reason = p.describe(err)
 	if !p.n.record.UnderWay() {
-		return fmt.Errorf("node %s cannot go back: %w", p.n.Name, err)
+		return fmt.Errorf("node %s cannot go back: it fails %s", p.n.Name, p.n.reason)
 	}
 	return report.WithHint(fmt.Errorf("node %s is left %s", p.n.Name, p.n.reason),
 		"remove the cause and run 'reroot move --cluster --resume'; 'reroot doctor --cluster' tells how to free the node by hand")

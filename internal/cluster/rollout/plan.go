@@ -167,7 +167,7 @@ func (r *run) planPod(n *node, pod *corev1.Pod) bool {
 		r.tell(report.Finding{Rule: rule, Severity: report.Warning, Subject: o.String(), Message: message, Remedy: remedy}, n.Name)
 	}
 	switch {
-	case pod.DeletionTimestamp != nil || pod.Labels[layouts.MoveMark] != "" || pod.Labels[doctor.RunLabel] != "":
+	case pod.DeletionTimestamp != nil || isErrand(pod):
 		return false
 	case o.kind == "Job" && (fate != stays || n.next.StopsPods):
 		warn(report.RuleInterrupts, "the move interrupts this Job, which counts that against its limits", "let it end first, or check its work afterwards")

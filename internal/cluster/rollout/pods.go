@@ -43,7 +43,7 @@ func ends(m layouts.Move) (origin, goal move.Place) {
 }
 
 func (r *run) fateOf(pod *corev1.Pod, m layouts.Move) fate {
-	if pod.Labels[layouts.MoveMark] != "" || pod.Labels[doctor.RunLabel] != "" {
+	if isErrand(pod) {
 		return stays
 	}
 	owner, role := ownerOf(pod).kind, cmp.Or(m.Seen[uidOnNode(pod)], r.roleOf(pod, m))
@@ -154,6 +154,11 @@ func ownerOf(pod *corev1.Pod) owner {
 }
 
 func nameOf(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }
+
+// isErrand reports whether a pod is one of those in which reroot asks or moves a node.
+func isErrand(pod *corev1.Pod) bool {
+	return pod.Labels[layouts.MoveMark] != "" || pod.Labels[doctor.RunLabel] != ""
+}
 
 func isStatic(pod *corev1.Pod) bool { return pod.Annotations[corev1.MirrorPodAnnotationKey] != "" }
 

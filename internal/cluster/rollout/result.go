@@ -41,7 +41,7 @@ type Result struct {
 	Version int `json:"version"`
 	// Changed says that this run changed the cluster, even if it then failed.
 	Changed bool `json:"changed"`
-	// Pending says that a node is yet to move, or to go back.
+	// Pending says that a node is yet to move, to go back or to finish.
 	Pending  bool             `json:"pending"`
 	State    State            `json:"state"`
 	Root     string           `json:"root,omitempty"`
@@ -70,10 +70,10 @@ type Node struct {
 }
 
 // A Next is one thing that is left for the user to do.
-type Next struct{ Command, Why string }
-
-// MarshalText returns the command alone.
-func (n Next) MarshalText() ([]byte, error) { return []byte(n.Command), nil }
+type Next struct {
+	Command string `json:"command"`
+	Why     string `json:"why"`
+}
 
 // Broken reports whether anything is refused or has failed, or a node was skipped.
 func (r *Result) Broken() bool {
@@ -133,7 +133,7 @@ func (r *run) result(status bool) *Result {
 			result.Nodes = append(result.Nodes, r.describe(n, refusals[n.Name]))
 		}
 	}
-	result.Pending = result.count(Planned, Refused, Waiting, Moving, RollingBack, Failed) > 0 || r.back() && result.count(Moved) > 0
+	result.Pending = result.count(Planned, Refused, Waiting, Moving, RollingBack, Failed) > 0 || r.Goal != Applied && r.stored != nil
 	result.State = r.state(result, status)
 	result.Next = r.next(result)
 	return result

@@ -105,11 +105,18 @@ func (p *pass) fence(ctx context.Context) error {
 			return err
 		}
 	}
-	return p.raiseFence(ctx, p.n.Name)
+	err = p.raiseFence(ctx, p.n.Name)
+	p.fenced = err == nil
+	return err
 }
 
 // evict takes the workloads off, and then any plugin that itself uses another's volume.
 func (p *pass) evict(ctx context.Context) error {
+	if !p.fenced { // somebody may have lifted it while no run was alive
+		if err := p.fence(ctx); err != nil {
+			return err
+		}
+	}
 	return p.takeOff(ctx,
 		func(pod *corev1.Pod) bool { return p.fateOf(pod, p.Move) == workload },
 		func(pod *corev1.Pod) bool { return p.usesVolume(pod) && p.fateOf(pod, p.Move) == addOn })
@@ -154,10 +161,9 @@ func (p *pass) evictPod(ctx context.Context, pod *corev1.Pod) error {
 
 // driversOff holds invariant 4: the kubelet unstages a volume some time after its last pod has gone.
 func (p *pass) driversOff(ctx context.Context) error {
-	// Somebody may have lifted the fence while no run was alive.
-	if err := p.evict(ctx); err != nil {
+	if err := p.evict(ctx); err != nil { // a pod may have slipped in
 		p.unmounted = false
-		return cmp.Or(p.fence(ctx), err)
+		return err
 	}
 	if !p.unmounted {
 		out, err := p.askOne(ctx, p.n, errand.Unmounted)
@@ -297,7 +303,7 @@ func (p *pass) release(ctx context.Context) error {
 	if err := p.liftFence(ctx, p.n.Name); err != nil {
 		return err
 	}
-	p.Cordoned = false
+	p.Cordoned, p.fenced = false, false
 	return nil
 }
 
