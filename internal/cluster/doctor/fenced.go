@@ -55,7 +55,7 @@ func Fenced(ctx context.Context, client *kube.Client, nodes []layouts.NodeLayout
 					"or, once 'reroot doctor' on the node finds nothing wrong, free it by hand:\n"+m.FreeByHand(n.Name))
 			if atWork(ctx, client) {
 				f := &found[len(found)-1]
-				f.Remedy = "a run seems to be at work on it, so wait; if that has died,\n"+f.Remedy
+				f.Remedy = "a run seems to be at work on it, so wait; if that has died,\n" + f.Remedy
 			}
 		default:
 			continue

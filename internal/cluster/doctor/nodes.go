@@ -29,6 +29,8 @@ type NodeCheck struct {
 	// Unchecked is why the checks did not run.
 	Unchecked string               `json:"unchecked,omitempty"`
 	Findings  []nodedoctor.Finding `json:"-"`
+	// Sockets counts the plugins that listen for a kubelet.
+	Sockets int `json:"-"`
 
 	distro  string
 	aliases []string
@@ -160,6 +162,7 @@ func (c *NodeCheck) read(log []byte) error {
 		return err
 	}
 	c.Root, c.Findings, c.distro, c.aliases, c.peers = parsed.Root, parsed.Findings, parsed.Distro, parsed.Aliases, parsed.Peers
+	c.Sockets = parsed.Checked.Plugins
 	return nil
 }
 

@@ -2,6 +2,8 @@ package doctor
 
 import (
 	"cmp"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/reroot-project/reroot/internal/kube"
@@ -27,6 +29,14 @@ type Options struct {
 	// Say, if set, is told of progress and of anything left behind. It may be
 	// called from several goroutines at once.
 	Say func(format string, args ...any)
+}
+
+// CheckImage refuses what is surely no reference to an image.
+func CheckImage(image string) error {
+	if strings.ContainsFunc(image, func(c rune) bool { return c <= ' ' || c > '~' }) || strings.Contains(image, "://") {
+		return report.WithHint(fmt.Errorf("%q is no image reference", image), "write it as registry.example/reroot:1")
+	}
+	return nil
 }
 
 func (o Options) withDefaults(client *kube.Client) Options {

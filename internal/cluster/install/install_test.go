@@ -13,7 +13,9 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"k8s.io/client-go/rest"
 
+	"github.com/reroot-project/reroot/internal/cluster/layouts"
 	"github.com/reroot-project/reroot/internal/kube"
+	"github.com/reroot-project/reroot/internal/node/move"
 )
 
 func must[T any](v T, err error) T {
@@ -90,5 +92,25 @@ func TestUninstallOrder(t *testing.T) {
 	// The webhook is unregistered first, and the accounts lose their rights before their limits.
 	if deleted[0] != "mutatingwebhookconfigurations" || slices.Index(deleted, "clusterrolebindings") > slices.Index(deleted, "validatingadmissionpolicybindings") {
 		t.Errorf("the order was %v", deleted)
+	}
+}
+
+func TestUninstallWaitsForANodeInMidMove(t *testing.T) {
+	place := move.Place{Root: "/var/lib/kubelet"}
+	for phase, refused := range map[layouts.Phase]bool{layouts.DriversOn: true, layouts.Moved: false} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == kube.Nodes {
+				record := layouts.Move{ID: "x", Phase: phase, From: place, To: place}.Encode()
+				fmt.Fprintf(w, `{"items": [{"metadata": {"name": "a", "annotations": {%q: %q}}}]}`, layouts.MoveMark, record)
+			} else if r.URL.Query().Has("limit") {
+				fmt.Fprint(w, "{}")
+			} else {
+				http.NotFound(w, r)
+			}
+		}))
+		_, err := Uninstall(t.Context(), must(kube.New(&rest.Config{Host: server.URL})), "", t.Logf)
+		if server.Close(); (err != nil) != refused || refused && !strings.Contains(err.Error(), "node a is in the middle of a move") {
+			t.Errorf("at %s: %v", phase, err)
+		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/reroot-project/reroot/deploy"
 	"github.com/reroot-project/reroot/internal/catalog"
+	"github.com/reroot-project/reroot/internal/cluster/doctor"
 	"github.com/reroot-project/reroot/internal/report"
 )
 
@@ -60,8 +61,8 @@ func (s Settings) Read() (Release, error) {
 	switch r.image, _ = values["image"].(string); {
 	case r.image == "":
 		return Release{}, report.WithHint(errors.New("no image was named, and none is published"), "build one with 'make image', and give --image REF")
-	case strings.ContainsFunc(r.image, func(c rune) bool { return c <= ' ' || c > '~' }) || strings.Contains(r.image, "://"):
-		return Release{}, report.WithHint(fmt.Errorf("%q is no image reference", r.image), "write it as registry.example/reroot:1")
+	case doctor.CheckImage(r.image) != nil:
+		return Release{}, doctor.CheckImage(r.image)
 	case values["uninstallHook"] == true:
 		return Release{}, report.WithHint(errors.New("the value uninstallHook is for Helm"), "leave it out; 'reroot uninstall' does the same")
 	}

@@ -4,7 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/reroot-project/reroot/internal/node/move"
@@ -76,7 +75,7 @@ type Move struct {
 
 // An Inventory is what worked on a node before its move, and so must work after it.
 type Inventory struct {
-	// AddOns are DaemonSets, and Workloads the controllers of volumes' users, each as "Kind namespace/name".
+	// AddOns are DaemonSets and static pods, and Workloads the controllers of volumes' users, each as "Kind namespace/name".
 	AddOns    []string `json:"addOns,omitempty"`
 	Workloads []string `json:"workloads,omitempty"`
 	// Drivers are CSI drivers that those add-ons name, and Unnamed the others that may be theirs.
@@ -84,6 +83,8 @@ type Inventory struct {
 	Unnamed []string `json:"unnamed,omitempty"`
 	// Devices are extended resources.
 	Devices []string `json:"devices,omitempty"`
+	// Sockets is how many plugins listened for the kubelet, if one of them shows in no other way.
+	Sockets int `json:"sockets,omitempty"`
 	// Faults are the errors that doctor found already, each as its rule and subject.
 	Faults []string `json:"faults,omitempty"`
 }
@@ -111,7 +112,7 @@ func DecodeMove(text string) (m Move, err error) {
 	case err != nil:
 		return Move{}, fmt.Errorf("the annotation %s is malformed: %w", MoveMark, err)
 	// A node can write this text, and the ID becomes part of a Job's path.
-	case m.Version < 1 || m.Phase == "" || !regexp.MustCompile(`^[a-z0-9]{1,20}$`).MatchString(m.ID) ||
+	case m.Version < 1 || m.Phase == "" || m.ID == "" || strings.Trim(m.ID, "abcdefghijklmnopqrstuvwxyz0123456789") != "" ||
 		!strings.HasPrefix(m.From.Root, "/") || !strings.HasPrefix(m.To.Root, "/"):
 		return Move{}, fmt.Errorf("the annotation %s lacks its version, phase, ID or roots", MoveMark)
 	}

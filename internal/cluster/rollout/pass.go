@@ -66,6 +66,8 @@ func (r *run) pass(ctx context.Context, n *node) error {
 		p.Move, p.ID = n.next, newID()
 	} else if stepAt(p.Phase) < 0 {
 		return report.WithHint(fmt.Errorf("node %s is at the step %q, which this reroot does not know", n.Name, p.Phase), "use the release of reroot that began the move")
+	} else {
+		r.changed.Store(true) // a step may evict or bind before the next record is written
 	}
 	n.planned = false
 	var failure error
@@ -95,6 +97,7 @@ func (r *run) pass(ctx context.Context, n *node) error {
 			p.Failure = p.describe(err)
 			failure = report.WithHint(fmt.Errorf("node %s failed %s", n.Name, p.Failure),
 				"remove the cause and run 'reroot move --cluster --resume', or take the other nodes back with 'reroot move --cluster --rollback'")
+			r.tellOfFailure(n, p.Failure)
 			r.display.step(n.Name, "failed", p.Failure)
 			p.turn()
 		}

@@ -121,6 +121,12 @@ func (r *run) wayOf(n *node, out errand.Outcome, back bool) (m layouts.Move, fou
 			Remedy: "finish or undo that one on the node, with 'reroot move'",
 		})
 	case !back && !result.Pending:
+		if result.State == move.Applied && !n.moved() {
+			found = append(found, report.Finding{
+				Rule: report.RuleNotChecked, Severity: report.Warning, Message: "the node is there already, by a move of its own that --finish and --rollback will leave alone",
+				Remedy: "on the node, run: reroot move --finish",
+			})
+		}
 		return m, found
 	case !back && m.From == m.To && !report.Broken(found):
 		return m, append(found, report.Finding{
@@ -234,8 +240,8 @@ func (r *run) status(ctx context.Context) (err error) {
 	r.tellOfFences(ctx)
 	for _, n := range r.nodes {
 		switch m := n.record; {
-		case m.Phase == layouts.RolledBack && m.Failure != "":
-			r.tell(report.Finding{Rule: report.RuleMoveFailed, Severity: report.Error, Message: "its move failed, and it was put back: " + m.Failure}, n.Name)
+		case m.Failure != "":
+			r.tellOfFailure(n, m.Failure)
 		case m.Phase != "" || !n.selected || !r.named() || r.Goal != Applied || r.skip(n, n.unavailable()):
 		case n.Layout.Root == r.Root && r.Data == "":
 			n.ended = Unchanged
@@ -245,6 +251,10 @@ func (r *run) status(ctx context.Context) (err error) {
 		r.hook, err = readHook(ctx, r.client) // for what is left
 	}
 	return err
+}
+
+func (r *run) tellOfFailure(n *node, failure string) {
+	r.tell(report.Finding{Rule: report.RuleMoveFailed, Severity: report.Error, Message: "its move failed " + failure}, n.Name)
 }
 
 func (r *run) tellOfFences(ctx context.Context) {

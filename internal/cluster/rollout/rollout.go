@@ -55,8 +55,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/reroot-project/reroot/internal/catalog"
+	"github.com/reroot-project/reroot/internal/cluster/doctor"
 	"github.com/reroot-project/reroot/internal/cluster/layouts"
 	"github.com/reroot-project/reroot/internal/kube"
 	"github.com/reroot-project/reroot/internal/node/move"
@@ -89,6 +91,10 @@ func (o Options) Validate() error {
 		return report.WithHint(fmt.Errorf("--selector: %w", err), "write it as for kubectl, such as pool=storage")
 	}
 	switch {
+	case o.Namespace != "" && validation.IsDNS1123Label(o.Namespace) != nil:
+		return fmt.Errorf("--namespace: %q is no name of a namespace", o.Namespace)
+	case o.Image != "" && doctor.CheckImage(o.Image) != nil:
+		return doctor.CheckImage(o.Image)
 	case o.Parallel < 1:
 		return fmt.Errorf("--parallel must be 1 or more, not %d", o.Parallel)
 	case o.Action == move.Apply && !o.named():

@@ -12,10 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/reroot-project/reroot/internal/cluster/doctor"
 	"github.com/reroot-project/reroot/internal/cluster/layouts"
 	"github.com/reroot-project/reroot/internal/cluster/webhook"
-	nodedoctor "github.com/reroot-project/reroot/internal/node/doctor"
 	"github.com/reroot-project/reroot/internal/node/errand"
 	"github.com/reroot-project/reroot/internal/node/move"
 	"github.com/reroot-project/reroot/internal/report"
@@ -38,12 +36,12 @@ func (p *pass) check(ctx context.Context) error {
 		p.Move = layouts.Move{}
 		return nil
 	}
-	root, faults, err := p.askDoctor(ctx)
+	seen, err := p.askDoctor(ctx)
 	if err != nil {
 		return err
 	}
 	if p.Back && out.Result.State == move.Unchanged {
-		if root != p.From.Root {
+		if seen.root != p.From.Root {
 			return p.refuse(lostJournal(p.n))
 		}
 		p.Phase = layouts.Ready // somebody has rolled it back there
@@ -57,7 +55,7 @@ func (p *pass) check(ctx context.Context) error {
 	for _, pod := range pods {
 		p.notice(&p.Move, pod, out.Pods)
 	}
-	for _, f := range faults {
+	for _, f := range seen.faults {
 		if f.Rule == report.RuleAbsentDriver { // evicting their pods would only leave them Terminating
 			f.Severity = report.Error
 			return p.refuse(f)
@@ -66,7 +64,7 @@ func (p *pass) check(ctx context.Context) error {
 	if err := p.refuseUnowned(pods); err != nil || p.n.record.UnderWay() {
 		return err // a node that has turned is to get back what it had before it set out
 	}
-	return p.takeInventory(ctx, pods, faults)
+	return p.takeInventory(ctx, pods, seen)
 }
 
 // refuse reports the errors among findings, and fails for good if there is one.
@@ -254,7 +252,10 @@ func (p *pass) driversOn(ctx context.Context) error {
 			missing = err
 		}
 	}
-	return cmp.Or(missing, p.checkInventory(ctx))
+	if missing != nil {
+		return missing
+	}
+	return p.checkInventory(ctx)
 }
 
 // admit binds a pod that is right for the node's root, and has one made again that the webhook would make otherwise.
@@ -327,30 +328,15 @@ func (p *pass) examine(ctx context.Context) error {
 	case len(unplaced) > 0 && time.Since(p.began) < min(settleTime, p.Timeout/2):
 		return fmt.Errorf("pod %s has no node", nameOf(unplaced[0]))
 	}
-	root, faults, err := p.askDoctor(ctx)
+	seen, err := p.consult(ctx)
 	if err != nil {
 		return err
 	}
-	if _, goal := ends(p.Move); root != goal.Root {
-		return fmt.Errorf("doctor finds the root %q on the node, and not %s", root, goal.Root)
-	}
-	for i, f := range faults {
-		if f.Severity == report.Error && slices.Contains(p.Before.Faults, faultKey(f)) {
-			faults[i].Severity, faults[i].Message = report.Warning, f.Message+" (as before the move)"
-		}
-	}
-	if report.Broken(faults) && !p.suspect {
-		p.suspect = true // a pod that is just starting or ending can look wrong for a moment
-		return cmp.Or(sleep(ctx, 5*time.Second), errors.New("doctor finds: "+firstError(faults)))
-	}
-	for _, f := range faults {
+	for _, f := range seen.faults {
 		p.tell(f, p.n.Name)
 	}
 	for _, pod := range unplaced {
 		p.tell(report.Finding{Rule: report.RuleNotChecked, Severity: report.Warning, Subject: ownerOf(pod).String(), Message: "its pod had found no node when this one was given back"}, p.n.Name)
-	}
-	if report.Broken(faults) {
-		return final{errors.New("doctor finds: " + firstError(faults))}
 	}
 	return nil
 }
@@ -360,21 +346,4 @@ func hasSandbox(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodReadyToStartContainers && c.Status == corev1.ConditionTrue
 	})
-}
-
-// askDoctor returns the node's root, and its errors and warnings.
-func (p *pass) askDoctor(ctx context.Context) (root string, faults []report.Finding, err error) {
-	checks, err := doctor.Nodes(ctx, p.client, []layouts.NodeLayout{{Name: p.n.Name}}, p.podOptions())
-	if err != nil {
-		return "", nil, err
-	} else if checks[0].Unchecked != "" {
-		return "", nil, errors.New("doctor did not run: " + checks[0].Unchecked)
-	}
-	nodedoctor.Judge(p.Allowed, checks[0].Findings)
-	for _, f := range checks[0].Findings {
-		if f.Severity != report.Note {
-			faults = append(faults, f.Finding)
-		}
-	}
-	return checks[0].Root, faults, nil
 }

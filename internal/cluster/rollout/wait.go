@@ -37,7 +37,7 @@ func until(ctx context.Context, patience time.Duration, try func(context.Context
 		case time.Since(start) >= patience:
 			return fmt.Errorf("%w after %s: %w", kube.ErrTimeout, patience, err)
 		}
-		if err := sleep(ctx, 500*time.Millisecond); err != nil {
+		if err := sleep(ctx, min(max(time.Since(start)/20, 500*time.Millisecond), 5*time.Second)); err != nil {
 			return err
 		}
 	}
