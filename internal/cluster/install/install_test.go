@@ -99,12 +99,13 @@ func TestUninstallWaitsForANodeInMidMove(t *testing.T) {
 	place := move.Place{Root: "/var/lib/kubelet"}
 	for phase, refused := range map[layouts.Phase]bool{layouts.DriversOn: true, layouts.Moved: false} {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if r.URL.Path == kube.Nodes {
+			switch {
+			case r.URL.Path == kube.Nodes:
 				record := layouts.Move{ID: "x", Phase: phase, From: place, To: place}.Encode()
 				fmt.Fprintf(w, `{"items": [{"metadata": {"name": "a", "annotations": {%q: %q}}}]}`, layouts.MoveMark, record)
-			} else if r.URL.Query().Has("limit") {
+			case r.URL.Query().Has("limit"):
 				fmt.Fprint(w, "{}")
-			} else {
+			default:
 				http.NotFound(w, r)
 			}
 		}))

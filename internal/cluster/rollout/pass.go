@@ -62,11 +62,12 @@ func newID() string { return strings.ToLower(rand.Text()[:10]) }
 // pass returns an error if the node has not arrived where the run wants it.
 func (r *run) pass(ctx context.Context, n *node) error {
 	p := &pass{run: r, n: n, Move: n.record}
-	if !p.UnderWay() {
+	switch {
+	case !p.UnderWay():
 		p.Move, p.ID = n.next, newID()
-	} else if stepAt(p.Phase) < 0 {
+	case stepAt(p.Phase) < 0:
 		return report.WithHint(fmt.Errorf("node %s is at the step %q, which this reroot does not know", n.Name, p.Phase), "use the release of reroot that began the move")
-	} else {
+	default:
 		r.changed.Store(true) // a step may evict or bind before the next record is written
 	}
 	n.planned = false
@@ -97,7 +98,10 @@ func (r *run) pass(ctx context.Context, n *node) error {
 			p.Failure = p.describe(err)
 			failure = report.WithHint(fmt.Errorf("node %s failed %s", n.Name, p.Failure),
 				"remove the cause and run 'reroot move --cluster --resume', or take the other nodes back with 'reroot move --cluster --rollback'")
-			r.tellOfFailure(n, p.Failure)
+			if !r.back() { // if so, it was to go back anyway
+				r.failed.Store(true)
+				r.tellOfFailure(n, p.Failure)
+			}
 			r.display.step(n.Name, "failed", p.Failure)
 			p.turn()
 		}

@@ -111,8 +111,8 @@ type run struct {
 	stored *Order
 	*cluster
 	display *display
-	// changed says that a node or the order has been written to.
-	changed atomic.Bool
+	// changed says that a node or the order has been written to. failed is set before a node is put back.
+	changed, failed atomic.Bool
 	// refused says that the plan has found an error.
 	refused bool
 
@@ -228,16 +228,15 @@ func (r *run) finish(ctx context.Context) error {
 // each holds invariant 8. It lets the nodes that have begun come to their ends.
 func (r *run) each(ctx context.Context, nodes []*node, atOnce int, do func(context.Context, *node) error) error {
 	var running errgroup.Group
-	var failed atomic.Bool
 	running.SetLimit(max(atOnce, 1))
 	errs := make([]error, len(nodes))
 	for i, n := range nodes {
 		running.Go(func() error {
-			if failed.Load() && atOnce < len(nodes) {
+			if r.failed.Load() && !n.record.UnderWay() {
 				return nil
 			}
 			if errs[i] = do(ctx, n); errs[i] != nil {
-				failed.Store(true)
+				r.failed.Store(true)
 			}
 			return nil
 		})

@@ -406,6 +406,22 @@ func TestControllersGoLastAndAlone(t *testing.T) {
 	})
 }
 
+func TestNoNodeBeginsWhileAnotherIsPutBack(t *testing.T) {
+	inWorld(t, "a b c d", func(t *testing.T, w *world) {
+		a, b := w.machine("a"), w.machine("b")
+		o := options(move.Apply)
+		o.Parallel, w.atOnce, w.mayBeAway = 2, 2, 4
+		a.faultOn = map[string]report.Rule{standard: report.RuleSamePath}
+		// b arrives after a has turned, and before it is back.
+		w.onTick = func() {
+			ofA, _ := layouts.DecodeMove(a.annotations[layouts.MoveMark])
+			ofB, _ := layouts.DecodeMove(b.annotations[layouts.MoveMark])
+			a.silent, b.silent = ofA.Back && ofB.Phase != layouts.Moved, !ofA.Back
+		}
+		w.fail(o, "same-path", Failed, "a:failed b:moved c:waiting d:waiting")
+	})
+}
+
 func TestABudgetHoldsBackParallelNodes(t *testing.T) {
 	inWorld(t, "a b c", func(t *testing.T, w *world) {
 		o := options(move.Apply)
