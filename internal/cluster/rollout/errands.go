@@ -133,6 +133,14 @@ func (r *run) jobFor(node, id string, action errand.Action) batchv1.Job {
 	return batchv1.Job{ObjectMeta: marked(name), Spec: batchv1.JobSpec{Template: pod, BackoffLimit: new(int32(20)), TTLSecondsAfterFinished: new(int32(3600))}}
 }
 
+// mayMakeJob asks for a dry run, so that a refusal comes at once. The namespace may have gone with 'reroot uninstall'.
+func (r *run) mayMakeJob(ctx context.Context) error {
+	if err := r.client.DryRun(ctx, r.jobs(), r.jobFor("trial", "trial", errand.Apply), nil); err != nil {
+		return report.WithHint(fmt.Errorf("cannot make a Job in the namespace %s: %w", r.Namespace, err), "give another --namespace")
+	}
+	return nil
+}
+
 // job sees to it that the Job for a node's errand exists, and returns its outcome once there is one.
 func (r *run) job(ctx context.Context, n *node, action errand.Action) (errand.Outcome, error) {
 	name := jobName(n.record.ID, action)
@@ -178,4 +186,16 @@ func (r *run) removeJobs(ctx context.Context, id string, actions ...errand.Actio
 		}
 	}
 	return nil
+}
+
+// passOn reports what a node says of a change, but for what its plan has said better.
+func (r *run) passOn(n *node, out errand.Outcome) {
+	if out.Result == nil {
+		return
+	}
+	for _, f := range out.Result.Findings {
+		if f.Rule != report.RuleAddOns && f.Rule != report.RuleInterrupts {
+			r.tell(f, n.Name)
+		}
+	}
 }

@@ -112,7 +112,7 @@ func (r *run) pass(ctx context.Context, n *node) error {
 	return p.end(failure)
 }
 
-// take tries a step until it is done, and shows what it is waiting for.
+// take tries a step until it is done.
 func (p *pass) take(ctx context.Context, s step) error {
 	p.display.step(p.n.Name, string(s.phase), s.title)
 	p.began, p.unmounted, p.suspect = time.Now(), false, false
@@ -120,13 +120,7 @@ func (p *pass) take(ctx context.Context, s step) error {
 	if s.phase == layouts.Moving {
 		patience *= 4 // the node waits for its kubelet twice if it has to turn back, and may have to copy or reboot
 	}
-	return until(ctx, patience, func(ctx context.Context) error {
-		err := s.try(p, ctx)
-		if err != nil && ctx.Err() == nil && time.Since(p.began) > 10*time.Second {
-			p.display.waiting(p.n.Name, err.Error())
-		}
-		return err
-	})
+	return p.await(ctx, p.n, patience, func(ctx context.Context) error { return s.try(p, ctx) })
 }
 
 // describe returns the failure of the present step. Its text may be a node's.
@@ -236,48 +230,4 @@ func gone(err error) error {
 		return final{err}
 	}
 	return err
-}
-
-// finishNode has a node delete its old copy. That stops no pod, and needs no fence.
-func (r *run) finishNode(ctx context.Context, n *node) error {
-	r.display.step(n.Name, string(layouts.Finishing), "deleting the old copy")
-	m := n.record
-	m.Phase = layouts.Finishing
-	if err := r.save(ctx, n, m); err != nil {
-		return err
-	}
-	var out errand.Outcome
-	err := until(ctx, 4*r.Timeout, func(ctx context.Context) (err error) {
-		if out, err = r.job(ctx, n, errand.Finish); err != nil {
-			return err
-		}
-		return r.removeJobs(ctx, m.ID, errand.Finish)
-	})
-	if err != nil {
-		return fmt.Errorf("node %s has not finished: %w", n.Name, err)
-	}
-	r.passOn(n, out)
-	if err := failureOf(out); err != nil {
-		m.ID, n.reason = newID(), err.Error() // under the same ID the node would only repeat its answer
-		return errors.Join(fmt.Errorf("node %s has not finished: %w", n.Name, err), r.save(ctx, n, m))
-	}
-	n.next = layouts.Move{From: m.From, To: m.To}
-	if err := r.save(ctx, n, layouts.Move{}); err != nil {
-		return err
-	}
-	n.ended = Finished
-	r.display.end(n.Name, string(Finished), m.To.String())
-	return nil
-}
-
-// passOn reports what a node says of a change, but for what its plan has said better.
-func (r *run) passOn(n *node, out errand.Outcome) {
-	if out.Result == nil {
-		return
-	}
-	for _, f := range out.Result.Findings {
-		if f.Rule != report.RuleAddOns && f.Rule != report.RuleInterrupts {
-			r.tell(f, n.Name)
-		}
-	}
 }

@@ -199,8 +199,8 @@ func (r *run) checkMeans(ctx context.Context, nodes []*node) error {
 	if err := r.client.DryRun(ctx, layouts.Fences, policy, nil); err != nil {
 		return report.WithHint(fmt.Errorf("cannot fence a node: %w", err), "that takes a ValidatingAdmissionPolicy, and so Kubernetes 1.30 or later and a cluster administrator")
 	}
-	if err := r.client.DryRun(ctx, r.jobs(), r.jobFor(nodes[0].Name, "trial", errand.Apply), nil); err != nil {
-		return report.WithHint(fmt.Errorf("cannot make a Job in the namespace %s: %w", r.Namespace, err), "give another --namespace")
+	if err := r.mayMakeJob(ctx); err != nil {
+		return err
 	}
 	if err := r.hookAnswers(ctx); errors.Is(err, errHookDown) {
 		r.tell(report.Finding{

@@ -209,22 +209,6 @@ func (r *run) move(ctx context.Context) error {
 	return r.forget(ctx)
 }
 
-// finish deletes each moved node's old copy, and then its record.
-func (r *run) finish(ctx context.Context) error {
-	if begun := r.nodesWhere(func(n *node) bool { return n.record.UnderWay() }); len(begun) > 0 {
-		return fmt.Errorf("node %s is in the middle of its move", begun[0].Name)
-	}
-	if err := r.storeOrder(ctx); err != nil {
-		return err
-	}
-	moved := r.nodesWhere(func(n *node) bool { return n.selected && n.moved() && !r.skip(n, n.unavailable()) })
-	r.display.expect(len(moved))
-	if err := r.each(ctx, moved, r.Parallel, r.finishNode); err != nil {
-		return err
-	}
-	return r.forget(ctx)
-}
-
 // each holds invariant 8. It lets the nodes that have begun come to their ends.
 func (r *run) each(ctx context.Context, nodes []*node, atOnce int, do func(context.Context, *node) error) error {
 	var running errgroup.Group

@@ -316,6 +316,19 @@ func TestWhatANodeFailedToDoIsAskedForAfresh(t *testing.T) {
 	}
 }
 
+func TestAFinishThatCouldMakeNoJobChangesNothing(t *testing.T) {
+	inWorld(t, "a", func(t *testing.T, w *world) {
+		applied(w)
+		w.forbidden, w.writes = "/namespaces/kube-system/jobs", nil
+		o := options(move.Finish)
+		if w.fail(o, "give another --namespace", "", ""); w.writes != nil {
+			t.Errorf("it wrote %q", w.writes)
+		}
+		o.Namespace = "other"
+		w.do(o, Finished, "a:finished")
+	})
+}
+
 func TestALostAnswerIsFetchedAgain(t *testing.T) {
 	inWorld(t, "a", func(t *testing.T, w *world) {
 		w.onTick = func() {

@@ -43,6 +43,18 @@ func until(ctx context.Context, patience time.Duration, try func(context.Context
 	}
 }
 
+// await is until for a node's step. Once that has taken a while, it shows what is missing.
+func (r *run) await(ctx context.Context, n *node, patience time.Duration, try func(context.Context) error) error {
+	start := time.Now()
+	return until(ctx, patience, func(ctx context.Context) error {
+		err := try(ctx)
+		if err != nil && ctx.Err() == nil && time.Since(start) > 10*time.Second {
+			r.display.waiting(n.Name, err.Error())
+		}
+		return err
+	})
+}
+
 // persist rides out an API server's restart.
 func (r *run) persist(ctx context.Context, try func(context.Context) error) error {
 	return until(ctx, r.Timeout, try)
