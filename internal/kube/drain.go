@@ -131,6 +131,15 @@ func (c *Client) Drain(ctx context.Context, name string) error {
 // Evict asks once for a pod to end. A disruption budget refuses with "too many
 // requests". A pod that has gone, or is going, is no error.
 func (c *Client) Evict(ctx context.Context, pod metav1.ObjectMeta) error {
+	return c.evict(ctx, pod, false)
+}
+
+// MayEvict is [Client.Evict] as a dry run.
+func (c *Client) MayEvict(ctx context.Context, pod metav1.ObjectMeta) error {
+	return c.evict(ctx, pod, true)
+}
+
+func (c *Client) evict(ctx context.Context, pod metav1.ObjectMeta, dryRun bool) error {
 	if pod.DeletionTimestamp != nil {
 		return nil
 	}
@@ -145,6 +154,9 @@ func (c *Client) Evict(ctx context.Context, pod metav1.ObjectMeta) error {
 		metav1.NewPreconditionDeleteOptions(string(pod.UID)),
 	}
 	request := c.Request(http.MethodPost, PodPath(pod.Namespace, pod.Name)+"/eviction").MaxRetries(0)
+	if dryRun {
+		request.Param("dryRun", metav1.DryRunAll)
+	}
 	if err := send(ctx, request, runtime.ContentTypeJSON, eviction, nil); err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
 		return fmt.Errorf("evicting pod %s/%s: %w", pod.Namespace, pod.Name, err)
 	}

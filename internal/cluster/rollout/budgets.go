@@ -35,12 +35,20 @@ func (r *run) readBudgets(ctx context.Context) (budgets, error) {
 	})
 }
 
-// note counts a pod that must go. One that is not Ready takes nothing from a budget.
-func (all budgets) note(pod *corev1.Pod) {
+// charge counts a pod that must go. One that is not Ready takes nothing from a budget.
+func (r *run) charge(all budgets, pod *corev1.Pod) {
+	var names []string
 	for _, b := range all[pod.Namespace] {
 		if isReady(pod) && b.selector.Matches(labels.Set(pod.Labels)) {
 			b.going[pod.Spec.NodeName]++
+			names = append(names, b.name)
 		}
+	}
+	if len(names) > 1 {
+		r.tell(report.Finding{
+			Rule: report.RuleBudget, Severity: report.Error, Subject: ownerOf(pod).String(),
+			Message: "the API server evicts no pod that has several budgets, as here " + report.Some(names), Remedy: "let one of them select it",
+		}, pod.Spec.NodeName)
 	}
 }
 

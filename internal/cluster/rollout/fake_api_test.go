@@ -138,7 +138,7 @@ func (w *world) serve(r *http.Request, body []byte) (int, any) {
 	case parts[0] == "namespaces" && len(parts) > 2 && parts[2] == "pods":
 		return w.servePod(r, body, parts[1], append(parts[3:], "", ""))
 	case strings.HasSuffix(at, "/poddisruptionbudgets"):
-		return page(r, 1, func(int) any { return w.budget() })
+		return page(r, 1+w.moreBudgets, func(int) any { return w.budget() })
 	case at == "/apis/apps/v1/daemonsets":
 		sets := slices.DeleteFunc(slices.Clone(w.makers), func(m *maker) bool { return m.kind != "DaemonSet" })
 		return page(r, len(sets), func(i int) any {
@@ -275,7 +275,7 @@ func (w *world) servePod(r *http.Request, body []byte, namespace string, rest []
 	case rest[1] == "log":
 		return http.StatusOK, p.log
 	case rest[1] == "eviction":
-		return w.evict(p)
+		return w.evict(p, dry)
 	case r.Method == http.MethodDelete:
 		if isErrand(&p.Pod) {
 			w.asking--

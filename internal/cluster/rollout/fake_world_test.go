@@ -60,6 +60,8 @@ type world struct {
 	// mayBeAway is the disruption budget, and atOnce how many nodes may be under way.
 	mayBeAway int32
 	atOnce    int
+	// moreBudgets is how many twins the budget has.
+	moreBudgets int
 	// forbidden is a part of the paths that are refused.
 	forbidden string
 	// The server goes away after the write with the number awayAt.
@@ -374,10 +376,12 @@ func (w *world) bind(p *pod, n *machine) {
 	p.Spec.NodeName, p.since = n.name, w.ticks
 }
 
-func (w *world) evict(p *pod) (int, any) {
+func (w *world) evict(p *pod, dryRun bool) (int, any) {
 	n := w.machine(p.Spec.NodeName)
 	if p.is("store") && isReady(&p.Pod) && w.budget().Status.DisruptionsAllowed == 0 {
 		return refusal(http.StatusTooManyRequests, metav1.StatusReasonTooManyRequests, "it would violate the pod's disruption budget")
+	} else if dryRun {
+		return http.StatusOK, "{}"
 	}
 	if p.is("driver") && w.ticks < n.mountedUntil {
 		w.t.Errorf("%s is evicted while a volume is mounted", p.Name)

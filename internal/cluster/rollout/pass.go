@@ -51,8 +51,8 @@ type pass struct {
 	// began is when this run came to the present step, and unmounted and suspect what that has learnt since.
 	began              time.Time
 	unmounted, suspect bool
-	// fenced says that this run has seen the fence hold.
-	fenced bool
+	// fenced says that this run has seen the fence hold, and evicting that it has seen the budgets allow a start.
+	fenced, evicting bool
 	// untouched says that the node has answered that it is where it set out from.
 	untouched bool
 }

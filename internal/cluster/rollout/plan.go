@@ -65,7 +65,7 @@ func (r *run) plan(ctx context.Context) error {
 			r.notice(&asked[i].next, &pod, seen[i])
 			a.note(&pod, asked[i].next)
 			if r.planPod(asked[i], &pod) {
-				limits.note(&pod)
+				r.charge(limits, &pod)
 			}
 		}
 		return nil

@@ -48,7 +48,7 @@ func TestThePlanChangesNothing(t *testing.T) {
 a     planned    /var/lib/k0s/kubelet                             /var/lib/kubelet (data in /var/lib/k0s/kubelet)  4
 b     unchanged  /var/lib/kubelet (data in /var/lib/k0s/kubelet)  /var/lib/kubelet (data in /var/lib/k0s/kubelet)  0
 
-On a, these pods are replaced:
+On a, these pods are replaced and lose their emptyDirs:
   apps/driver-a-0
   apps/device-a-1
   apps/logger-a-2
@@ -117,6 +117,7 @@ func TestOneRefusalStopsAll(t *testing.T) {
 			report.RuleUnownedPod, []string{"static pod"},
 		},
 		"a budget of none": {func(w *world) { w.mayBeAway = 0 }, report.RuleBudget, []string{"nodes a, b: PodDisruptionBudget apps/store"}},
+		"two budgets":      {func(w *world) { w.moreBudgets = 1 }, report.RuleBudget, []string{"StatefulSet apps/store", "several budgets"}},
 		"a node's own":     {func(w *world) { w.machine("b").refusal = report.RuleSpace }, report.RuleSpace, []string{"node b"}},
 		"a node's error": {
 			func(w *world) {

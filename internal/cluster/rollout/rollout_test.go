@@ -435,6 +435,16 @@ func TestNoNodeBeginsWhileAnotherIsPutBack(t *testing.T) {
 	})
 }
 
+func TestNoPodGoesWhileABudgetHoldsAnother(t *testing.T) {
+	inWorld(t, "a", func(t *testing.T, w *world) {
+		w.killAt(options(move.Apply), "a", layouts.Fence)
+		w.mayBeAway = 0
+		if w.fail(options(move.Resume), "disruption budget", Failed, "a:failed"); w.evicted != nil {
+			t.Errorf("these were evicted: %q", w.evicted)
+		}
+	})
+}
+
 func TestABudgetHoldsBackParallelNodes(t *testing.T) {
 	inWorld(t, "a b c", func(t *testing.T, w *world) {
 		o := options(move.Apply)

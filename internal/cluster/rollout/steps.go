@@ -115,6 +115,16 @@ func (p *pass) evict(ctx context.Context) error {
 			return err
 		}
 	}
+	// While a budget holds one volume's user back, the others may as well keep running.
+	if !p.evicting {
+		users, err := p.podsOn(ctx, p.n.Name, p.usesVolume)
+		for i := 0; err == nil && i < len(users); i++ {
+			err = p.client.MayEvict(ctx, users[i].ObjectMeta)
+		}
+		if p.evicting = err == nil; !p.evicting {
+			return err
+		}
+	}
 	return p.takeOff(ctx,
 		func(pod *corev1.Pod) bool { return p.fateOf(pod, p.Move) == workload },
 		func(pod *corev1.Pod) bool { return p.usesVolume(pod) && p.fateOf(pod, p.Move) == addOn })
@@ -304,7 +314,7 @@ func (p *pass) release(ctx context.Context) error {
 	if err := p.liftFence(ctx, p.n.Name); err != nil {
 		return err
 	}
-	p.Cordoned, p.fenced = false, false
+	p.Cordoned, p.fenced, p.evicting = false, false, false
 	return nil
 }
 

@@ -36,12 +36,8 @@ func (r *Result) Text(w io.Writer) error {
 			row = append(row, strconv.Itoa(len(n.Replaces)))
 		}
 		rows = append(rows, row)
-		if plan && (n.Replaces != nil || n.StopsPods) {
-			fmt.Fprintf(&pods, "\nOn %s, %s replaced", n.Name, map[bool]string{true: "no pod is", false: "these pods are"}[n.Replaces == nil])
-			if n.StopsPods {
-				pods.WriteString(", and all others restart")
-			}
-			pods.WriteString(strings.Join(append([]string{map[bool]string{true: ".", false: ":"}[n.Replaces == nil]}, n.Replaces...), "\n  ") + "\n")
+		if plan {
+			pods.WriteString(n.pods())
 		}
 	}
 	if err := report.Table(w, rows, nil); err != nil {
@@ -65,6 +61,19 @@ func (r *Result) Text(w io.Writer) error {
 	}
 	_, err := io.WriteString(w, tail.String())
 	return err
+}
+
+// pods returns a paragraph on what the node's move does to its pods, or "".
+func (n Node) pods() string {
+	switch list := strings.Join(n.Replaces, "\n  "); {
+	case list != "" && n.StopsPods:
+		return "\nOn " + n.Name + ", these pods are replaced and lose their emptyDirs, and all others restart:\n  " + list + "\n"
+	case list != "":
+		return "\nOn " + n.Name + ", these pods are replaced and lose their emptyDirs:\n  " + list + "\n"
+	case n.StopsPods:
+		return "\nOn " + n.Name + ", all pods restart.\n"
+	}
+	return ""
 }
 
 func place(p move.Place) string {
