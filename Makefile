@@ -3,7 +3,7 @@ export CGO_ENABLED := 0
 modules := . test deploy/image
 with_tools = tools=$$(test/tools) && export PATH="$$tools:$$PATH" &&
 # These start first, so that the others run beside them.
-slowest := ./e2e/move ./e2e/install ./e2e/fix ./e2e/kubevirt ./e2e/cluster
+slowest := ./e2e/move ./e2e/install ./e2e/rollout ./e2e/fix ./e2e/kubevirt ./e2e/cluster
 # A lab spends much of its time waiting, so three packages at once keep two cores busy.
 E2E_PACKAGES_AT_ONCE ?= 3
 FUZZTIME ?= 20s
