@@ -66,7 +66,7 @@ func AwaitUnmounted(ctx context.Context, timeout time.Duration) error {
 	if err != nil {
 		return fmt.Errorf("the kubelet's root is unknown: %w", err)
 	}
-	return awaitUnmounted(ctx, host.Host{}, running.Layout.Root, timeout)
+	return awaitUnmounted(ctx, host.Host{}, running.Root, timeout)
 }
 
 // awaitUnmounted is needed since the kubelet unstages a volume some time after its last pod has gone.

@@ -30,7 +30,7 @@ func (c *cluster) install(t testing.TB) {
 
 // admits is nil if the API server takes a stock pod of a CSI driver, which it refuses unless the webhook answers.
 func (c *cluster) admits(t testing.TB, n *lab.Node) error {
-	pod := `{apiVersion: v1, kind: Pod, metadata: {name: probe}, spec: {nodeName: ` + n.Name + `,
+	pod := `{apiVersion: v1, kind: Pod, metadata: {name: probe}, spec: {nodeSelector: {kubernetes.io/hostname: ` + n.Name + `},
 		containers: [{name: registrar, image: "` + lab.Busybox + `", args: [--kubelet-registration-path=/var/lib/kubelet/plugins/probe/csi.sock],
 			volumeMounts: [{name: registry, mountPath: /registration}]}],
 		volumes: [{name: registry, hostPath: {path: /var/lib/kubelet/plugins_registry}}]}}`
