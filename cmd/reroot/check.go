@@ -191,8 +191,11 @@ func (c *checkCommand) lastLine(r checkReport) string {
 		roots = append(roots, root)
 	}
 	line := fmt.Sprintf("%s in %s, for %s", r.Summary, report.Count(r.Manifests, "manifest"), strings.Join(roots, " and "))
-	if exitFor(r.Verdict, c.strict) != nil && r.Summary.Errors == 0 {
+	switch passes := exitFor(r.Verdict, c.strict) == nil; {
+	case !passes && r.Summary.Errors == 0:
 		line += "; that fails --strict"
+	case passes && c.strict && r.Summary.NotChecked > 0:
+		line += "; notes pass --strict"
 	}
 	return line
 }

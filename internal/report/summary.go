@@ -10,7 +10,9 @@ type Summary struct {
 	Errors     int `json:"errors"`
 	Warnings   int `json:"warnings"`
 	NotChecked int `json:"notChecked"`
-	Accepted   int `json:"accepted"`
+	// NotCheckedNotes is the part of NotChecked that fails no run, however strict.
+	NotCheckedNotes int `json:"notCheckedNotes,omitempty"`
+	Accepted        int `json:"accepted"`
 }
 
 // Summarize counts the findings that are not fixed.
@@ -24,6 +26,9 @@ func Summarize(findings []Finding) (s Summary) {
 			s.Errors++
 		case f.Rule == RuleNotChecked:
 			s.NotChecked++
+			if f.Severity == Note {
+				s.NotCheckedNotes++
+			}
 		case f.Severity == Warning:
 			s.Warnings++
 		}
@@ -35,7 +40,13 @@ func Summarize(findings []Finding) (s Summary) {
 func (s Summary) String() string {
 	parts := []string{Count(s.Errors, "error"), Count(s.Warnings, "warning")}
 	if s.NotChecked > 0 {
-		parts = append(parts, fmt.Sprintf("%d not checked", s.NotChecked))
+		part := fmt.Sprintf("%d not checked", s.NotChecked)
+		if s.NotCheckedNotes == 1 {
+			part += " (1 as a note)"
+		} else if s.NotCheckedNotes > 1 {
+			part += fmt.Sprintf(" (%d as notes)", s.NotCheckedNotes)
+		}
+		parts = append(parts, part)
 	}
 	if s.Accepted > 0 {
 		parts = append(parts, fmt.Sprintf("%d accepted", s.Accepted))

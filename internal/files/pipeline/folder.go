@@ -51,9 +51,7 @@ func List(folder string) (Listing, error) {
 		name := filepath.Join(folder, strings.TrimPrefix(path, top))
 		switch {
 		case entry.IsDir() && path != top && strings.HasPrefix(entry.Name(), "."):
-			if hidesManifests(path) {
-				l.Gaps = append(l.Gaps, Gap(report.Note, name, "this hidden folder holds manifests, and was passed over", nameIt))
-			}
+			l.hidden(path, name)
 			return fs.SkipDir
 		case entry.IsDir():
 			if _, err := os.Stat(filepath.Join(path, "Chart.yaml")); err == nil {
@@ -121,22 +119,31 @@ func hasTemplateName(name string) bool {
 	return slices.Contains(strings.Fields(endings), strings.ToLower(filepath.Ext(name)))
 }
 
-// hidesManifests reports whether a hidden folder has a Kubernetes object in it.
+// hidden names a hidden folder that has a Kubernetes object in it, with a warning if that may be an add-on.
 // It leaves out git's own, and those of a mounted ConfigMap, whose files have links.
-func hidesManifests(folder string) (found bool) {
-	if name := filepath.Base(folder); name == ".git" || strings.HasPrefix(name, "..") {
-		return false
+func (l *Listing) hidden(folder, name string) {
+	if base := filepath.Base(folder); base == ".git" || strings.HasPrefix(base, "..") {
+		return
 	}
-	_ = filepath.WalkDir(folder, func(name string, entry fs.DirEntry, err error) error { // what cannot be read shows none
-		if err == nil && entry.Type().IsRegular() && hasManifestName(name) {
-			start, _ := startOf(File(name))
-			if found = strings.Contains("\n"+start, "\napiVersion:") || strings.Contains(start, `"apiVersion":`); found {
-				return fs.SkipAll
+	var manifests, addOn bool
+	_ = filepath.WalkDir(folder, func(file string, entry fs.DirEntry, err error) error { // what cannot be read shows none
+		if err == nil && entry.Type().IsRegular() && hasManifestName(file) {
+			start, _ := startOf(File(file))
+			if strings.Contains("\n"+start, "\napiVersion:") || strings.Contains(start, `"apiVersion":`) {
+				manifests = true
+				if addOn = holdsWord(strings.ToLower(start), "kubelet", "hostpath", "helm", "chart"); addOn {
+					return fs.SkipAll
+				}
 			}
 		}
 		return nil
 	})
-	return found
+	switch {
+	case addOn:
+		l.Gaps = append(l.Gaps, Gap(report.Warning, name, "this hidden folder holds manifests that may use the kubelet's files, and was passed over", nameIt))
+	case manifests:
+		l.Gaps = append(l.Gaps, Gap(report.Note, name, "this hidden folder holds manifests, and was passed over", nameIt))
+	}
 }
 
 // isPackedChart goes by the first entry, since 'helm package' puts Chart.yaml there.
