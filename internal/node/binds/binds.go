@@ -26,6 +26,16 @@ const (
 // Written reports whether a move wrote a file with this content.
 func Written(content []byte) bool { return bytes.HasPrefix(content, []byte(heading)) }
 
+// Holds says what is in a directory that a move can put on another disk.
+type Holds string
+
+// The kubelet's root, the container runtime's data, and the pods' logs.
+const (
+	Kubelet Holds = "kubelet"
+	Runtime Holds = "runtime"
+	Logs    Holds = "logs"
+)
+
 // A Bind is a root's name and the directory behind it. If the two are equal, its
 // units only keep the kubelet off a missing disk.
 type Bind struct {

@@ -86,10 +86,12 @@ import (
 // An Action is what [Run] is to do.
 type Action int
 
-// Only Plan and Apply take a root and a data directory, or Unbind. The others act on the journal.
+// Only the first three take directories. The others act on the journal.
 const (
 	// Plan changes nothing. With no root or data it tells the state of the last move.
 	Plan Action = iota
+	// Prepare makes a move's early copy, and stops nothing. An Apply with the same directories goes on from there.
+	Prepare
 	// Apply on a node that is there already brings its units up to date.
 	Apply
 	// Resume continues whichever of the others was cut short.
@@ -113,6 +115,8 @@ type Options struct {
 	Root, Data string
 	// KeepData stands for a Data of wherever the bytes are now.
 	KeepData bool
+	// RuntimeData and LogData are where the container runtime's data and the pods' logs are to live, or "" for where they are.
+	RuntimeData, LogData string
 	// Fenced says that the caller takes [Result.Pods] off the node before it applies
 	// or rolls back, and keeps them off. A plan then judges the node as it will be.
 	Fenced bool
@@ -170,8 +174,10 @@ func (o Options) Validate() error {
 // A State is how far a move has come.
 type State string
 
-// A journal is in one of the first four states.
+// A journal is in one of the first five states.
 const (
+	// Prepared is a move that has made its early copy, or a part of it, and changed nothing else.
+	Prepared    State = "prepared"
 	Applying    State = "applying"
 	Applied     State = "applied"
 	RollingBack State = "rolling-back"
@@ -197,6 +203,10 @@ type Result struct {
 	Service   string      `json:"service,omitempty"`
 	From      Place       `json:"from,omitzero"`
 	To        Place       `json:"to,omitzero"`
+	// Trees are the kubelet's files, the runtime's data and the logs. A plan has all three, and a journal those that move.
+	Trees []Tree `json:"trees,omitempty"`
+	// Early says that the bulk is copied while pods still run.
+	Early bool `json:"early,omitempty"`
 	// Checks are those that passed. The others are Findings.
 	Checks   []string         `json:"checks,omitempty"`
 	Steps    []Step           `json:"steps,omitempty"`
@@ -218,6 +228,25 @@ type Place struct {
 	Root string `json:"root"`
 	Data string `json:"data"`
 }
+
+// A Tree is one of the directories that fill a node's disk.
+type Tree struct {
+	Holds binds.Holds `json:"holds"`
+	// Name is the path by which its owner knows it. From holds its bytes before the move, and To after it.
+	Name string `json:"name,omitempty"`
+	From string `json:"from,omitempty"`
+	To   string `json:"to,omitempty"`
+	// Disk is the mount point of the file system that holds To.
+	Disk string `json:"disk,omitempty"`
+	// Bytes is the space that it took when the move was planned.
+	Bytes int64 `json:"bytes"`
+	Files int64 `json:"files"`
+	// Unknown says why it could not be found or measured.
+	Unknown string `json:"unknown,omitempty"`
+}
+
+// Moves reports whether the tree's bytes are copied.
+func (t Tree) Moves() bool { return t.From != t.To }
 
 // A Pod is one that depends on the root's name or place.
 type Pod struct {
