@@ -21,6 +21,8 @@ type Mount struct {
 	// Root is the directory of that file system which appears at Point.
 	Root, Point  string
 	Type, Source string
+	// Options are the mount's own, and SuperOptions its file system's, with commas between them.
+	Options, SuperOptions string
 	// Shared says that mounts made below this one reach its peers, as CSI needs.
 	Shared bool
 	// Slave says that mounts made below another reach this one.
@@ -69,6 +71,7 @@ func ParseMounts(text []byte) (*Table, error) {
 		t.byID[i.ID] = Mount{
 			ID: i.ID, Parent: i.Parent, Device: fmt.Sprintf("%d:%d", i.Major, i.Minor), Root: i.Root, Point: i.Mountpoint,
 			Type: i.FSType, Source: i.Source, Shared: strings.Contains(i.Optional, "shared:"), Slave: strings.Contains(i.Optional, "master:"),
+			Options: i.Options, SuperOptions: i.VFSOptions,
 		}
 		t.All = append(t.All, t.byID[i.ID])
 	}
