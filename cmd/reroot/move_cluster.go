@@ -61,6 +61,7 @@ func (f *clusterMoveFlags) check(cmd *cobra.Command, one move.Options) error {
 func (f *clusterMoveFlags) run(cmd *cobra.Command, s streams, one move.Options, catalogs []string, output string) (err error) {
 	o := f.opts
 	o.Action, o.Root, o.Data, o.KeepData, o.Allowed, o.Timeout, o.Log = one.Action, one.Root, one.Data, one.KeepData, one.Allowed, one.Timeout, s.err
+	o.RuntimeData, o.LogData = one.RuntimeData, one.LogData
 	if err := o.Validate(); err != nil {
 		return err
 	}

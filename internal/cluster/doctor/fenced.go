@@ -36,7 +36,7 @@ func Fenced(ctx context.Context, client *kube.Client, nodes []layouts.NodeLayout
 		case err != nil:
 			add(n.Name, "it cannot be told whether a move has left the node fenced or cordoned: "+err.Error(), "use the release of reroot that began the move")
 		case m.UnderWay():
-			what := "move to " + m.To.Root
+			what := "move to " + m.Goal()
 			if m.Back {
 				what = "way back to " + m.From.Root
 			}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/reroot-project/reroot/internal/node/binds"
 	"github.com/reroot-project/reroot/internal/node/move"
 )
 
@@ -22,7 +23,8 @@ const (
 	MoveLock = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/reroot-move"
 )
 
-const moveVersion = 1
+// A record has the second version only while it tells of an early copy, which a reader of the first would leave behind.
+const moveVersion, earlyVersion = 1, 2
 
 // FenceName returns the name of the policy, and of its binding, that keeps pods off a node.
 func FenceName(node string) string {
@@ -36,8 +38,10 @@ func FenceName(node string) string {
 // A Phase is the step that a node's move is to take next.
 type Phase string
 
-// A node goes through the first nine in this order, on the way there and on the way back.
+// A node goes through the first eleven in this order, on the way there and on the way back.
+// Only the way there has Prepare, and only the way back Discard.
 const (
+	Prepare    Phase = "early-copy"
 	Check      Phase = "check"
 	Fence      Phase = "fence"
 	Evict      Phase = "evict"
@@ -47,6 +51,7 @@ const (
 	DriversOn  Phase = "drivers-on"
 	Release    Phase = "release"
 	Doctor     Phase = "doctor"
+	Discard    Phase = "discard"
 
 	Moved      Phase = "moved"
 	RolledBack Phase = "rolled-back"
@@ -64,6 +69,10 @@ type Move struct {
 	Failure string     `json:"failure,omitempty"`
 	From    move.Place `json:"from"`
 	To      move.Place `json:"to"`
+	// Trees are those whose bytes move.
+	Trees []move.Tree `json:"trees,omitempty"`
+	// Early says that the node may hold an early copy that no move has taken up.
+	Early bool `json:"early,omitempty"`
 	// StopsPods says that every container on the node is restarted.
 	StopsPods bool `json:"stopsPods,omitempty"`
 	// Cordoned says that the cordon is reroot's.
@@ -94,9 +103,22 @@ func (m Move) UnderWay() bool {
 	return m.Phase != "" && m.Phase != Moved && m.Phase != RolledBack && m.Phase != Finishing
 }
 
+// Goal says where the node's trees go, as in "/var/lib/kubelet, logs in /mnt/big/logs".
+func (m Move) Goal() string {
+	text := m.To.String()
+	for _, t := range m.Trees {
+		if t.Holds != binds.Kubelet {
+			text += ", " + string(t.Holds) + " in " + t.To
+		}
+	}
+	return text
+}
+
 // Encode returns the value of [MoveMark].
 func (m Move) Encode() string {
-	m.Version = moveVersion
+	if m.Version = moveVersion; m.Early {
+		m.Version = earlyVersion
+	}
 	text, _ := json.Marshal(m) // strings always encode
 	return string(text)
 }
@@ -107,8 +129,8 @@ func DecodeMove(text string) (m Move, err error) {
 		return m, nil
 	}
 	switch err = json.Unmarshal([]byte(text), &m); {
-	case m.Version > moveVersion: // before err: a later version may change a field's type
-		return Move{}, fmt.Errorf("the annotation %s has version %d, and this reroot reads version %d", MoveMark, m.Version, moveVersion)
+	case m.Version > earlyVersion: // before err: a later version may change a field's type
+		return Move{}, fmt.Errorf("the annotation %s has version %d, and this reroot reads up to version %d", MoveMark, m.Version, earlyVersion)
 	case err != nil:
 		return Move{}, fmt.Errorf("the annotation %s is malformed: %w", MoveMark, err)
 	// A node can write this text, and the ID becomes part of a Job's path.
@@ -127,6 +149,9 @@ func (m Move) FreeByHand(node string) string {
 	}
 	if m.Phase != "" {
 		commands += "\nkubectl annotate node " + node + " " + MoveMark + "-"
+	}
+	if m.Early {
+		commands += "\n# on the node, 'reroot move' tells of any early copy, and 'reroot move --rollback' deletes it"
 	}
 	return commands
 }

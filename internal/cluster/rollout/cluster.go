@@ -19,6 +19,7 @@ import (
 	"github.com/reroot-project/reroot/internal/cluster/layouts"
 	"github.com/reroot-project/reroot/internal/cluster/webhook"
 	"github.com/reroot-project/reroot/internal/kube"
+	"github.com/reroot-project/reroot/internal/node/move"
 	"github.com/reroot-project/reroot/internal/report"
 )
 
@@ -44,6 +45,8 @@ type node struct {
 	next     layouts.Move
 	planned  bool
 	replaces []string
+	// trees are all that the plan has measured, whether they move or not.
+	trees []move.Tree
 	// justMoved says that this run has seen it arrive.
 	justMoved bool
 	// ended, if set, is the state that this run has come to, for this reason.
@@ -54,6 +57,9 @@ type node struct {
 func (n *node) moved() bool {
 	return n.record.Phase == layouts.Moved || n.record.Phase == layouts.Finishing
 }
+
+// turned reports whether the node is in the middle of its way back.
+func (n *node) turned() bool { return n.record.UnderWay() && n.record.Back }
 
 // unavailable returns why no pod could do a node's move, or "".
 func (n *node) unavailable() string {

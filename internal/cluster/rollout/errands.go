@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -30,14 +31,13 @@ func (r *run) podOptions() doctor.Options {
 }
 
 func (r *run) errandPod(node, id string, action errand.Action) corev1.PodSpec {
-	request := errand.Request{Version: errand.Version, ID: id, Action: action, Root: r.Root, Node: node, Timeout: r.Timeout}
-	if action == errand.Plan || action == errand.Apply {
-		request.Data, request.KeepData = r.Data, r.KeepData
+	request := errand.Request{ID: id, Action: action, Root: r.Root, Node: node, Timeout: r.Timeout}
+	if action == errand.Plan || action == errand.Prepare || action == errand.Apply {
+		request.Data, request.KeepData, request.RuntimeData, request.LogData = r.Data, r.KeepData, r.RuntimeData, r.LogData
 	}
 	request.Allowed.OwnFiles = r.Allowed.OwnFiles
 	request.Allowed.Accept = slices.DeleteFunc(slices.Clone(r.Allowed.Accept), func(a report.Acceptance) bool { return a.Rule != report.RuleStrandedData })
-	text, _ := json.Marshal(request) // strings always encode
-	return r.podOptions().NodePod(node, errand.Command, string(text))
+	return r.podOptions().NodePod(node, errand.Command, request.Encode())
 }
 
 // readOutcome takes the last line of a pod's log that is one. Standard error may come after it.
@@ -177,6 +177,26 @@ func (r *run) job(ctx context.Context, n *node, action errand.Action) (errand.Ou
 		err = r.remove(ctx, r.jobs()+"/"+name) // its answer is lost, and a new Job fetches it again
 	}
 	return errand.Outcome{}, cmp.Or(err, unread, missing)
+}
+
+// answerTo is job for an errand that leaves the kubelet running. It deletes the Job once that has answered.
+func (r *run) answerTo(ctx context.Context, n *node, action errand.Action) (errand.Outcome, error) {
+	out, err := r.job(ctx, n, action)
+	if err != nil {
+		return out, err
+	}
+	return out, r.removeJobs(ctx, n.record.ID, action)
+}
+
+// jobPatience is how long a Job may take. A node waits for its kubelet twice if it has
+// to turn back, and may reboot. It may also have to go through its trees, on a slow disk.
+func (r *run) jobPatience(m layouts.Move) time.Duration {
+	const bytesASecond, filesASecond = 10 << 20, 200
+	patience := 4 * r.Timeout
+	for _, t := range m.Trees {
+		patience += time.Duration(t.Bytes/bytesASecond+t.Files/filesASecond) * time.Second
+	}
+	return patience
 }
 
 func (r *run) removeJobs(ctx context.Context, id string, actions ...errand.Action) error {

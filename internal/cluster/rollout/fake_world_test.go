@@ -88,6 +88,13 @@ type machine struct {
 	at move.Place
 	// journal is where an unfinished move came from.
 	journal *move.Place
+	// stores has where the runtime's data and the logs are, if that is not at their names, and storesBefore is the journal's.
+	stores, storesBefore stores
+	// prepared says that it holds an early copy, and copies is how many it has made.
+	prepared bool
+	copies   int
+	// images is the size of the runtime's data, or negative if that is unknown.
+	images int64
 	// published is the root on the Node, which follows the one that changed at movedAt.
 	published string
 	movedAt   int
@@ -99,16 +106,36 @@ type machine struct {
 	answers      map[string]errand.Outcome
 
 	// These make it fail, or differ.
-	controller, silent bool
-	unfit              string
-	failsAt            map[errand.Action]string
-	refusal            report.Rule
+	controller, silent, oldImage bool
+	unfit                        string
+	failsAt                      map[errand.Action]string
+	refusal                      report.Rule
 	// faultOn has doctor's error for a root, and deafOn is the root on which no driver registers.
 	faultOn map[string]report.Rule
 	deafOn  string
 	// socketsOn has how many plugins listen on a root.
 	socketsOn map[string]int
 	seen      []move.Pod
+}
+
+type stores struct{ runtime, logs string }
+
+func (n *machine) trees(from, to move.Place, before, after stores) []move.Tree {
+	trees := []move.Tree{
+		{Holds: "kubelet", Name: to.Root, From: from.Data, To: to.Data, Bytes: 185 << 10},
+		{Holds: "runtime", Name: "/var/lib/containerd", From: before.runtime, To: after.runtime, Bytes: cmp.Or(n.images, 320<<20)},
+		{Holds: "logs", Name: "/var/log/pods", From: before.logs, To: after.logs, Bytes: 2 << 20},
+	}
+	for i := range trees {
+		t := &trees[i]
+		if t.From, t.To, t.Disk = cmp.Or(t.From, t.Name), cmp.Or(t.To, t.Name), "/"; strings.HasPrefix(t.To, "/mnt/big/") {
+			t.Disk = "/mnt/big"
+		}
+	}
+	if n.images < 0 {
+		trees[1] = move.Tree{Holds: "runtime", Unknown: "the runtime is CRI-O"}
+	}
+	return trees
 }
 
 type pod struct {
@@ -419,7 +446,9 @@ func (w *world) run(p *pod) {
 			return
 		}
 		out, known := n.answers[request.ID]
-		if !known {
+		if n.oldImage && request.Version != 1 {
+			out = request.Outcome(nil, fmt.Errorf("the request has version %d, and this reroot knows only 1", request.Version))
+		} else if !known {
 			out = w.errand(n, request)
 		}
 		if answer = out; request.ID != "" {
@@ -432,18 +461,26 @@ func (w *world) run(p *pod) {
 }
 
 func (w *world) errand(n *machine, request errand.Request) errand.Outcome {
-	to := move.Place{Root: cmp.Or(request.Root, n.at.Root), Data: cmp.Or(request.Data, request.Root)}
+	to := move.Place{Root: cmp.Or(request.Root, n.at.Root), Data: cmp.Or(request.Data, request.Root, n.at.Data)}
 	if request.KeepData {
 		to.Data = n.at.Data
+	}
+	before, after := n.stores, stores{cmp.Or(request.RuntimeData, n.stores.runtime), cmp.Or(request.LogData, n.stores.logs)}
+	if request.Action == errand.Discard && n.failsAt[errand.Discard] == "" {
+		n.prepared = false
+		return request.Outcome(&move.Result{State: move.RolledBack}, nil)
 	}
 	result := &move.Result{State: move.Unchanged, From: n.at, To: to, Pods: n.seen}
 	undoes := request.Action == errand.PlanRollback || request.Action == errand.Rollback
 	if n.journal != nil {
 		result.State, result.From, result.To = move.Applied, *n.journal, n.at
+		before, after = n.storesBefore, n.stores
 	} else if undoes || request.Action == errand.Finish {
 		return request.Outcome(&move.Result{State: move.Unchanged}, nil)
 	}
-	result.StopsPods = result.From.Data != result.To.Data
+	if result.StopsPods = result.From.Data != result.To.Data || before != after; !n.oldImage {
+		result.Trees, result.Early = n.trees(result.From, result.To, before, after), result.StopsPods
+	}
 	if n.controller {
 		result.Findings = append(result.Findings, report.Finding{Rule: report.RuleStops, Severity: report.Warning, Message: "this stops a control plane"})
 	}
@@ -453,22 +490,31 @@ func (w *world) errand(n *machine, request errand.Request) errand.Outcome {
 		return errand.Outcome{Version: errand.Version, Unfit: n.unfit}
 	case why != "":
 		if request.Action == errand.Apply {
-			result.State = move.RolledBack
+			result.State, n.prepared = move.RolledBack, false
 		}
+		n.prepared = n.prepared || request.Action == errand.Prepare // a part of it
 		return request.Outcome(result, fmt.Errorf("%s", why))
 	case request.Action == errand.Finish:
 		n.journal, result.State = nil, move.Finished
-	case request.Action == errand.Unmounted || !undoes && n.at == to:
+	case request.Action == errand.Unmounted || !undoes && n.at == to && n.stores == after:
 	case refusal == report.RuleStrandedData || refusal == report.RuleSpace:
 		result.State, result.Pending = move.Refused, true
 		result.Findings = append(result.Findings, report.Finding{Rule: refusal, Severity: report.Error, Message: "it is " + refusal.String()})
 	case request.Action == errand.Plan || request.Action == errand.PlanRollback:
 		result.State, result.Pending = move.Planned, true
+	case request.Action == errand.Prepare:
+		if n.copies++; n.cordoned || w.fenceHolds(n.name) {
+			w.t.Errorf("%s is out of service during its early copy", n.name)
+		}
+		n.prepared, result.State, result.Pending = true, move.Prepared, true
 	case undoes:
 		w.moveTo(n, *n.journal)
-		n.journal, result.State = nil, move.RolledBack
+		n.journal, n.stores, result.State = nil, before, move.RolledBack
 	default:
-		n.journal, result.State = new(n.at), move.Applied
+		if result.Early && !n.prepared {
+			w.t.Errorf("%s copies all while its pods are gone", n.name)
+		}
+		n.journal, n.storesBefore, n.stores, n.prepared, result.State = new(n.at), before, after, false, move.Applied
 		w.moveTo(n, to)
 	}
 	return request.Outcome(result, nil)
@@ -500,6 +546,8 @@ func (w *world) checkInvariants() {
 			w.t.Error(err)
 		case fenced && !record.UnderWay() && n.labels["tampered"] == "", cordoned && (!record.Cordoned || !record.UnderWay()):
 			w.t.Errorf("after %s, %s is fenced or cordoned, and its record is %+v", w.writes[len(w.writes)-1], n.name, record)
+		case (n.prepared || w.isToPrepare(n)) && (!record.Early || !record.UnderWay()):
+			w.t.Errorf("after %s, %s has an early copy or is to make one, and its record is %+v", w.writes[len(w.writes)-1], n.name, record)
 		case record.Phase != "" && w.stored[configMaps+"/"+orderName] == "":
 			w.t.Errorf("%s has a record, and there is no order", n.name)
 		case record.UnderWay():
@@ -510,6 +558,10 @@ func (w *world) checkInvariants() {
 	if len(underWay) > w.atOnce || len(underWay) > 1 && slices.ContainsFunc(underWay, func(n *machine) bool { return n.controller }) {
 		w.t.Errorf("%d nodes are under way", len(underWay))
 	}
+}
+
+func (w *world) isToPrepare(n *machine) bool {
+	return slices.ContainsFunc(w.pods, func(p *pod) bool { return p.home == n && strings.HasPrefix(p.Name, "reroot-prepare-") })
 }
 
 func options(action move.Action) Options {
@@ -627,8 +679,8 @@ func (w *world) isOn(place move.Place, names string) {
 func (w *world) isForgotten() {
 	w.t.Helper()
 	for _, n := range w.nodes {
-		if record := n.annotations[layouts.MoveMark]; record != "" || n.journal != nil {
-			w.t.Errorf("%s has the record %q and the journal %v", n.name, record, n.journal)
+		if record := n.annotations[layouts.MoveMark]; record != "" || n.journal != nil || n.prepared {
+			w.t.Errorf("%s has the record %q, the journal %v and an early copy: %t", n.name, record, n.journal, n.prepared)
 		}
 	}
 	if order := w.stored[configMaps+"/"+orderName]; order != "" {

@@ -37,11 +37,9 @@ func (r *run) finishNode(ctx context.Context, n *node) error {
 		return err
 	}
 	var out errand.Outcome
-	err := r.await(ctx, n, 4*r.Timeout, func(ctx context.Context) (err error) {
-		if out, err = r.job(ctx, n, errand.Finish); err != nil {
-			return err
-		}
-		return r.removeJobs(ctx, m.ID, errand.Finish)
+	err := r.await(ctx, n, r.jobPatience(m), func(ctx context.Context) (err error) {
+		out, err = r.answerTo(ctx, n, errand.Finish)
+		return err
 	})
 	if err != nil {
 		return fmt.Errorf("node %s has not finished: %w", n.Name, err)
@@ -51,11 +49,11 @@ func (r *run) finishNode(ctx context.Context, n *node) error {
 		m.ID, n.reason = newID(), err.Error() // under the same ID the node would only repeat its answer
 		return errors.Join(fmt.Errorf("node %s has not finished: %w", n.Name, err), r.save(ctx, n, m))
 	}
-	n.next = layouts.Move{From: m.From, To: m.To}
+	n.next = layouts.Move{From: m.From, To: m.To, Trees: m.Trees}
 	if err := r.save(ctx, n, layouts.Move{}); err != nil {
 		return err
 	}
 	n.ended = Finished
-	r.display.end(n.Name, string(Finished), m.To.String())
+	r.display.end(n.Name, string(Finished), m.Goal())
 	return nil
 }

@@ -22,10 +22,12 @@ import (
 
 // An Order is what was asked of the cluster. It is stored there until the move is finished or rolled back.
 type Order struct {
-	// Root, Data and KeepData are as for one node.
-	Root     string `json:"root,omitempty"`
-	Data     string `json:"data,omitempty"`
-	KeepData bool   `json:"keepData,omitempty"`
+	// These five are as for one node.
+	Root        string `json:"root,omitempty"`
+	Data        string `json:"data,omitempty"`
+	KeepData    bool   `json:"keepData,omitempty"`
+	RuntimeData string `json:"runtimeData,omitempty"`
+	LogData     string `json:"logData,omitempty"`
 	// Selector picks the nodes, by their labels.
 	Selector string `json:"selector,omitempty"`
 	// Image has reroot as its entrypoint. It runs in Namespace, and is pulled with PullSecrets.
@@ -41,10 +43,11 @@ type Order struct {
 
 // The order's place does not depend on a flag, so that any run finds it.
 const (
-	configMaps   = "/api/v1/namespaces/kube-system/configmaps"
-	orderName    = "reroot-move"
-	orderKey     = "order.json"
-	orderVersion = 1
+	configMaps = "/api/v1/namespaces/kube-system/configmaps"
+	orderName  = "reroot-move"
+	orderKey   = "order.json"
+	// An order has the second version only if it names a directory that a reader of the first would ignore.
+	orderVersion, treesVersion = 1, 2
 )
 
 type storedOrder struct {
@@ -52,15 +55,17 @@ type storedOrder struct {
 	Order
 }
 
-func (o Order) named() bool { return o.Root != "" || o.Data != "" }
+func (o Order) named() bool { return o.Root != "" || o.Data != "" || o.namesTrees() }
+
+// namesTrees reports whether more than the kubelet's files is to move.
+func (o Order) namesTrees() bool { return o.RuntimeData != "" || o.LogData != "" }
 
 // flags returns the flags that name the order's places.
 func (o Order) flags() (text string) {
-	if o.Root != "" {
-		text += " --root " + report.ShellWord(o.Root)
-	}
-	if o.Data != "" {
-		text += " --data " + report.ShellWord(o.Data)
+	for _, flag := range [][2]string{{"root", o.Root}, {"data", o.Data}, {"runtime-data", o.RuntimeData}, {"log-data", o.LogData}} {
+		if flag[1] != "" {
+			text += " --" + flag[0] + " " + report.ShellWord(flag[1])
+		}
 	}
 	if o.KeepData {
 		text += " --keep-data"
@@ -75,7 +80,7 @@ func (r *run) readOrder(ctx context.Context) (err error) {
 	if r.stored, err = loadOrder(ctx, r.client); err != nil {
 		return err
 	}
-	for _, dir := range []*string{&r.Root, &r.Data} {
+	for _, dir := range []*string{&r.Root, &r.Data, &r.RuntimeData, &r.LogData} {
 		if *dir != "" {
 			*dir = path.Clean(*dir)
 		}
@@ -88,6 +93,7 @@ func (r *run) readOrder(ctx context.Context) (err error) {
 		}
 		if !r.named() {
 			r.Root, r.Data, r.KeepData, r.Force = old.Root, old.Data, old.KeepData, r.Force || old.Force
+			r.RuntimeData, r.LogData = old.RuntimeData, old.LogData
 			r.Allowed.Accept = slices.Concat(r.Allowed.Accept, slices.DeleteFunc(slices.Clone(old.Allowed.Accept), func(a report.Acceptance) bool {
 				return slices.Contains(r.Allowed.Accept, a)
 			}))
@@ -122,8 +128,8 @@ func loadOrder(ctx context.Context, client *kube.Client) (*Order, error) {
 	const where = "the ConfigMap kube-system/" + orderName
 	var stored storedOrder
 	switch err := json.Unmarshal([]byte(object.Data[orderKey]), &stored); {
-	case stored.Version > orderVersion: // before err: a later version may change a field's type
-		return nil, report.WithHint(fmt.Errorf("%s has version %d, and this reroot reads version %d", where, stored.Version, orderVersion),
+	case stored.Version > treesVersion: // before err: a later version may change a field's type
+		return nil, report.WithHint(fmt.Errorf("%s has version %d, and this reroot reads up to version %d", where, stored.Version, treesVersion),
 			"use the release of reroot that began the move")
 	case err != nil || stored.Version < 1 || !stored.named() || !slices.Contains([]State{Applied, RolledBack, Finished}, stored.Goal):
 		return nil, report.WithHint(fmt.Errorf("%s is damaged: %w", where, cmp.Or(err, errors.New("it lacks its version, directories or goal"))),
@@ -142,7 +148,11 @@ func explain(err error) error {
 
 func (r *run) storeOrder(ctx context.Context) error {
 	encode := func(o Order) string {
-		text, _ := json.Marshal(storedOrder{orderVersion, o}) // strings always encode
+		stored := storedOrder{orderVersion, o}
+		if o.namesTrees() {
+			stored.Version = treesVersion
+		}
+		text, _ := json.Marshal(stored) // strings always encode
 		return string(text)
 	}
 	if r.stored != nil && encode(*r.stored) == encode(r.Order) {

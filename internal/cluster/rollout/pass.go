@@ -27,6 +27,7 @@ type step struct {
 
 // steps are all that happens to a node, on its way there and on its way back.
 var steps = []step{
+	{layouts.Prepare, "copying the bulk while pods still run", (*pass).prepare},
 	{layouts.Check, "asking the node whether it can move", (*pass).check},
 	{layouts.Fence, "keeping new pods off it", (*pass).fence},
 	{layouts.Evict, "evicting the workloads that must go", (*pass).evict},
@@ -36,10 +37,16 @@ var steps = []step{
 	{layouts.DriversOn, "bringing the add-ons back, and waiting for them to register", (*pass).driversOn},
 	{layouts.Release, "letting workloads return", (*pass).release},
 	{layouts.Doctor, "waiting for them to start, and running doctor", (*pass).examine},
+	{layouts.Discard, "deleting the early copy", (*pass).discard},
 }
 
 func stepAt(phase layouts.Phase) int {
 	return slices.IndexFunc(steps, func(s step) bool { return s.phase == phase })
+}
+
+// hasJob reports whether a step hands the node an errand, whose answer must be in before the node can turn.
+func hasJob(phase layouts.Phase) bool {
+	return phase == layouts.Prepare || phase == layouts.Moving || phase == layouts.Discard
 }
 
 // A pass takes one node through the steps.
@@ -73,7 +80,7 @@ func (r *run) pass(ctx context.Context, n *node) error {
 	n.planned = false
 	var failure error
 	for announced := false; p.UnderWay(); {
-		if r.back() && !p.Back && p.Phase != layouts.Moving {
+		if r.back() && !p.Back && !hasJob(p.Phase) {
 			p.turn()
 			if err := r.save(ctx, n, p.Move); err != nil {
 				return err
@@ -90,7 +97,7 @@ func (r *run) pass(ctx context.Context, n *node) error {
 			p.advance(at)
 		case ctx.Err() != nil:
 			return err
-		case p.Back || at == layouts.Moving && !isFinal(err):
+		case p.Back || hasJob(at) && !isFinal(err):
 			if err := p.giveUp(ctx, err); err != nil {
 				return errors.Join(failure, err)
 			}
@@ -117,8 +124,8 @@ func (p *pass) take(ctx context.Context, s step) error {
 	p.display.step(p.n.Name, string(s.phase), s.title)
 	p.began, p.unmounted, p.suspect = time.Now(), false, false
 	patience := p.Timeout
-	if s.phase == layouts.Moving {
-		patience *= 4 // the node waits for its kubelet twice if it has to turn back, and may have to copy or reboot
+	if hasJob(s.phase) {
+		patience = p.jobPatience(p.Move)
 	}
 	return p.await(ctx, p.n, patience, func(ctx context.Context) error { return s.try(p, ctx) })
 }
@@ -132,7 +139,7 @@ func (p *pass) describe(err error) string {
 func (p *pass) advance(from layouts.Phase) {
 	switch next := stepAt(from) + 1; {
 	case p.Phase != from:
-	case next < len(steps):
+	case next < len(steps) && (steps[next].phase != layouts.Discard || p.Back && p.Early):
 		p.Phase = steps[next].phase
 	default:
 		p.rest()
@@ -145,12 +152,14 @@ func (p *pass) rest() {
 	if p.Back {
 		phase = layouts.RolledBack
 	}
-	p.Move = layouts.Move{ID: p.ID, Phase: phase, From: p.From, To: p.To, Failure: p.Failure}
+	p.Move = layouts.Move{ID: p.ID, Phase: phase, From: p.From, To: p.To, Trees: p.Trees, Failure: p.Failure}
 }
 
 // turn heads the node back, from the first step that has something to undo.
 func (p *pass) turn() {
 	switch p.Back = true; {
+	case stepAt(p.Phase) <= stepAt(layouts.Check) && p.Early:
+		p.Phase = layouts.Discard
 	case p.Phase == layouts.Check:
 		p.rest()
 	case stepAt(p.Phase) < stepAt(layouts.Moving) || p.untouched:
@@ -168,7 +177,7 @@ func (p *pass) giveUp(ctx context.Context, err error) error {
 		p.advance(p.Phase)
 		return nil
 	}
-	if p.Phase == layouts.Moving && isFinal(err) {
+	if hasJob(p.Phase) && isFinal(err) {
 		// Under the same ID the node would only repeat its answer. If this fails, the next run gets here again.
 		if p.removeJobs(ctx, p.ID, errand.Apply, errand.Rollback) == nil {
 			p.ID = newID()
@@ -189,7 +198,7 @@ func (p *pass) end(failure error) error {
 	switch p.Phase {
 	case layouts.Moved:
 		n.justMoved, n.Layout.Root = true, p.To.Root
-		p.display.end(n.Name, string(Moved), p.To.String())
+		p.display.end(n.Name, string(Moved), p.Move.Goal())
 	case layouts.RolledBack:
 		n.Layout.Root = p.From.Root
 		p.display.end(n.Name, string(RolledBack), p.From.String())

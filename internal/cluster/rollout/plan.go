@@ -90,7 +90,12 @@ func (r *run) planNode(n *node, out errand.Outcome) {
 		return
 	}
 	next, findings := r.wayOf(n, out, r.back())
-	n.next, n.planned = next, next.Phase != ""
+	if n.next, n.planned = next, next.Phase != ""; n.planned && next.Early {
+		n.next.Phase = layouts.Prepare
+	}
+	if out.Result != nil {
+		n.trees = out.Result.Trees
+	}
 	for _, f := range findings {
 		n.controller = n.controller || f.Rule == report.RuleStops && f.Severity == report.Warning
 		r.tell(f, n.Name)
@@ -108,16 +113,16 @@ func (r *run) wayOf(n *node, out errand.Outcome, back bool) (m layouts.Move, fou
 	}
 	// What a lone node says of add-ons is this package's to say.
 	found = slices.DeleteFunc(slices.Clone(result.Findings), func(f report.Finding) bool { return f.Rule == report.RuleAddOns })
-	m = layouts.Move{From: result.From, To: result.To, StopsPods: result.StopsPods, Back: back}
+	m = layouts.Move{From: result.From, To: result.To, Trees: moving(result.Trees), Early: result.Early && !back, StopsPods: result.StopsPods, Back: back}
 	switch {
 	case back && result.State == move.Unchanged:
-		m.From, m.To = n.record.From, n.record.To // it has no journal, and its root tells why
+		m.From, m.To, m.Trees = n.record.From, n.record.To, n.record.Trees // it has no journal, and its root tells why
 		if n.Known() && n.Layout.Root != m.From.Root {
 			found = append(found, lostJournal(n))
 		}
-	case back && (m.From != n.record.From || m.To != n.record.To):
+	case back && (m.From != n.record.From || m.Goal() != n.record.Goal()):
 		return m, append(found, report.Finding{
-			Rule: report.RuleMoveFailed, Severity: report.Error, Message: fmt.Sprintf("the node's last move, to %s, is not this one", m.To),
+			Rule: report.RuleMoveFailed, Severity: report.Error, Message: fmt.Sprintf("the node's last move, to %s, is not this one", m.Goal()),
 			Remedy: "finish or undo that one on the node, with 'reroot move'",
 		})
 	case !back && !result.Pending:
@@ -128,7 +133,7 @@ func (r *run) wayOf(n *node, out errand.Outcome, back bool) (m layouts.Move, fou
 			})
 		}
 		return m, found
-	case !back && m.From == m.To && !report.Broken(found):
+	case !back && m.From == m.To && len(m.Trees) == 0 && !report.Broken(found):
 		return m, append(found, report.Finding{
 			Rule: report.RuleNotChecked, Severity: report.Warning, Message: "the node is there already, but an earlier move's units or setting are out of date",
 			Remedy: "on the node, run: reroot move --root " + report.ShellWord(m.To.Root) + " --apply",
@@ -152,7 +157,7 @@ func lostJournal(n *node) report.Finding {
 func (r *run) checkAnnotations(n *node, m layouts.Move) []report.Finding {
 	f := report.Finding{Severity: report.Error}
 	switch origin, goal := ends(m); {
-	case origin.Root == goal.Root || n.record.UnderWay():
+	case origin.Root == goal.Root || n.turned():
 		return nil
 	case n.Source == layouts.FromOverride && n.Layout.Root != goal.Root:
 		f.Rule, f.Message = report.RuleWrongAnnotation, "the annotation "+layouts.OverrideAnnotation+" would go on saying "+n.Layout.Root
@@ -243,7 +248,7 @@ func (r *run) status(ctx context.Context) (err error) {
 		case m.Failure != "":
 			r.tellOfFailure(n, m.Failure)
 		case m.Phase != "" || !n.selected || !r.named() || r.Goal != Applied || r.skip(n, n.unavailable()):
-		case n.Layout.Root == r.Root && r.Data == "":
+		case n.Layout.Root == r.Root && r.Data == "" && !r.namesTrees():
 			n.ended = Unchanged
 		}
 	}

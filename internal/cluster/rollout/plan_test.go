@@ -48,6 +48,10 @@ func TestThePlanChangesNothing(t *testing.T) {
 a     planned    /var/lib/k0s/kubelet                             /var/lib/kubelet (data in /var/lib/k0s/kubelet)  4
 b     unchanged  /var/lib/kubelet (data in /var/lib/k0s/kubelet)  /var/lib/kubelet (data in /var/lib/k0s/kubelet)  0
 
+NODE  KUBELET                RUNTIME                LOGS                 STAYS
+a     185.0 KiB, stays on /  320.0 MiB, stays on /  2.0 MiB, stays on /  322.2 MiB
+b     185.0 KiB, stays on /  320.0 MiB, stays on /  2.0 MiB, stays on /  322.2 MiB
+
 On a, these pods are replaced and lose their emptyDirs:
   apps/driver-a-0
   apps/device-a-1

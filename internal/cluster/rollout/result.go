@@ -42,13 +42,15 @@ type Result struct {
 	// Changed says that this run changed the cluster, even if it then failed.
 	Changed bool `json:"changed"`
 	// Pending says that a node is yet to move, to go back or to finish.
-	Pending  bool             `json:"pending"`
-	State    State            `json:"state"`
-	Root     string           `json:"root,omitempty"`
-	Data     string           `json:"data,omitempty"`
-	KeepData bool             `json:"keepData,omitempty"`
-	Nodes    []Node           `json:"nodes"`
-	Findings []doctor.Finding `json:"findings"`
+	Pending     bool             `json:"pending"`
+	State       State            `json:"state"`
+	Root        string           `json:"root,omitempty"`
+	Data        string           `json:"data,omitempty"`
+	KeepData    bool             `json:"keepData,omitempty"`
+	RuntimeData string           `json:"runtimeData,omitempty"`
+	LogData     string           `json:"logData,omitempty"`
+	Nodes       []Node           `json:"nodes"`
+	Findings    []doctor.Finding `json:"findings"`
 	// Next is what is left to do, in order.
 	Next []Next `json:"next,omitempty"`
 }
@@ -62,6 +64,8 @@ type Node struct {
 	From       move.Place    `json:"from,omitzero"`
 	To         move.Place    `json:"to,omitzero"`
 	Controller bool          `json:"controller,omitempty"`
+	// Trees are the kubelet's, the runtime's and the logs', as the plan measured them. Without a plan they are those that move.
+	Trees []move.Tree `json:"trees,omitempty"`
 	// Replaces are the pods that the plan found must go, as "namespace/name". If StopsPods is set, the others restart.
 	Replaces  []string `json:"replaces,omitempty"`
 	StopsPods bool     `json:"stopsPods,omitempty"`
@@ -119,7 +123,10 @@ func (all findings) list() []doctor.Finding {
 }
 
 func (r *run) result(status bool) *Result {
-	result := &Result{Version: report.Version, Changed: r.changed.Load(), Root: r.Root, Data: r.Data, KeepData: r.KeepData, Nodes: []Node{}, Findings: r.findings.list()}
+	result := &Result{
+		Version: report.Version, Changed: r.changed.Load(), Nodes: []Node{}, Findings: r.findings.list(),
+		Root: r.Root, Data: r.Data, KeepData: r.KeepData, RuntimeData: r.RuntimeData, LogData: r.LogData,
+	}
 	refusals := map[string]string{}
 	for _, f := range slices.Backward(result.Findings) {
 		for _, name := range f.Nodes {
@@ -145,6 +152,9 @@ func (r *run) describe(n *node, refusal string) Node {
 		m = n.next
 	}
 	d := Node{Name: n.Name, From: m.From, To: m.To, Controller: n.controller, Replaces: n.replaces, StopsPods: m.StopsPods, Reason: cmp.Or(n.reason, m.Failure)}
+	if d.Trees = n.trees; d.Trees == nil {
+		d.Trees = m.Trees
+	}
 	if d.From.Root == "" && n.Known() {
 		d.From.Root = n.Layout.Root
 	}

@@ -1,4 +1,4 @@
-// Package rollout moves the kubelet's root on every node of a running cluster.
+// Package rollout moves the kubelet's root, the runtime's data or the pods' logs on every node of a running cluster.
 //
 // Call [Run], and print its [Result] with [Result.Text]. The move of each node is
 // that of package move, which a Job hands to the node's systemd through package errand.
@@ -10,7 +10,7 @@
 //
 //  1. The cluster holds all that another run needs, to go on or to go back.
 //  2. At most one run writes.
-//  3. A node's record tells of every fence and cordon of reroot's on it.
+//  3. A node's record tells of every fence, cordon and early copy of reroot's on it.
 //  4. No CSI volume loses its driver, and no pod that uses one starts on a node
 //     before the drivers have registered for the root that the node has.
 //  5. Behind a fence no pod starts that has not been judged against the node's root.
@@ -27,8 +27,10 @@
 // record. A record names the step to take next, so a run may die between a step and
 // its record. Every step therefore looks at the cluster, and does only what is missing.
 //
-// By 6, each node is asked again just before its turn. By 3, its record is written
-// before the fence, names the cordon in the write that makes it, and outlasts both.
+// An early copy may take hours, so it comes first, and by 6 the node is asked again after
+// it. By 3, the record is written before that copy and the fence, names the cordon in the
+// write that makes it, and outlasts all three. A copy that no move took up is deleted
+// last, when the node has its pods again.
 //
 // A cordon does not stop a DaemonSet, so by 4 and 5 the fence is an admission policy,
 // and is seen to work before any pod is evicted. By 4, volumes' users go first, the
@@ -70,7 +72,7 @@ const DefaultNamespace = "kube-system"
 
 // Options say what to move where.
 type Options struct {
-	// Action is as for one node. Plan with no root and no data tells where each node stands.
+	// Action is as for one node. Plan with no directory tells where each node stands.
 	Action move.Action
 	// What Order leaves out is taken from the stored one, if the action goes on with that.
 	Order
@@ -98,9 +100,11 @@ func (o Options) Validate() error {
 	case o.Parallel < 1:
 		return fmt.Errorf("--parallel must be 1 or more, not %d", o.Parallel)
 	case o.Action == move.Apply && !o.named():
-		return report.WithHint(errors.New("there is nothing to apply"), "give --root, --data or both; --resume goes on with a move that has begun")
+		return report.WithHint(errors.New("there is nothing to apply"), "give --root, --data, --runtime-data or --log-data; --resume goes on with a move that has begun")
 	}
-	return move.Options{Action: o.Action, Root: o.Root, Data: o.Data, KeepData: o.KeepData, Timeout: o.Timeout}.Validate()
+	return move.Options{
+		Action: o.Action, Root: o.Root, Data: o.Data, KeepData: o.KeepData, RuntimeData: o.RuntimeData, LogData: o.LogData, Timeout: o.Timeout,
+	}.Validate()
 }
 
 // A run is one call of [Run].

@@ -38,11 +38,7 @@ func TestAClusterMovesAndFinishes(t *testing.T) {
 		if got := strings.Join(w.evicted[:4], " "); got != "logger@a store@a driver@a device@a" || len(w.evicted) != 12 {
 			t.Errorf("these were evicted: %q", w.evicted)
 		}
-		var phases []string
-		for _, m := range regexp.MustCompile(`(?m)^b: ([a-z-]+): `).FindAllStringSubmatch(fmt.Sprint(o.Log), -1) {
-			phases = append(phases, m[1])
-		}
-		if got := strings.Join(phases, " "); got != "check fence evict drivers-off move ready drivers-on release doctor moved" {
+		if got := stepsOf(o, "b"); got != "check fence evict drivers-off move ready drivers-on release doctor moved" {
 			t.Errorf("the lines tell of %s", got)
 		}
 		left := []string{"reroot config --root /var/lib/kubelet -w FILE", "reroot fix --root /var/lib/kubelet -w DIR", "reroot uninstall", "reroot move --cluster --finish"}
@@ -639,8 +635,8 @@ func TestStoredFormats(t *testing.T) {
 			a.annotations[layouts.MoveMark] = record
 		}
 		for _, bad := range [][3]string{
-			{`{"version":2,"root":7}`, record, "has version 2"}, {`{"version":1}`, record, "is damaged"}, {"", record, "is gone"},
-			{order, `{"version":2,"phase":7}`, "has version 2"}, {order, "{", "malformed"},
+			{`{"version":3,"root":7}`, record, "has version 3"}, {`{"version":1}`, record, "is damaged"}, {"", record, "is gone"},
+			{order, `{"version":3,"phase":7}`, "has version 3"}, {order, "{", "malformed"},
 			{order, strings.Replace(record, "abc234", "../x", 1), "lacks"}, {order, strings.Replace(record, "drivers-on", "later", 1), "does not know"},
 		} {
 			store(bad[0], bad[1])

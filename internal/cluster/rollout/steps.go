@@ -47,7 +47,7 @@ func (p *pass) check(ctx context.Context) error {
 		p.Phase = layouts.Ready // somebody has rolled it back there
 		return nil
 	}
-	p.From, p.To, p.StopsPods = m.From, m.To, m.StopsPods
+	p.From, p.To, p.Trees, p.StopsPods = m.From, m.To, m.Trees, m.StopsPods
 	pods, err := p.podsOn(ctx, p.n.Name, nil)
 	if err != nil {
 		return err
@@ -61,7 +61,7 @@ func (p *pass) check(ctx context.Context) error {
 			return p.refuse(f)
 		}
 	}
-	if err := p.refuseUnowned(pods); err != nil || p.n.record.UnderWay() {
+	if err := p.refuseUnowned(pods); err != nil || p.n.turned() {
 		return err // a node that has turned is to get back what it had before it set out
 	}
 	return p.takeInventory(ctx, pods, seen)
@@ -198,7 +198,10 @@ func (p *pass) moveRoot(ctx context.Context) error {
 		return err
 	}
 	p.passOn(p.n, out)
-	p.untouched = !p.Back && out.Result != nil && (out.Result.State == move.RolledBack || out.Result.State == move.Refused)
+	if result := out.Result; result != nil {
+		p.untouched = !p.Back && slices.Contains([]move.State{move.RolledBack, move.Refused, move.Prepared}, result.State)
+		p.Early = result.State == move.Prepared || p.Early && result.State != move.Applied && result.State != move.RolledBack
+	}
 	return failureOf(out)
 }
 

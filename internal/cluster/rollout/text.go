@@ -43,6 +43,9 @@ func (r *Result) Text(w io.Writer) error {
 	if err := report.Table(w, rows, nil); err != nil {
 		return err
 	}
+	if err := r.writeTrees(w, plan); err != nil {
+		return err
+	}
 	if len(r.Findings) > 0 {
 		pods.WriteByte('\n')
 	}

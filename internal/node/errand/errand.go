@@ -30,8 +30,10 @@ const (
 	Command = "node-errand"
 	// UnitFlag marks the run that systemd starts.
 	UnitFlag = "unit"
-	// Version is that of requests, outcomes and the record on the node.
+	// Version is that of outcomes, and of a request that every release can carry out.
 	Version = 1
+	// treesVersion is that of a request of which the first release would ignore a part.
+	treesVersion = 2
 )
 
 // An Action is what a node is asked to do.
@@ -43,6 +45,10 @@ const (
 	PlanRollback Action = "plan-rollback"
 	// Unmounted waits until no CSI volume is staged or published.
 	Unmounted Action = "unmounted"
+	// Prepare makes a move's early copy, and stops nothing. No boot goes on with it.
+	Prepare Action = "prepare"
+	// Discard deletes an early copy, if there is one. It never undoes a move, and so needs no fence.
+	Discard Action = "discard"
 	// Apply may stop pods, never drains, and rolls back after a failure.
 	Apply    Action = "apply"
 	Rollback Action = "rollback"
@@ -55,10 +61,12 @@ type Request struct {
 	// ID names one attempt. Asking again with it gives the same outcome, until another errand changes the node.
 	ID     string `json:"id"`
 	Action Action `json:"action"`
-	// Root, Data and KeepData are the move's. A rollback or finish that is given a Root refuses a move to any other.
-	Root     string `json:"root,omitempty"`
-	Data     string `json:"data,omitempty"`
-	KeepData bool   `json:"keepData,omitempty"`
+	// These five are the move's. A rollback or finish that is given a Root refuses a move to any other.
+	Root        string `json:"root,omitempty"`
+	Data        string `json:"data,omitempty"`
+	KeepData    bool   `json:"keepData,omitempty"`
+	RuntimeData string `json:"runtimeData,omitempty"`
+	LogData     string `json:"logData,omitempty"`
 	// Node is the Node's name.
 	Node string `json:"node,omitempty"`
 	// Timeout bounds each wait. Zero is [move.DefaultTimeout].
@@ -78,16 +86,31 @@ type Outcome struct {
 	Pods  []move.Pod `json:"pods,omitempty"`
 }
 
+// Encode returns the request under the lowest version that has all of it, so that an older image refuses what it cannot do.
+func (r Request) Encode() string {
+	if r.Version = Version; r.RuntimeData != "" || r.LogData != "" || r.Action == Prepare || r.Action == Discard {
+		r.Version = treesVersion
+	}
+	text, _ := json.Marshal(r) // strings always encode
+	return string(text)
+}
+
+func (r Request) checkVersion() error {
+	if r.Version < Version || r.Version > treesVersion {
+		return fmt.Errorf("the request has version %d, and this reroot knows only %d and %d", r.Version, Version, treesVersion)
+	}
+	return nil
+}
+
 // Parse reads a request.
 func Parse(text string) (Request, error) {
 	var r Request
 	switch err := json.Unmarshal([]byte(text), &r); {
 	case err != nil:
 		return r, fmt.Errorf("the request is damaged: %w", err)
-	case r.Version != Version:
-		return r, report.WithHint(fmt.Errorf("the request has version %d, and this reroot knows only %d", r.Version, Version),
-			"give --image the same release of reroot as the command")
-	case !slices.Contains([]Action{Plan, PlanRollback, Unmounted, Apply, Rollback, Finish}, r.Action):
+	case r.checkVersion() != nil:
+		return r, report.WithHint(r.checkVersion(), "give --image the same release of reroot as the command")
+	case !slices.Contains([]Action{Plan, PlanRollback, Unmounted, Prepare, Discard, Apply, Rollback, Finish}, r.Action):
 		return r, fmt.Errorf("the request has the unknown action %q", r.Action)
 	case r.ID == "" && r.writes():
 		return r, errors.New("the request has no ID")
@@ -99,7 +122,7 @@ func Parse(text string) (Request, error) {
 }
 
 func (r Request) writes() bool {
-	return r.Action == Apply || r.Action == Rollback || r.Action == Finish
+	return slices.Contains([]Action{Prepare, Discard, Apply, Rollback, Finish}, r.Action)
 }
 
 // Outcome returns the answer to r. Either argument may be nil.

@@ -57,8 +57,8 @@ func (n node) load() (rec record, err error) {
 	} else if err == nil {
 		err = json.Unmarshal(data, &rec)
 	}
-	if err == nil && rec.Request.Version != Version {
-		err = fmt.Errorf("it has version %d, and this reroot knows only %d", rec.Request.Version, Version)
+	if err == nil {
+		err = rec.Request.checkVersion()
 	}
 	if err != nil {
 		return rec, report.WithHint(fmt.Errorf("%s: %w", recordPath, err), "if 'reroot move' on the node shows no move halfway, delete that file")

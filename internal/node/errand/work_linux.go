@@ -41,12 +41,20 @@ func (r Request) options(action move.Action) move.Options {
 
 // act gives a request to the move.
 func (n node) act(ctx context.Context, r Request) (*move.Result, error) {
-	o := r.options(map[Action]move.Action{Plan: move.Plan, Apply: move.Apply, PlanRollback: move.PlanRollback, Rollback: move.Rollback, Finish: move.Finish}[r.Action])
-	if r.Action == Plan || r.Action == Apply {
-		o.Root, o.Data, o.KeepData = r.Root, r.Data, r.KeepData
-	} else if last, err := n.move(ctx, r.options(move.Plan)); err != nil {
+	o := r.options(map[Action]move.Action{
+		Plan: move.Plan, Prepare: move.Prepare, Discard: move.Rollback, Apply: move.Apply, PlanRollback: move.PlanRollback, Rollback: move.Rollback, Finish: move.Finish,
+	}[r.Action])
+	if r.Action == Plan || r.Action == Prepare || r.Action == Apply {
+		o.Root, o.Data, o.KeepData, o.RuntimeData, o.LogData = r.Root, r.Data, r.KeepData, r.RuntimeData, r.LogData
+		return n.move(ctx, o)
+	}
+	switch last, err := n.move(ctx, r.options(move.Plan)); {
+	case err != nil:
 		return nil, err
-	} else if r.Root != "" && last.To.Root != "" && last.To.Root != path.Clean(r.Root) {
+	case r.Action == Discard && !slices.Contains([]move.State{move.Unchanged, move.Prepared, move.RollingBack}, last.State):
+		return nil, report.WithHint(fmt.Errorf("the node has more than an early copy: a move there is %s", last.State),
+			"run 'reroot move --rollback' or 'reroot move --finish' on the node")
+	case r.Root != "" && last.To.Root != "" && last.To.Root != path.Clean(r.Root):
 		return nil, report.WithHint(fmt.Errorf("the node's last move is another, to %s", last.To), "run 'reroot move' on the node")
 	}
 	return n.move(ctx, o)
@@ -67,7 +75,7 @@ func (n node) work(ctx context.Context) error {
 	if again {
 		if result, err = n.move(ctx, r.options(move.Plan)); err != nil {
 			return err
-		} else if !halfway(result) {
+		} else if !halfway(result) || r.Action == Prepare {
 			return n.standDown(ctx, rec)
 		}
 		result, err = n.resume(ctx, r, result)
@@ -93,7 +101,7 @@ func (n node) work(ctx context.Context) error {
 	return n.removeUnit(ctx)
 }
 
-var ends = map[Action]move.State{Apply: move.Applied, Rollback: move.RolledBack, Finish: move.Finished}
+var ends = map[Action]move.State{Discard: move.RolledBack, Apply: move.Applied, Rollback: move.RolledBack, Finish: move.Finished}
 
 func halfway(r *move.Result) bool {
 	return r != nil && slices.Contains([]move.State{move.Applying, move.RollingBack, move.Finishing}, r.State)

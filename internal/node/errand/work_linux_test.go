@@ -27,6 +27,8 @@ type fake struct {
 	// cutIn is the number of changes after which the power is cut, or negative.
 	cutIn int
 	ran   []move.Action
+	// given are the options of the last action that ran.
+	given move.Options
 }
 
 var errCut = errors.New("the power was cut")
@@ -72,8 +74,10 @@ func (f *fake) move(_ context.Context, o move.Options) (*move.Result, error) {
 	if err := f.change(); err != nil {
 		return nil, err
 	}
-	f.ran = append(f.ran, o.Action)
-	states := map[move.Action][3]move.State{move.Apply: {move.Applying, move.Applied, move.Applied}, move.Rollback: {move.RollingBack, "", move.RolledBack}}[action]
+	f.ran, f.given = append(f.ran, o.Action), o
+	states := map[move.Action][3]move.State{
+		move.Prepare: {move.Prepared, move.Prepared, move.Prepared}, move.Apply: {move.Applying, move.Applied, move.Applied}, move.Rollback: {move.RollingBack, "", move.RolledBack},
+	}[action]
 	f.journal, result.State = states[0], states[0]
 	if err := errors.Join(f.change(), f.fails[action]); err != nil {
 		return result, err
@@ -120,7 +124,7 @@ func TestAnIDIsOneAttempt(t *testing.T) {
 }
 
 func TestABootCompletesWhatWasBegunAndBeginsNothing(t *testing.T) {
-	for action, from := range map[Action]move.State{Apply: "", Rollback: move.Applied} {
+	for action, from := range map[Action]move.State{Apply: "", Rollback: move.Applied, Discard: move.Prepared} {
 		halfways := 0
 		for cut := 0; ; cut++ {
 			f := newFake(t)
@@ -145,6 +149,68 @@ func TestABootCompletesWhatWasBegunAndBeginsNothing(t *testing.T) {
 		if halfways == 0 {
 			t.Errorf("no cut left %s halfway", action)
 		}
+	}
+}
+
+func TestAnEarlyCopyNeverBecomesAMove(t *testing.T) {
+	for cut := 0; ; cut++ {
+		f := newFake(t)
+		f.cutIn = cut
+		f.ask("a", Prepare)
+		over, before := f.cutIn != 0, len(f.ran)
+		if f.boot(); len(f.ran) != before || f.has(bootLink) {
+			t.Fatalf("cut after %d changes: the actions were %v, of which %d before the boot", cut, f.ran, before)
+		}
+		if f.want(f.ask("a", Prepare), move.Prepared, ""); slices.ContainsFunc(f.ran, func(a move.Action) bool { return a != move.Prepare }) {
+			t.Fatalf("cut after %d changes: the actions were %v", cut, f.ran)
+		}
+		if over {
+			break
+		}
+	}
+
+	// Somebody takes the copy up by hand, and then the node reboots.
+	f := newFake(t)
+	if err := f.begin(record{Request: Request{Version: treesVersion, ID: "a", Action: Prepare}}); err != nil {
+		t.Fatal(err)
+	}
+	f.journal = move.Applying
+	if err := f.work(t.Context()); err != nil || f.ran != nil {
+		t.Errorf("got %v after the actions %v", err, f.ran)
+	}
+}
+
+func TestADiscardUndoesNoMove(t *testing.T) {
+	f := newFake(t)
+	f.want(f.ask("a", Discard), move.Unchanged, "")
+	for _, state := range []move.State{move.Applying, move.Applied, move.Finishing} {
+		f.journal = state
+		if o := f.ask(string(state), Discard); !strings.Contains(o.Error, "more than an early copy") || o.Hints == nil || f.ran != nil {
+			t.Errorf("in the state %s it gives %+v after the actions %v", state, o, f.ran)
+		}
+	}
+}
+
+func TestWhatAnOlderImageWouldIgnoreHasAnotherVersion(t *testing.T) {
+	for _, c := range []struct {
+		Request
+		version int
+	}{
+		{Request{Action: Apply, Root: "/new", Data: "/data"}, 1}, {Request{Action: Apply, RuntimeData: "/images"}, 2},
+		{Request{Action: Apply, LogData: "/logs"}, 2}, {Request{Action: Prepare, Data: "/data", RuntimeData: "/images", LogData: "/logs"}, 2},
+	} {
+		c.ID = "a"
+		r, err := Parse(c.Encode())
+		if err != nil || r.Version != c.version {
+			t.Fatalf("%s gives %+v, %v", c.Encode(), r, err)
+		}
+		f := newFake(t)
+		if f.handOver(t.Context(), r); f.given.Data != c.Data || f.given.RuntimeData != c.RuntimeData || f.given.LogData != c.LogData {
+			t.Errorf("%s runs with %+v", c.Encode(), f.given)
+		}
+	}
+	if _, err := Parse(`{"version": 3, "action": "plan"}`); err == nil || report.Hints(err) == nil {
+		t.Errorf("a later version gives %v", err)
 	}
 }
 
