@@ -1,6 +1,6 @@
 // Package binds writes the systemd units with which 'reroot move' shows a data
-// directory under a root's name, and reads them back. The units need nothing of
-// reroot, and outlive its journal.
+// directory under the name of a kubelet's root, of a runtime's data or of the pods'
+// logs, and reads them back. The units need nothing of reroot, and outlive its journal.
 //
 // [Bind.Render] gives the files of one bind, and [List] finds those of a node.
 package binds
@@ -16,6 +16,8 @@ import (
 const (
 	// heading marks the files that reroot may replace or remove.
 	heading = "# Written by reroot move.\n"
+	// holdsKey is a setting of a mount unit. systemd passes over those that begin with "X-".
+	holdsKey = "X-Holds"
 
 	// Registry is the entry of a root in which plugins register.
 	Registry = "plugins_registry"
@@ -36,14 +38,31 @@ const (
 	Logs    Holds = "logs"
 )
 
+// Words returns what the directory holds, for a sentence.
+func (h Holds) Words() string {
+	switch h {
+	case Runtime:
+		return "the runtime's data"
+	case Logs:
+		return "the pods' logs"
+	default:
+		return "the kubelet's files"
+	}
+}
+
+// OfRoot reports whether the directory is a kubelet's root, as it is where nothing is said.
+func (h Holds) OfRoot() bool { return h == "" || h == Kubelet }
+
 // A Bind is a root's name and the directory behind it. If the two are equal, its
 // units only keep the kubelet off a missing disk.
 type Bind struct {
+	// Holds is "" for a root. The runtime's data and the logs have a Path that differs from Data, and no Peer or Cover.
+	Holds Holds
 	// Path is the root with the links among its parents resolved.
 	Path, Data string
 	// Disk is the mount point of the file system that holds Data.
 	Disk string
-	// Service starts the kubelet.
+	// Service starts the kubelet, or for the runtime's data the runtime.
 	Service string
 	// Peer says that pods' mounts show under both names.
 	Peer bool
@@ -121,7 +140,11 @@ func (b Bind) Render(unitDir string) ([]File, error) {
 	}
 	anchor := File{Path: b.Anchor}
 	if guard.Content != nil {
-		anchor.Content = []byte(heading + "Do not delete this file. Without it, the node counts as reset, and the kubelet no longer gets its files.\n")
+		loss := "the kubelet no longer gets its files"
+		if !b.Holds.OfRoot() {
+			loss = b.Path + " no longer shows " + b.Holds.Words()
+		}
+		anchor.Content = []byte(heading + "Do not delete this file. Without it, the node counts as reset, and " + loss + ".\n")
 	}
 	return append([]File{anchor}, files...), nil
 }
@@ -143,10 +166,14 @@ func needsDisk(disk string) string {
 }
 
 func (b Bind) mountUnit() (string, error) {
+	description, more := "Root directory of the kubelet", ""
+	if !b.Holds.OfRoot() {
+		description, more = "Directory of "+b.Holds.Words(), holdsKey+"="+string(b.Holds)+"\n"
+	}
 	// With nofail the boot does not wait for the bind, which on a network disk would be a cycle.
-	text, err := host.BindUnit{Description: "Root directory of the kubelet", What: b.Data, Where: b.Path, Options: Options(b.Peer) + ",nofail"}.Text()
+	text, err := host.BindUnit{Description: description, What: b.Data, Where: b.Path, Options: Options(b.Peer) + ",nofail"}.Text()
 	// systemd would make a missing source.
-	more := setting("AssertPathIsDirectory", "", b.Data) + needsDisk(b.Disk)
+	more += setting("AssertPathIsDirectory", "", b.Data) + needsDisk(b.Disk)
 	if b.Anchor != "" {
 		more += setting("ConditionPathExists", "", b.Anchor)
 	}
@@ -159,7 +186,7 @@ func (b Bind) mountUnit() (string, error) {
 	return heading + strings.Replace(text, "\n\n", "\n"+more+"\n", 1), err
 }
 
-// guard keeps the kubelet, which would make a missing root, from starting without its files.
+// guard keeps the service, which would make a missing directory, from starting without its files.
 func (b Bind) guard() string {
 	text, present, disk := heading+"[Unit]\n"+needsMounts(b.Path), "AssertPathIsMountPoint", ""
 	if !b.Bound() {
@@ -205,7 +232,11 @@ func (b Bind) setupUnit() string {
 	run := func(script string) string {
 		return "ExecStart=/bin/sh -ec '" + strings.NewReplacer("$", "$$", "%", "%%", "\n", "; \\\n  ").Replace(script) + "'\n"
 	}
-	text := heading + "[Unit]\nDescription=Set-up of the kubelet's root directory\n" + needsMounts(b.Path) + "StartLimitIntervalSec=0\n\n" +
+	of := "the kubelet's root directory"
+	if !b.Holds.OfRoot() {
+		of = "the directory of " + b.Holds.Words()
+	}
+	text := heading + "[Unit]\nDescription=Set-up of " + of + "\n" + needsMounts(b.Path) + "StartLimitIntervalSec=0\n\n" +
 		"[Service]\nType=oneshot\n" + variable("name", b.Path) + variable("data", b.Data)
 	if b.Anchor != "" {
 		text += variable("anchor", b.Anchor) + run(dropScript)

@@ -29,8 +29,11 @@ func (f Found) Findings(v *host.View, root string) []report.Finding {
 				left.Effect += "; the earlier cluster's keys and pods' data are still in " + f.Data
 			}
 		}
+		if !f.Holds.OfRoot() {
+			left.Effect = f.effectOfLeftover()
+		}
 		return []report.Finding{left}
-	case !f.Bound() || !f.Shown || root == "":
+	case !f.Holds.OfRoot() || !f.Bound() || !f.Shown || root == "":
 	case real == f.Path && !f.Apart && (f.InUse || f.Cover == ""): // a cover comes with the kubelet's next start
 		return []report.Finding{{
 			Rule: report.RuleUnsafeAlias, Severity: report.Warning,
@@ -48,4 +51,16 @@ func (f Found) Findings(v *host.View, root string) []report.Finding {
 		}}
 	}
 	return nil
+}
+
+// effectOfLeftover is for a bind that is no root's.
+func (f Found) effectOfLeftover() string {
+	kept := ""
+	if !f.Gone {
+		kept = "; " + f.Data + " still takes space"
+	}
+	if f.Reset && f.Anchor != "" {
+		return "they do nothing now, so " + f.Holds.Words() + " will fill the disk that " + f.Path + " is on" + kept
+	}
+	return "whatever uses " + f.Path + " does not start without " + f.Data + kept
 }

@@ -23,7 +23,7 @@ type Found struct {
 	Files []File
 	// Shown says that Path shows Data now, and Apart that they then have a registry each.
 	Shown, Apart bool
-	// InUse says that a kubelet listens in it.
+	// InUse says that a kubelet listens in it, or if it is no root that a file in it is being written.
 	InUse bool
 	// DiskMissing says that nothing is mounted at Disk.
 	DiskMissing bool
@@ -46,6 +46,11 @@ func List(v *host.View) ([]Found, error) {
 		}
 	}
 	return all, nil
+}
+
+// OfRoots returns those that are of a kubelet's root.
+func OfRoots(all []Found) []Found {
+	return slices.DeleteFunc(slices.Clone(all), func(f Found) bool { return !f.Holds.OfRoot() })
 }
 
 // Present reports whether a move has left units on this node. Any user may ask.
@@ -101,6 +106,8 @@ func (f *Found) parse() {
 	var disks []string
 	for line := range strings.Lines(text) {
 		switch key, value, _ := strings.Cut(strings.TrimSuffix(strings.ReplaceAll(line, "%%", "%"), "\n"), "="); key {
+		case holdsKey:
+			f.Holds = Holds(value)
 		case "What":
 			f.Data = value
 		case "Options":
@@ -142,6 +149,10 @@ func (f *Found) examine(v *host.View, in *distro.Install, unknown error) error {
 	f.Apart = f.Shown && !v.Same(path.Join(f.Path, Registry), path.Join(f.Data, Registry))
 	layout := kubelet.Layout{Root: f.Path, DevicePluginDir: f.Path + "/device-plugins"}
 	f.InUse = f.Shown && (v.Listening(layout.PodResourcesSocket()) || v.Listening(layout.DevicePluginSocket()))
+	if f.Shown && !f.Holds.OfRoot() {
+		openers, err := v.Openers(f.Path)
+		f.InUse, failed = slices.ContainsFunc(openers, func(o host.Opener) bool { return o.Writes }), errors.Join(failed, err)
+	}
 	f.Gone = !f.DiskMissing && (!there(f.Data) || f.Bound() && f.ShowsDeleted(v))
 	anchored := f.Anchor != "" && there(f.Anchor)
 	if anchored {
@@ -156,7 +167,7 @@ func (f *Found) examine(v *host.View, in *distro.Install, unknown error) error {
 		f.Leftover, f.Reset = "the node has been reset", true
 	case f.Gone:
 		f.Leftover = f.Data + " has been deleted"
-	case errors.Is(unknown, distro.ErrNone) || in != nil && f.Service != "" && in.Service != f.Service && !v.Same(in.Root.Value, f.Path):
+	case errors.Is(unknown, distro.ErrNone) || in != nil && f.Holds.OfRoot() && f.Service != "" && in.Service != f.Service && !v.Same(in.Root.Value, f.Path):
 		f.Leftover = "the service that they were made for no longer starts a kubelet"
 	}
 	return failed

@@ -74,7 +74,7 @@ func (u *Users) addFiles(pid int) {
 // of says who holds this very entry, which is at the given place, or returns "".
 func (u *Users) of(e *entry, at Location) string {
 	if pid, open := u.open[e.inode()]; open {
-		return fmt.Sprintf("%s has %s open", processName(pid), e.path)
+		return fmt.Sprintf("%s has %s open", ProcessName(pid), e.path)
 	}
 	switch pid, mounted := u.mounted[at]; {
 	case !mounted:
@@ -82,11 +82,6 @@ func (u *Users) of(e *entry, at Location) string {
 	case pid == 0:
 		return e.path + " is behind a loop device"
 	default:
-		return fmt.Sprintf("%s has %s mounted", processName(pid), e.path)
+		return fmt.Sprintf("%s has %s mounted", ProcessName(pid), e.path)
 	}
-}
-
-func processName(pid int) string {
-	name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid))
-	return fmt.Sprintf("process %d (%s)", pid, strings.TrimSpace(string(name)))
 }
