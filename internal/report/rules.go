@@ -129,6 +129,12 @@ var (
 		Symptom: "After some reboots the kubelet starts with an empty root",
 		Remedy:  "Give the service `RequiresMountsFor=`",
 	})
+	RuleLogDisk = define("log-disk", Help{
+		GivenBy: GivenBy{Doctor: Warning, Move: Warning},
+		Summary: "The pods' logs are on another file system than the kubelet's root, to which eviction charges them",
+		Symptom: "Logs fill a disk and no pod is evicted, or the wrong pod is",
+		Remedy:  "Put both on one file system, with `reroot move --log-data` or `--data`",
+	})
 	RuleUnwatchedSocket = define("unwatched-socket", Help{
 		GivenBy: GivenBy{Doctor: Error},
 		Summary: "A plugin listens in a `plugins_registry` or `device-plugins` that is not the kubelet's",
@@ -416,6 +422,12 @@ var (
 		Summary: "The root holds files that are not the kubelet's. An error if a rollback would copy some that are in use",
 		Symptom: "Their owners may look for them in the wrong place",
 		Remedy:  "Keep their owners stopped during the move",
+	})
+	RuleRuntime = define("runtime", Help{
+		GivenBy: GivenBy{Move: Error},
+		Summary: "The container runtime's data cannot be found or moved: the runtime is not containerd, its snapshots are not plain files, or something else uses it",
+		Symptom: "A copy would lose images, or be made while they are in use",
+		Remedy:  "Follow the finding, or leave out `--runtime-data`",
 	})
 	RuleInterrupts = define("interrupts", Help{
 		GivenBy: GivenBy{Move: Warning, ClusterMove: Warning},

@@ -71,6 +71,12 @@ type Install struct {
 	adminKubeconfig string
 	// args are the kubelet's arguments, as far as the files spell them out.
 	args []text
+	// defaultArgs are those that the installer adds and args override, and finalArgs those that override args.
+	defaultArgs, finalArgs []string
+	// configAtStart says that the kubelet's configuration file is made anew for each start.
+	configAtStart bool
+	// containerd is for [Install.ContainerdArgs].
+	containerd []string
 	// nodeName is an installer's own way to say --hostname-override.
 	nodeName *flag
 	// additions returns ways to give the kubelet a flag so that it wins, the most

@@ -45,7 +45,7 @@ func (k0s) kubeconfigs(dataDir string) (admin, kubelet string) {
 // Extra kubelet arguments beat --kubelet-root-dir, which beats --data-dir, and
 // only the last two take the certificates along.
 func (d k0s) read(in *Install, argv []text) (bool, error) {
-	in.ResetSparesRoot = true
+	in.ResetSparesRoot, in.configAtStart = true, true
 	in.ControlPlane = hasWord(argv, "controller") || hasWord(argv, "server")
 	data := settingOr(k0sFlag(argv, "data-dir"), Setting{Value: k0sDataDir, File: in.unit.execStart[0].span().file.path})
 	in.DataDir = path.Clean(data.Value)

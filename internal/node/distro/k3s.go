@@ -243,7 +243,22 @@ func (r rancher) read(in *Install, argv []text) (bool, error) {
 	in.ControlPlane = server
 	in.nodeName = lastFlag(flags, "node-name")
 	in.Runtime = lastFlag(flags, "container-runtime-endpoint") == nil && !switchedOn(flags, "docker")
+	in.useRancherRuntime(flags)
 	return true, nil
+}
+
+// useRancherRuntime follows pkg/agent/config and pkg/daemons/agent, which RKE2 shares.
+func (in *Install) useRancherRuntime(flags []text) {
+	agent, endpoint := path.Join(in.DataDir, "agent"), flagValue(flags, "container-runtime-endpoint")
+	if in.Runtime {
+		endpoint = "/run/k3s/containerd/containerd.sock"
+		in.containerd = []string{"--config", agent + "/etc/containerd/config.toml", "--root", agent + "/containerd", "--state", path.Dir(endpoint)}
+	}
+	in.defaultArgs = []string{"--container-runtime-endpoint=" + cmp.Or(endpoint, "/run/k3s/cri-dockerd/cri-dockerd.sock"), "--eviction-hard=nodefs.available<5%"}
+	// Later releases write those to a drop-in directory, and copy the user's --config and --config-dir into it.
+	if dropIns, _ := in.files.list(agent + "/etc/kubelet.conf.d"); len(dropIns) > 0 {
+		in.defaultArgs, in.finalArgs = nil, []string{"--config=", "--config-dir=" + agent + "/etc/kubelet.conf.d"}
+	}
 }
 
 func (in *Install) addToRancher(config, name, value string) ([]edit, error) {
