@@ -23,8 +23,9 @@ func newDetect(s streams) *cobra.Command {
 		Long: `Show where the kubelet keeps its files, and how that is known.
 
 On a node, detect reads the kubelet's sockets, then its process, then the
-installer's files, so it works while the kubelet is stopped too. With --cluster
-it asks the API server about every node, and installs nothing.
+installer's files, so it works while the kubelet is stopped too. It also shows
+which disks hold the kubelet's files, the container runtime's data and the pods'
+logs. With --cluster it asks the API server about every node, and installs nothing.
 
 A root that cannot be established is reported as unknown, never guessed.`,
 		Example: `  reroot detect
@@ -46,7 +47,7 @@ A root that cannot be established is reported as unknown, never guessed.`,
 			if hostDir == "" && cmd.Flags().Changed("host") {
 				return report.WithHint(errors.New("--host is empty"), "leave it out to look at this machine")
 			}
-			node, err := detect.Describe(cmd.Context(), hostDir)
+			node, err := detect.Describe(cmd.Context(), hostDir, *output == "path")
 			return writeDetected(s, *output, node, err)
 		}
 		client, err := api.client()

@@ -119,7 +119,7 @@ var (
 	})
 	RuleMissingMount = define("missing-mount", Help{
 		GivenBy: GivenBy{Doctor: Error},
-		Summary: "`/etc/fstab` or an enabled mount unit asks for a mount that would hold the root, its `pods` or its `plugins`, and nothing is mounted there",
+		Summary: "`/etc/fstab` or an enabled mount unit asks for a mount that would hold the root, its `pods` or its `plugins`, and nothing is mounted there. Or the disk or the bind is missing to which a move put the runtime's data or the logs",
 		Symptom: "The kubelet fills the system disk, and misses its earlier files",
 		Remedy:  "Mount it before the kubelet starts. If pods already run, follow the finding, as mounting it would hide their files",
 	})

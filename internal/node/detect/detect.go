@@ -41,6 +41,8 @@ type Result struct {
 
 	// blind is set when a running kubelet could not have been seen.
 	blind bool
+	// install is nil if no service is known to start the kubelet.
+	install *distro.Install
 }
 
 // Next is what the installer's files say of the kubelet's next start.
@@ -71,8 +73,8 @@ func Node(ctx context.Context, hostDir string) (Result, error) {
 			return Result{}, report.WithHint(fmt.Errorf("%s is not a directory", hostDir), "--host takes the place where the node's / is mounted")
 		}
 	}
-	var r Result
 	install, installErr := readInstaller(ctx, hostDir)
+	r := Result{install: install}
 	if installErr != nil {
 		r.Next.Unknown = installErr.Error()
 	} else {

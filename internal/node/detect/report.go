@@ -3,6 +3,7 @@ package detect
 import (
 	"context"
 	"io"
+	"strings"
 
 	"github.com/reroot-project/reroot/internal/report"
 	"github.com/reroot-project/reroot/kubelet"
@@ -22,6 +23,8 @@ type nodeReport struct {
 	// Root is what stands at the layout's root, and Default at the default one.
 	Root     place            `json:"rootIs,omitzero"`
 	Default  place            `json:"defaultIs,omitzero"`
+	Runtime  engine           `json:"runtime,omitzero"`
+	Trees    []tree           `json:"trees,omitempty"`
 	Findings []report.Finding `json:"findings"`
 }
 
@@ -37,11 +40,14 @@ type place struct {
 }
 
 // Describe is [Node] as a report, which is of some use even beside an error.
-func Describe(ctx context.Context, hostDir string) (Report, error) {
+// With rootOnly it does not look for the runtime's data and the logs.
+func Describe(ctx context.Context, hostDir string, rootOnly bool) (Report, error) {
 	result, err := Node(ctx, hostDir)
 	r := nodeReport{Version: report.Version, Result: result, Findings: result.Findings()}
 	if err != nil {
 		r.Unknown = err.Error()
+	} else if !rootOnly {
+		r.Runtime, r.Trees = trees(ctx, hostDir, result)
 	}
 	r.Root, r.Default = places(hostDir, result.Layout.Root)
 	return r, err
@@ -79,5 +85,12 @@ func (r nodeReport) Text(w io.Writer) error {
 	if r.Layout.Root != kubelet.DefaultRoot {
 		rows = append(rows, []string{"the root is", r.Root.Evidence})
 	}
-	return report.Table(w, append(rows, []string{kubelet.DefaultRoot, r.Default.Evidence}), r.Findings)
+	rows = append(rows, []string{kubelet.DefaultRoot, r.Default.Evidence})
+	if r.Runtime.Name != "" {
+		rows = append(rows, []string{"runtime", r.Runtime.String()})
+	}
+	for _, t := range r.Trees {
+		rows = append(rows, []string{strings.TrimPrefix(t.Holds.Words(), "the "), t.String()})
+	}
+	return report.Table(w, rows, r.Findings)
 }

@@ -53,6 +53,9 @@ type Install struct {
 	// ControlPlane and Runtime say whether stopping Service also stops a control
 	// plane, and the container runtime.
 	ControlPlane, Runtime bool
+	// Containerd is what the installer gives a containerd of its own, whose process may
+	// not show it: k3s's overwrites its command line. For other installers it is zero.
+	Containerd Containerd
 	// Confined says that the kubelet runs in a strict snap, and sees only part of the host.
 	Confined bool
 	// Embedded says that the kubelet runs inside another program, whose command line does not show its flags.
@@ -75,8 +78,6 @@ type Install struct {
 	defaultArgs, finalArgs []string
 	// configAtStart says that the kubelet's configuration file is made anew for each start.
 	configAtStart bool
-	// containerd is for [Install.ContainerdArgs].
-	containerd []string
 	// nodeName is an installer's own way to say --hostname-override.
 	nodeName *flag
 	// additions returns ways to give the kubelet a flag so that it wins, the most

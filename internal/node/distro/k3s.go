@@ -252,7 +252,7 @@ func (in *Install) useRancherRuntime(flags []text) {
 	agent, endpoint := path.Join(in.DataDir, "agent"), flagValue(flags, "container-runtime-endpoint")
 	if in.Runtime {
 		endpoint = "/run/k3s/containerd/containerd.sock"
-		in.containerd = []string{"--config", agent + "/etc/containerd/config.toml", "--root", agent + "/containerd", "--state", path.Dir(endpoint)}
+		in.Containerd = Containerd{agent + "/etc/containerd/config.toml", agent + "/containerd", path.Dir(endpoint)}
 	}
 	in.defaultArgs = []string{"--container-runtime-endpoint=" + cmp.Or(endpoint, "/run/k3s/cri-dockerd/cri-dockerd.sock"), "--eviction-hard=nodefs.available<5%"}
 	// Later releases write those to a drop-in directory, and copy the user's --config and --config-dir into it.

@@ -139,6 +139,5 @@ func watchesDisk(thresholds map[string]string, flags []flag) bool {
 	return false
 }
 
-// ContainerdArgs returns the arguments with which the installer starts a containerd of its own, if
-// that process may not show them: k3s's overwrites its command line.
-func (in *Install) ContainerdArgs() []string { return in.containerd }
+// A Containerd has the paths of one containerd: its configuration file, and its root and state directories.
+type Containerd struct{ Config, Root, State string }

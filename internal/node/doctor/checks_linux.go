@@ -22,7 +22,7 @@ var checks = []check{
 	{general((*node).unsearched), rules(report.RuleNotChecked), always},
 	{general((*node).lostSockets), rules(report.RuleSwappedRoot), always},
 	{general((*node).bootMounts), rules(report.RuleMissingMount, report.RuleBootOrder, report.RuleNotChecked), withRoot},
-	{general((*node).movedRoot), rules(report.RuleLostSetting, report.RuleLeftoverBind, report.RuleUnsafeAlias, report.RuleNotChecked), always},
+	{general((*node).movedRoot), rules(report.RuleLostSetting, report.RuleLeftoverBind, report.RuleMissingMount, report.RuleUnsafeAlias, report.RuleNotChecked), always},
 	{general((*node).unfinishedMove), rules(report.RuleUnfinishedMove), always},
 	{general((*node).kubeletDown), rules(report.RuleKubeletDown), withRoot},
 	{general((*node).linkedEntries), rules(report.RuleLinkedEntry), withRoot},
@@ -34,6 +34,7 @@ var checks = []check{
 	{general((*node).strayMounts), rules(report.RuleStrayMounts), withRoot},
 	{general((*node).absentDrivers), rules(report.RuleAbsentDriver), withRoot},
 	{general((*node).orphanedPods), rules(report.RuleOrphanedPod), withRoot},
+	{general((*node).logDisk), rules(report.RuleLogDisk, report.RuleNotChecked), withRoot},
 	{general((*node).multiplyingMounts), rules(report.RuleMultiplyingMounts), always},
 	{general((*node).leftMounts), rules(report.RuleLeftMounts), always},
 	{general((*node).deadMounts), rules(report.RuleHungMount), always},
@@ -92,13 +93,13 @@ func Examine(ctx context.Context, o Options) (Report, error) {
 	return r, nil
 }
 
-// survey is open, and also finds the kubelet's service and the plugins.
+// survey is open, and also finds the kubelet's service, the plugins and the logs.
 func survey(ctx context.Context, o Options) (*node, error) {
 	n, err := open(ctx, o)
 	if err != nil || n.unknown != nil {
 		return n, err
 	}
-	for _, step := range []func(context.Context) error{n.findPlugins, n.askPlugins, n.findService, n.watchSupervised} {
+	for _, step := range []func(context.Context) error{n.findPlugins, n.askPlugins, n.findService, n.watchSupervised, n.findStores} {
 		if err := step(ctx); err != nil {
 			return nil, withHint(err)
 		}

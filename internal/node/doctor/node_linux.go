@@ -53,6 +53,11 @@ type node struct {
 	install        *distro.Install
 	service        host.Service
 	crashed, ended bool
+
+	// logs is "" if they play no part in eviction, or if noLogs says why they were not found.
+	// runtimeData is "" if it is unknown.
+	logs, runtimeData string
+	noLogs            error
 }
 
 func (n *node) root() string { return n.detected.Layout.Root }

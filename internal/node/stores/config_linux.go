@@ -14,6 +14,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
+	"github.com/reroot-project/reroot/internal/node/distro"
 	"github.com/reroot-project/reroot/internal/node/host"
 )
 
@@ -54,12 +55,17 @@ const (
 
 // readConfig follows containerd's LoadConfig: each file overrides those before it, the
 // imports come after all files that are already waiting, and flags override everything.
-func readConfig(p process, args []string) (config, error) {
+func readConfig(p process, installers distro.Containerd) (config, error) {
+	args := p.args()
+	defaults := distro.Containerd{Root: "/var/lib/containerd", State: "/run/containerd"}
+	if len(args) == 0 {
+		defaults = cmp.Or(installers, defaults)
+	}
 	c := config{
-		root: "/var/lib/containerd", state: "/run/containerd", rootFrom: "the default",
+		root: defaults.Root, state: defaults.State, rootFrom: "the default",
 		snapshotters: map[string]string{"": overlayfs}, rootPaths: map[string]string{},
 	}
-	given := flagValue(args, "config", "c")
+	given := cmp.Or(flagValue(args, "config", "c"), defaults.Config)
 	queue := []string{p.absolute(cmp.Or(given, "/etc/containerd/config.toml"))}
 	for i := 0; i < len(queue); i++ {
 		file, err := readConfigFile(p.v, queue[i])

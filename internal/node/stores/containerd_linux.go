@@ -30,11 +30,7 @@ func (r Runtime) asContainerd(p process, db openFile, in *distro.Install) (Runti
 	if err != nil {
 		return Runtime{}, err
 	}
-	args := p.args()
-	if len(args) == 0 && in.ContainerdArgs() != nil {
-		args = in.ContainerdArgs()
-	}
-	c, err := readConfig(p, args)
+	c, err := readConfig(p, in.Containerd)
 	r.Name, r.Root = containerd, c.root
 	if err != nil {
 		r.obstacle = report.WithHint(fmt.Errorf("containerd's configuration cannot be read: %w", err), "mend it, or containerd may not start again")

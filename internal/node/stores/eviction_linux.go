@@ -40,18 +40,27 @@ func Eviction(v *host.View, kubelet, logs, runtime string) []report.Finding {
 	} else if images.device == logged.device {
 		full = "if logs fill " + logged.Disk + ", the kubelet deletes images, and evicts pods without regard to their logs"
 	}
-	way := "bring both to one disk: reroot move --data DIR/kubelet --log-data DIR/pod-logs"
-	if dir := beside(v, root, "pod-logs"); dir != "" {
-		way = "bring the logs to the kubelet's disk: reroot move --log-data " + report.ShellWord(dir)
-	} else if dir := beside(v, logged, "kubelet"); dir != "" {
-		way = "the kubelet's root is a whole file system, so bring it to the logs' disk: reroot move --data " + report.ShellWord(dir)
-	}
 	return []report.Finding{{
 		Rule: report.RuleLogDisk, Severity: report.Warning,
 		Message: fmt.Sprintf("the pods' logs (%s) are on the file system at %s, and the kubelet's root (%s) on that at %s", logs, logged.Disk, kubelet, root.Disk),
 		Effect:  full + "; if " + root.Disk + " fills, it evicts pods for logs that take no space there",
-		Remedy:  way + "\nthat shows the plan; add --drain --apply to carry it out",
+		Remedy:  reunite(v, root, logged) + "\nthat shows the plan; add --drain --apply to carry it out",
 	}}
+}
+
+// reunite says how to get both on one file system. A disk that someone has chosen is preferred to the system's own.
+func reunite(v *host.View, root, logs Site) string {
+	system := func(s Site) bool {
+		return s.Disk == "/" || s.Disk == "/var" || host.Within(s.Disk, "/var/log") || s.Type == "tmpfs"
+	}
+	forLogs, forRoot := beside(v, root, "pod-logs"), beside(v, logs, "kubelet")
+	switch {
+	case forRoot != "" && !system(logs) && (forLogs == "" || system(root)):
+		return "bring the kubelet's files to the logs' disk: reroot move --data " + report.ShellWord(forRoot)
+	case forLogs != "":
+		return "bring the logs to the kubelet's disk: reroot move --log-data " + report.ShellWord(forLogs)
+	}
+	return "the root is a whole file system, with no place for the logs beside it; with a disk for both at DIR: reroot move --data DIR/kubelet --log-data DIR/pod-logs"
 }
 
 // beside returns an unused path next to a directory and on its file system, or "".

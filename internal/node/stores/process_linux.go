@@ -20,13 +20,11 @@ type process struct {
 	pid int
 }
 
-// daemons returns root's processes outside the PID namespaces of containers, such as a kind node's.
-func daemons(v *host.View, wanted func(process) bool) ([]process, error) {
+// processes returns those that pass a test.
+func processes(v *host.View, wanted func(process) bool) (found []process, err error) {
 	pids, err := v.PIDs()
-	var found []process
 	for _, pid := range pids {
-		p := process{v, pid}
-		if wanted(p) && strings.HasPrefix(v.Status(pid, "Uid"), "0\t") && len(strings.Fields(v.Status(pid, "NSpid"))) <= 1 {
+		if p := (process{v, pid}); wanted(p) {
 			found = append(found, p)
 		}
 	}
@@ -35,7 +33,12 @@ func daemons(v *host.View, wanted func(process) bool) ([]process, error) {
 
 // named returns the daemons of one program that are in no container at all.
 func named(v *host.View, name string) ([]process, error) {
-	return daemons(v, func(p process) bool { return p.name() == name && p.sharesMounts() })
+	return processes(v, func(p process) bool { return p.name() == name && p.isDaemon() && p.sharesMounts() })
+}
+
+// isDaemon reports whether the process is root's, and outside the PID namespaces of containers, such as a kind node's.
+func (p process) isDaemon() bool {
+	return len(strings.Fields(p.v.Status(p.pid, "NSpid"))) <= 1 && strings.HasPrefix(p.v.Status(p.pid, "Uid"), "0\t")
 }
 
 func (p process) String() string { return fmt.Sprintf("process %d (%s)", p.pid, p.name()) }
@@ -51,10 +54,12 @@ func (p process) sharesMounts() bool {
 	return err1 != nil || err2 != nil || its == nodes
 }
 
-// args returns the arguments after the program's name.
-func (p process) args() []string {
-	return strings.Split(strings.TrimRight(p.v.ProcFile(p.pid, "cmdline"), "\x00 "), "\x00")[1:]
+// command returns the command line, which has at least one word.
+func (p process) command() []string {
+	return strings.Split(strings.TrimRight(p.v.ProcFile(p.pid, "cmdline"), "\x00 "), "\x00")
 }
+
+func (p process) args() []string { return p.command()[1:] }
 
 // absolute returns a path that the process was given as the node spells it.
 func (p process) absolute(name string) string {
@@ -131,10 +136,13 @@ func listener(v *host.View, socket string) (process, error) {
 		return process{}, fmt.Errorf("nothing listens on the kubelet's CRI endpoint, %s", socket)
 	}
 	var denied bool
-	holders, err := daemons(v, func(p process) bool {
+	holders, err := processes(v, func(p process) bool {
+		if p.pid == 1 || !p.isDaemon() { // systemd keeps the sockets that it hands on
+			return false
+		}
 		open, err := p.files("]")
 		denied = denied || errors.Is(err, fs.ErrPermission)
-		return p.pid != 1 && slices.ContainsFunc(open, func(f openFile) bool { return slices.Contains(inodes, f.name) })
+		return slices.ContainsFunc(open, func(f openFile) bool { return slices.Contains(inodes, f.name) })
 	})
 	// A child has its parent's sockets between fork and exec, and a pod may have one of the same name.
 	all := slices.Clone(holders)

@@ -54,21 +54,6 @@ func FindRuntime(ctx context.Context, v *host.View, in *distro.Install) (Runtime
 	return r, nil
 }
 
-// settings are the running kubelet's, or those of its next start if no process shows its flags.
-func settings(v *host.View, in *distro.Install) (distro.Settings, error) {
-	if in != nil && in.Embedded {
-		return distro.ReadSettings(v.Dir, in, nil)
-	}
-	switch kubelets, _ := named(v, "kubelet"); len(kubelets) { // a copy of a node's files has no processes
-	case 0:
-		return distro.ReadSettings(v.Dir, in, nil)
-	case 1:
-		return distro.ReadSettings(v.Dir, in, kubelets[0].args())
-	default:
-		return distro.Settings{}, fmt.Errorf("both %s and %s may be the kubelet", kubelets[0], kubelets[1])
-	}
-}
-
 // asDocker takes the data directory from the database of volumes, which dockerd keeps open.
 func (r Runtime) asDocker(ctx context.Context, v *host.View) (Runtime, error) {
 	r = Runtime{Name: "Docker", Socket: r.Socket}

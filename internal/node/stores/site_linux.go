@@ -1,6 +1,11 @@
 package stores
 
-import "github.com/reroot-project/reroot/internal/node/host"
+import (
+	"path"
+	"strings"
+
+	"github.com/reroot-project/reroot/internal/node/host"
+)
 
 // A Site is where a directory's bytes are.
 type Site struct {
@@ -18,9 +23,11 @@ func Where(v *host.View, dir string) (Site, error) {
 	if err != nil {
 		return Site{}, err
 	}
+	at, data := v.Locate(real), real
+	if point := v.Holding(real).Point; point != "/" {
+		data = path.Join(v.Names(point)[0], strings.TrimPrefix(real, point))
+	}
 	// A directory that is bound on itself is no disk, so the widest mount that shows it counts.
-	at := v.Locate(real)
-	data := v.Names(real)[0]
 	disk := v.Holding(data)
 	for _, m := range v.All {
 		if at.Within(m.Shows()) && host.Within(data, m.Point) && len(m.Root) < len(disk.Root) {
