@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -17,8 +18,13 @@ const (
 
 // xattrs returns e's extended attributes, among them ACLs and the SELinux label.
 func (e *entry) xattrs() (map[string]string, error) {
-	list, err := sized(func(buf []byte) (int, error) { return unix.Listxattr(e.self(), buf) })
-	if errors.Is(err, unix.ENOTSUP) {
+	list, err := sized(func(buf []byte) (int, error) {
+		if e.opened {
+			return unix.Flistxattr(e.fd, buf)
+		}
+		return unix.Listxattr(e.self(), buf)
+	})
+	if errors.Is(err, unix.ENOTSUP) || err == nil && list == "" {
 		return nil, nil
 	} else if err != nil {
 		return nil, pathError("list the attributes of", e.path, err)
@@ -59,6 +65,9 @@ func copyAccess(src, dst *entry) error {
 	if err := copyXattrs(src, dst, ""); err != nil || src.kind() == unix.S_IFLNK {
 		return err
 	}
+	if dst.opened {
+		return unix.Fchmod(dst.fd, src.stat.Mode&permissionBits)
+	}
 	return unix.Chmod(dst.self(), src.stat.Mode&permissionBits)
 }
 
@@ -70,7 +79,32 @@ func copyOwner(src, dst *entry) error {
 }
 
 func copyTimes(src, dst *entry) error {
-	return unix.UtimesNano(dst.self(), []unix.Timespec{src.stat.Atim, src.stat.Mtim})
+	times := [2]unix.Timespec{src.stat.Atim, src.stat.Mtim}
+	if !dst.opened {
+		return unix.UtimesNano(dst.self(), times[:])
+	}
+	// This is futimens, which package unix lacks.
+	if _, _, errno := unix.Syscall6(unix.SYS_UTIMENSAT, uintptr(dst.fd), 0, uintptr(unsafe.Pointer(&times)), 0, 0, 0); errno != 0 {
+		return errno
+	}
+	return nil
+}
+
+// dropXattrs takes from dst the extended attributes that src lacks, but for the kernel's label.
+func dropXattrs(src, dst *entry) error {
+	want, errSrc := src.xattrs()
+	have, errDst := dst.xattrs()
+	if err := errors.Join(errSrc, errDst); err != nil {
+		return err
+	}
+	for name := range have {
+		if _, wanted := want[name]; !wanted && name != selinuxLabel {
+			if err := unix.Removexattr(dst.self(), name); err != nil {
+				return fmt.Errorf("%s: %w", name, err)
+			}
+		}
+	}
+	return nil
 }
 
 func copyXattrs(src, dst *entry, except string) error {

@@ -5,81 +5,32 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path"
-	"slices"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
 
-// copyTree copies the directory src to dst, which must be absent or empty but
-// for a lost+found. It keeps owners, modes, times, links, holes, special files
-// and extended attributes, syncs, and then verifies the copy. A mount point below
-// src is an error. Progress, if not nil, is told how many of [Usage.Bytes] are done.
-func (h Host) copyTree(ctx context.Context, src *entry, dst string, progress func(int64)) error {
-	if err := h.MkdirAll(dst, 0o700); err != nil {
-		return err
-	}
-	top, err := h.openDir(dst)
-	if err != nil {
-		return err
-	}
-	defer top.close()
-	names, err := top.names()
-	if err != nil {
-		return err
-	}
-	if slices.ContainsFunc(names, func(name string) bool { return name != lostAndFound }) {
-		return pathError("copy to", dst, unix.ENOTEMPTY)
-	}
-	// Opened first, because syncfs reports the write errors that came after.
-	f, err := top.open()
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-
-	if progress == nil {
-		progress = func(int64) {}
-	}
-	c := copier{Host: h, top: top, progress: progress, copied: map[inode]string{}, buf: make([]byte, chunk)}
-	if err := c.fill(ctx, src, top); err != nil {
-		return err
-	}
-	progress(c.done)
-	if err := h.Do(OpSync, dst, func() error { return unix.Syncfs(int(f.Fd())) }); err != nil {
-		return err
-	}
-	return h.verifyTree(ctx, src, dst)
-}
-
 // chunk is how much of a file is read at once.
-const chunk = 1 << 20
+const chunk = 256 << 10
 
+var chunks = sync.Pool{New: func() any { return new([chunk]byte) }}
+
+// A copier copies single entries. Several goroutines can use it at once.
 type copier struct {
 	Host
-	top      *entry           // of the copy
-	copied   map[inode]string // the first copy of each file with several names
-	buf      []byte
-	done     int64
-	progress func(int64)
+	top   *entry      // of the copy
+	count func(int64) // is told of each further part of [Usage.Bytes] that is done
 	// attributes, if set, takes the place of copying all of them.
 	attributes func(src, dst *entry) error
 }
 
-// fill gives the new entry dst the children and attributes of src. Attributes
-// come last: until then a directory is root's alone, and its time is not final.
-func (c *copier) fill(ctx context.Context, src, dst *entry) error {
-	if src.inode() == c.top.inode() {
-		return fmt.Errorf("cannot copy a directory into itself: %s is %s", c.top.path, src.path)
-	}
-	if src.isDir() {
-		err := src.each(ctx, false, func(name string, child *entry) error { return c.copy(ctx, child, dst, name) })
-		if err != nil {
-			return err
-		}
-	}
+func (c *copier) intoItself(src string) error {
+	return fmt.Errorf("cannot copy a directory into itself: %s is %s", c.top.path, src)
+}
+
+func (c *copier) setAttributes(src, dst *entry) error {
 	return c.Do(OpMeta, dst.path, func() error {
 		if c.attributes != nil {
 			return c.attributes(src, dst)
@@ -91,38 +42,28 @@ func (c *copier) fill(ctx context.Context, src, dst *entry) error {
 	})
 }
 
-func (c *copier) copy(ctx context.Context, src, dir *entry, name string) error {
-	to := path.Join(dir.path, name)
-	if first, ok := c.copied[src.inode()]; ok && src.hardLinked() {
-		return c.hardLink(first, dir, name)
+// copyFile copies anything but a directory, with its attributes, to a name that is free.
+func (c *copier) copyFile(ctx context.Context, src, dir *entry, name string) error {
+	if src.kind() == unix.S_IFREG {
+		return c.copyRegular(ctx, src, dir, name)
 	}
-	if err := c.create(ctx, src, dir, name); err != nil {
+	if err := c.create(src, dir, name); err != nil {
 		return err
-	}
-	if src.hardLinked() {
-		c.copied[src.inode()] = to
 	}
 	dst, err := dir.child(name)
 	if err != nil {
 		return err
 	}
 	defer dst.close()
-	return c.fill(ctx, src, dst)
+	return c.setAttributes(src, dst)
 }
 
-func (c *copier) create(ctx context.Context, src, dir *entry, name string) error {
-	to := path.Join(dir.path, name)
+// create makes an entry of the type of src, which is no regular file.
+func (c *copier) create(src, dir *entry, name string) error {
+	to := dir.below(name)
 	switch src.kind() {
 	case unix.S_IFDIR:
-		return c.Do(OpMkdir, to, func() error {
-			err := unix.Mkdirat(dir.fd, name, 0o700)
-			if errors.Is(err, unix.EEXIST) && dir == c.top && name == lostAndFound {
-				return nil
-			}
-			return err
-		})
-	case unix.S_IFREG:
-		return c.file(ctx, src, dir, name)
+		return c.Do(OpMkdir, to, func() error { return unix.Mkdirat(dir.fd, name, 0o700) })
 	case unix.S_IFLNK:
 		target, err := src.readlink()
 		if err != nil {
@@ -140,55 +81,79 @@ func (c *copier) hardLink(first string, dir *entry, name string) error {
 		return err
 	}
 	defer holder.close()
-	return c.Do(OpLink, path.Join(dir.path, name), func() error { return unix.Linkat(holder.fd, path.Base(first), dir.fd, name, 0) })
+	return c.Do(OpLink, dir.below(name), func() error { return unix.Linkat(holder.fd, path.Base(first), dir.fd, name, 0) })
 }
 
-func (c *copier) file(ctx context.Context, src, dir *entry, name string) (err error) {
-	in, err := src.open()
-	if err != nil {
+// flushEvery is how much of a large file is written before the disk is told to start on it.
+const flushEvery = 8 << 20
+
+func (c *copier) copyRegular(ctx context.Context, src, dir *entry, name string) (err error) {
+	if err := src.openFile(); err != nil {
 		return err
 	}
-	defer in.Close()
-	to := path.Join(dir.path, name)
-	var out *os.File
-	err = c.Do(OpCreate, to, func() (err error) {
-		out, err = os.OpenFile(dir.self()+"/"+name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-		return err
+	dst := &entry{path: dir.below(name), opened: true}
+	err = c.Do(OpCreate, dst.path, func() error {
+		return retry(func() (err error) {
+			dst.fd, err = unix.Openat(dir.fd, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
+			return err
+		})
 	})
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, pathError("write", to, out.Close())) }()
+	defer func() { err = errors.Join(err, pathError("write", dst.path, unix.Close(dst.fd))) }()
 
-	var written int64
-	err = eachChunk(ctx, in, src, c.buf, func(offset int64, data []byte) error {
+	var written, flushed int64
+	err = eachChunk(ctx, src, func(offset int64, data []byte) error {
+		if offset-flushed >= flushEvery {
+			// Only a head start for the sync, which reports any error.
+			_ = unix.SyncFileRange(dst.fd, flushed, offset-flushed, unix.SYNC_FILE_RANGE_WRITE)
+			flushed = offset
+		}
+		c.count(offset + int64(len(data)) - written)
 		written = offset + int64(len(data))
-		c.progress(c.done + offset)
-		return c.Do(OpWrite, to, func() error { _, err := out.WriteAt(data, offset); return err })
+		return c.Do(OpWrite, dst.path, func() error { return writeAt(dst.fd, data, offset) })
 	})
 	if err == nil && written < src.stat.Size {
-		err = c.Do(OpWrite, to, func() error { return out.Truncate(src.stat.Size) })
+		c.count(src.stat.Size - written)
+		err = c.Do(OpWrite, dst.path, func() error { return retry(func() error { return unix.Ftruncate(dst.fd, src.stat.Size) }) })
 	}
-	c.done += src.stat.Size
-	return err
+	if err != nil {
+		return err
+	}
+	return c.setAttributes(src, dst)
 }
 
-// eachChunk reads all of f, the opened e, that is not a hole. It stops at the
-// length that e had, so that a file which keeps growing cannot hold it.
-func eachChunk(ctx context.Context, f *os.File, e *entry, buf []byte, visit func(offset int64, data []byte) error) error {
-	for offset, end := int64(0), int64(0); offset < e.stat.Size; {
+func writeAt(fd int, data []byte, offset int64) error {
+	for len(data) > 0 {
+		switch n, err := unix.Pwrite(fd, data, offset); {
+		case errors.Is(err, unix.EINTR):
+		case err != nil:
+			return err
+		case n == 0:
+			return io.ErrShortWrite
+		default:
+			data, offset = data[n:], offset+int64(n)
+		}
+	}
+	return nil
+}
+
+// eachChunk reads all of an opened file that is not a hole. It stops at the
+// length that it had, so that a file which keeps growing cannot hold it.
+func eachChunk(ctx context.Context, file *entry, visit func(offset int64, data []byte) error) error {
+	buf := chunks.Get().(*[chunk]byte)
+	defer chunks.Put(buf)
+	for offset, end := int64(0), int64(0); offset < file.stat.Size; {
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 		if offset >= end {
-			offset, end = nextExtent(f, offset, e.stat.Size)
+			offset, end = nextExtent(file, offset)
 		}
-		n, err := f.ReadAt(buf[:min(int64(len(buf)), end-offset)], offset)
-		if err != nil && !errors.Is(err, io.EOF) {
-			return pathError("read", e.path, err)
-		}
-		if n == 0 {
-			break
+		n, err := file.readAt(buf[:min(chunk, end-offset)], offset)
+		if err != nil || n == 0 {
+			return err
 		}
 		if err := visit(offset, buf[:n]); err != nil {
 			return err
@@ -200,14 +165,18 @@ func eachChunk(ctx context.Context, f *os.File, e *entry, buf []byte, visit func
 
 // nextExtent returns the first stretch of data at or after offset. Where a file
 // system cannot tell, all the rest is data.
-func nextExtent(f *os.File, offset, size int64) (start, end int64) {
-	start, err := f.Seek(offset, unix.SEEK_DATA)
+func nextExtent(file *entry, offset int64) (start, end int64) {
+	size := file.stat.Size
+	if size <= 4096 && file.stat.Blocks > 0 {
+		return offset, size // one block has no room for a hole
+	}
+	start, err := unix.Seek(file.fd, offset, unix.SEEK_DATA)
 	if errors.Is(err, unix.ENXIO) || start >= size {
 		return size, size
 	} else if err != nil {
 		return offset, size
 	}
-	if end, err = f.Seek(start, unix.SEEK_HOLE); err != nil || end <= start {
+	if end, err = unix.Seek(file.fd, start, unix.SEEK_HOLE); err != nil || end <= start {
 		return start, size
 	}
 	return start, min(end, size)

@@ -95,6 +95,7 @@ func TestVerifySeesEachDifference(t *testing.T) {
 		{"content", writeAt(5)}, // in a hole
 		{"content", func(dst string) { put(dst+"/dir/extra", "") }},
 		{"content", func(dst string) { check(os.Remove(dst + "/fifo")) }},
+		{"being absent", func(dst string) { check(os.Remove(dst + "/dir/file")) }},
 		{"type or mode", func(dst string) { check(os.Chmod(dst+"/fifo", 0o600)) }},
 		{"modification time", func(dst string) { check(os.Chtimes(dst+"/dir", longAgo, time.Now())) }},
 		{"extended attributes", func(dst string) { check(unix.Setxattr(dst+"/dir", "user.extra", nil, 0)) }},
@@ -105,9 +106,13 @@ func TestVerifySeesEachDifference(t *testing.T) {
 		}},
 	} {
 		src, dst := oddTree(t), t.TempDir()
-		check(Host{}.copyTree(t.Context(), opened(t, src), dst, nil))
-		c.spoil(dst)
-		if m, ok := errors.AsType[*MismatchError](Host{}.verifyTree(t.Context(), opened(t, src), dst)); !ok || m.What != c.want {
+		h := Host{Before: func(op Op) error {
+			if op.Kind == OpSyncAll {
+				c.spoil(dst)
+			}
+			return nil
+		}}
+		if m, ok := errors.AsType[*MismatchError](h.copyTree(t.Context(), opened(t, src), dst, nil)); !ok || m.What != c.want {
 			t.Errorf("got %v, want a difference in %s", m, c.want)
 		}
 	}
@@ -153,7 +158,7 @@ func TestEveryChangeCanFail(t *testing.T) {
 		dst := t.TempDir()
 		err := h.copyTree(t.Context(), opened(t, src), dst, nil)
 		if len(ops) <= failAt {
-			if err != nil || ops[len(ops)-1] != (Op{OpSync, dst}) {
+			if err != nil || ops[len(ops)-1] != (Op{OpSyncAll, dst}) {
 				t.Errorf("a copy ends with %v and %v, want a sync", ops[len(ops)-1], err)
 			}
 			return
@@ -243,18 +248,5 @@ func TestFits(t *testing.T) {
 		if fmt.Sprint(got) != c.want {
 			t.Errorf("got %v, want %s", got, c.want)
 		}
-	}
-}
-
-// BenchmarkCopy copies, syncs and verifies 2,000 small files and one of 256 MiB.
-func BenchmarkCopy(b *testing.B) {
-	src := b.TempDir()
-	for i := range 2000 {
-		put(fmt.Sprintf("%s/%d/%d", src, i/50, i), strings.Repeat("s", 4000))
-	}
-	put(src+"/large", strings.Repeat("l", 256<<20))
-	b.SetBytes(must(opened(b, src).size(b.Context(), true)).Bytes)
-	for b.Loop() {
-		check(Host{}.copyTree(b.Context(), opened(b, src), b.TempDir(), nil))
 	}
 }

@@ -78,37 +78,10 @@ func (h Host) HoldsFiles(ctx context.Context, p, name string) (bool, error) {
 	return false, err
 }
 
-// CopyEntries copies some of the entries of src with all their attributes, syncs,
-// and verifies them. The directory dst must exist, and may hold anything but these names.
+// CopyEntries is one pass of [Host.Mirror] that tells its progress to a function.
 func (h Host) CopyEntries(ctx context.Context, src, dst string, names []string, progress func(done int64)) error {
-	top, err := h.openDir(dst)
-	if err != nil {
-		return err
-	}
-	defer top.close()
-	f, err := top.open() // first, because syncfs reports the write errors that came after
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-
-	c := copier{Host: h, top: top, progress: progress, copied: map[inode]string{}, buf: make([]byte, chunk)}
-	if err := h.eachNamed(src, names, func(name string, child *entry) error { return c.copy(ctx, child, top, name) }); err != nil {
-		return err
-	}
-	progress(c.done)
-	if err := h.Do(OpSyncAll, dst, func() error { return unix.Syncfs(int(f.Fd())) }); err != nil {
-		return err
-	}
-	v := verifier{top: top, twins: map[inode]inode{}, a: c.buf, b: make([]byte, chunk)}
-	return h.eachNamed(src, names, func(name string, child *entry) error {
-		twin, err := top.child(name)
-		if err != nil {
-			return err
-		}
-		defer twin.close()
-		return v.compare(ctx, child, twin)
-	})
+	_, err := h.mirrorEntries(ctx, src, dst, names, &mirror{copying: func(int64) func(int64) { return progress }})
+	return err
 }
 
 // CopyAccess gives the directory dst the owner, mode and extended attributes of src, durably.

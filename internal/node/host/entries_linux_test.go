@@ -29,9 +29,6 @@ func TestCopyEntries(t *testing.T) {
 	if size := must(h.SizeOfEntries(t.Context(), src, names[:2])); size.Bytes != done {
 		t.Errorf("progress ended at %d of %d", done, size.Bytes)
 	}
-	if err := h.CopyEntries(t.Context(), src, dst, []string{"twin"}, func(int64) {}); !errors.Is(err, unix.EEXIST) {
-		t.Errorf("copying over an entry gives %v", err)
-	}
 }
 
 func TestCopyEntriesVerifies(t *testing.T) {

@@ -18,9 +18,10 @@ import (
 // what is in their volumes at any moment, so a tree is only ever reached one
 // name at a time from a handle, and read through the handle that was checked.
 type entry struct {
-	fd   int    // opened with O_PATH
-	path string // for messages
-	stat unix.Stat_t
+	fd     int    // opened with O_PATH, unless opened is set
+	opened bool   // for reading or writing, so calls that take a descriptor work
+	path   string // for messages
+	stat   unix.Stat_t
 }
 
 // maxPath is far beyond what programs can name. It keeps a pod that nests
@@ -71,11 +72,26 @@ func (e *entry) self() string { return "/proc/self/fd/" + strconv.Itoa(e.fd) }
 // child opens a name in the directory e. It follows no link, and returns
 // [ErrMountPoint] without touching what is mounted there.
 func (e *entry) child(name string) (*entry, error) {
-	if len(e.path) > maxPath {
-		return nil, fmt.Errorf("directories are nested too deeply below %.300s", e.path)
+	fd, err := e.openChild(name)
+	if err != nil {
+		return nil, err
 	}
-	var fd int
-	err := retry(func() (err error) {
+	return newEntry(fd, e.below(name))
+}
+
+// below returns the path of a child.
+func (e *entry) below(name string) string {
+	if e.path == "/" || name == "." || name == ".." || name == "" {
+		return path.Join(e.path, name)
+	}
+	return e.path + "/" + name
+}
+
+func (e *entry) openChild(name string) (fd int, err error) {
+	if len(e.path) > maxPath {
+		return -1, fmt.Errorf("directories are nested too deeply below %.300s", e.path)
+	}
+	err = retry(func() (err error) {
 		fd, err = unix.Openat2(e.fd, name, &unix.OpenHow{Flags: handleFlags, Resolve: unix.RESOLVE_NO_XDEV})
 		return err
 	})
@@ -86,9 +102,9 @@ func (e *entry) child(name string) (*entry, error) {
 		err = ErrMountPoint
 	}
 	if err != nil {
-		return nil, pathError("open", path.Join(e.path, name), err)
+		return -1, pathError("open", e.below(name), err)
 	}
-	return newEntry(fd, path.Join(e.path, name))
+	return fd, nil
 }
 
 // openByMountID does the work of openat2 before Linux 5.6, or where seccomp forbids it.
@@ -133,11 +149,48 @@ func (e *entry) descend(rel string) (*entry, error) {
 // open opens a directory or regular file for reading, and leaves its access
 // time alone if the caller is root or the owner.
 func (e *entry) open() (*os.File, error) {
-	f, err := os.OpenFile(e.self(), os.O_RDONLY|unix.O_NOATIME, 0)
-	if errors.Is(err, unix.EPERM) {
-		f, err = os.Open(e.self())
+	fd, err := e.reopen()
+	if err != nil {
+		return nil, err
 	}
-	return f, pathError("open", e.path, err)
+	return os.NewFile(uintptr(fd), e.path), nil
+}
+
+func (e *entry) reopen() (fd int, err error) {
+	err = retry(func() (err error) {
+		if fd, err = unix.Open(e.self(), unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NOATIME, 0); errors.Is(err, unix.EPERM) {
+			fd, err = unix.Open(e.self(), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+		}
+		return err
+	})
+	return fd, pathError("open", e.path, err)
+}
+
+// openFile makes the handle on a regular file one that can be read.
+func (e *entry) openFile() error {
+	if e.opened {
+		return nil
+	}
+	fd, err := e.reopen()
+	if err == nil {
+		e.close()
+		e.fd, e.opened = fd, true
+	}
+	return err
+}
+
+// readAt fills buf from an opened file, or as much of it as the file is long.
+func (e *entry) readAt(buf []byte, offset int64) (done int, err error) {
+	for done < len(buf) {
+		n, err := unix.Pread(e.fd, buf[done:], offset+int64(done))
+		if errors.Is(err, unix.EINTR) {
+			continue
+		} else if err != nil || n == 0 {
+			return done, pathError("read", e.path, err)
+		}
+		done += n
+	}
+	return done, nil
 }
 
 // names lists the directory e, in order.

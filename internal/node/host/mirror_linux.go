@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"path"
 	"slices"
+	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -16,14 +19,16 @@ type Pass struct {
 	// Live says that the source is in use: what vanishes or changes is no error, and mounts
 	// below it are left out. Nothing is promised but a head start for the next pass.
 	Live bool
-	// Ledger is a file that remembers what has been copied and verified, or "".
-	// If it is missing or damaged, nothing is trusted.
+	// Ledger is a file that remembers what has been copied and verified, or "". Each pass
+	// replaces it, so it serves one source. If it is missing or damaged, nothing is trusted.
 	Ledger string
 	// Split, if it is true for a directory among the names, makes a part of each
 	// of its children. Otherwise the entry is one part. It may be nil.
 	Split func(name string) bool
 	// Log, if not nil, is shown the progress.
 	Log io.Writer
+
+	settling time.Duration // in place of the constant, unless it is zero
 }
 
 // Mirrored has the [Stamp.Sum] of each part that has one, by its path below the source
@@ -32,57 +37,264 @@ type Mirrored struct{ Old, New map[string]string }
 
 // Mirror makes these entries of the directory dst equal to those of src, synced and
 // verified. A name that src lacks is removed from dst, whose other entries are never
-// touched. A difference is a [*MismatchError].
-func (h Host) Mirror(ctx context.Context, src, dst string, names []string, pass Pass) (m Mirrored, err error) {
-	present, err := h.Entries(src)
-	if err != nil {
-		return m, err
-	}
-	for _, name := range names {
-		if err := h.RemoveAll(ctx, path.Join(dst, name)); err != nil {
-			return m, err
-		}
-	}
-	names = slices.DeleteFunc(present, func(name string) bool { return !slices.Contains(names, name) })
-	if !pass.Live {
-		if m.Old, err = h.stampParts(ctx, src, names, pass.Split); err != nil {
-			return m, err
-		}
-	}
-	size, err := h.SizeOfEntries(ctx, src, names)
-	if err == nil {
-		err = h.CopyEntries(ctx, src, dst, names, Progress(cmp.Or(pass.Log, io.Discard), "  copied", size.Bytes))
-	}
-	if _, differs := errors.AsType[*MismatchError](err); pass.Live && (differs || absent(err) || errors.Is(err, ErrMountPoint)) {
-		return m, h.inParent(path.Join(dst, "x"), func(dir *entry, _ string) error { return h.syncAll(dir) })
-	} else if err != nil || pass.Live {
-		return m, err
-	}
-	m.New, err = h.stampParts(ctx, dst, names, pass.Split)
-	return m, err
+// touched. Both directories must exist, unless there are no names. A difference is a [*MismatchError].
+func (h Host) Mirror(ctx context.Context, src, dst string, names []string, pass Pass) (Mirrored, error) {
+	log := cmp.Or(pass.Log, io.Discard)
+	return h.mirrorEntries(ctx, src, dst, names, &mirror{
+		Pass:      pass,
+		copying:   func(total int64) func(int64) { return Progress(log, "  copied", total) },
+		verifying: func(total int64) func(int64) { return Progress(log, "  verified", total) },
+	})
 }
 
-func (h Host) stampParts(ctx context.Context, dir string, names []string, split func(string) bool) (map[string]string, error) {
+func (h Host) mirrorEntries(ctx context.Context, src, dst string, names []string, m *mirror) (Mirrored, error) {
+	if len(names) == 0 {
+		return m.sums(), nil
+	}
 	v, err := h.View()
 	if err != nil {
-		return nil, err
+		return Mirrored{}, err
 	}
-	sums := map[string]string{}
-	return sums, h.eachNamed(dir, names, func(name string, e *entry) error {
-		parts := []string{""}
-		if split != nil && split(name) && e.kind() == unix.S_IFDIR {
-			if parts, err = e.names(); err != nil {
-				return err
-			}
+	if err := v.checkApart(src, dst, names); err != nil {
+		return Mirrored{}, err
+	}
+	if m.src, err = v.openDir(src); err != nil {
+		return Mirrored{}, err
+	}
+	defer m.src.close()
+	if m.top, err = v.openDir(dst); err != nil {
+		return Mirrored{}, err
+	}
+	defer m.top.close()
+	m.Host, m.names = h, slices.Compact(slices.Sorted(slices.Values(names)))
+	if m.Ledger != "" {
+		m.ledger.old = v.readLedger(m.Ledger)
+	}
+	if err := m.run(ctx); err != nil {
+		return Mirrored{}, err
+	}
+	if m.Ledger != "" {
+		// A full disk is why people move, and a ledger only saves time.
+		if err := h.writeLedger(m.Ledger, m.ledger.new); errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
+			_, _ = fmt.Fprintf(cmp.Or(m.Log, io.Discard), "  %v, so another pass would compare these files again\n", err)
+		} else if err != nil {
+			return Mirrored{}, err
 		}
-		for _, part := range parts {
-			s, err := v.Stamp(ctx, path.Join(dir, name, part), new(Users))
-			if err != nil {
-				return err
-			} else if s.Sum != "" {
-				sums[path.Join(name, part)] = s.Sum
-			}
+	}
+	return m.sums(), nil
+}
+
+// checkApart refuses a target in which clearing these names could remove the source.
+func (v *View) checkApart(src, dst string, names []string) error {
+	from, errSrc := v.Resolve(src)
+	to, errDst := v.Resolve(dst)
+	if err := errors.Join(errSrc, errDst); err != nil {
+		return err
+	}
+	source, target := v.Locate(from), v.Locate(to)
+	for _, name := range names {
+		if name == "" || name == "." || name == ".." || strings.Contains(name, "/") {
+			return fmt.Errorf("cannot copy %q from %s: it is not the name of an entry", name, src)
+		} else if source.Within(target.Join(name)) {
+			return fmt.Errorf("cannot copy %s over %s, which holds it", src, path.Join(dst, name))
 		}
+	}
+	return nil
+}
+
+// A mirror is one pass of a copy. It surveys both trees, updates the copy where they may
+// differ, syncs, and verifies. The last walk rests on nothing that the others found, so
+// whatever a crash or a writer did in between, a copy that passes it is right.
+type mirror struct {
+	Pass
+	copier
+	src   *entry
+	names []string // sorted
+	// whole says that the names are all of src, whose own attributes are copied too.
+	whole bool
+	// These are given the number of bytes to do, and return what is told how many are done. They may be nil.
+	copying, verifying func(total int64) func(done int64)
+
+	ledger   ledger
+	old, new partSums
+
+	// What the survey finds:
+	todo  int64           // bytes that the ledger does not vouch for
+	done  map[inode]bool  // directories, of both sides, with nothing to do in or below them
+	homes map[inode]*home // by the original
+	taken map[inode]bool  // copies that are some home's
+}
+
+func (m *mirror) run(ctx context.Context) error {
+	if m.src.inode() == m.top.inode() {
+		return m.intoItself(m.src.path)
+	}
+	// Opened first, because syncfs reports the write errors that came after.
+	f, err := m.top.open()
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+
+	m.old.split, m.new.split = m.Split, m.Split
+	if err := m.survey(ctx); err != nil {
+		return err
+	}
+	copied := newMeter(m.copying, m.todo)
+	m.count = copied.add
+	if err := m.update(ctx); err != nil {
+		return err
+	}
+	// Even if nothing changed: an earlier pass may have been cut short before this.
+	if err := m.Do(OpSyncAll, m.top.path, func() error { return unix.Syncfs(int(f.Fd())) }); err != nil {
+		return err
+	}
+	copied.finish()
+	if m.Ledger != "" {
+		m.ledger.open(m.src, cmp.Or(m.settling, settling))
+	} else if m.Live {
 		return nil
+	}
+	return m.verify(ctx)
+}
+
+func (m *mirror) sums() Mirrored {
+	if m.Live {
+		return Mirrored{}
+	}
+	return Mirrored{m.old.all(), m.new.all()}
+}
+
+// atTop calls walk with the named entries of both sides.
+func (m *mirror) atTop(s *scout, walk func(src, dst *listing) error) error {
+	src, err := m.src.list(m.names, s)
+	if err != nil {
+		return err
+	}
+	defer src.rest()
+	dst, err := m.top.list(m.names, s)
+	if err != nil {
+		return err
+	}
+	defer dst.rest()
+	return walk(src, dst)
+}
+
+// eachPair calls visit for each name that either directory has. To a live pass, a
+// mount point in the source is as good as absent. Any other is an error.
+func (m *mirror) eachPair(ctx context.Context, src, dst *listing, visit func(a, b *item) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	for a, b := range sideBySide(src, dst) {
+		switch {
+		case b != nil && b.mount:
+			return dst.mountError(b)
+		case a == nil:
+		case a.mount && !m.Live:
+			return src.mountError(a)
+		case a.mount && b == nil:
+			continue
+		case a.mount:
+			a = nil
+		case a.id == m.top.inode():
+			return m.intoItself(src.below(a.name))
+		}
+		if err := visit(a, b); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// gone reports whether an error from the source means that an entry has left since it was listed.
+func (m *mirror) gone(err error) bool { return absent(err) || m.Live && errors.Is(err, ErrMountPoint) }
+
+// survey changes nothing. It stamps the source, and finds how much there is to do, and where.
+func (m *mirror) survey(ctx context.Context) error {
+	m.done, m.homes, m.taken = map[inode]bool{}, map[inode]*home{}, map[inode]bool{}
+	counted := map[inode]bool{}
+	var walk func(rel string, src, dst *listing) (bool, error)
+	directory := func(rel string, src, dst *listing, a, b *item) (bool, error) {
+		from, err := src.enter(a.name)
+		if m.gone(err) {
+			return false, nil
+		} else if err != nil {
+			return false, err
+		}
+		defer from.close()
+		var to *listing
+		if b.isDir() {
+			if to, err = dst.enter(b.name); err != nil {
+				return false, err
+			}
+			defer to.close()
+		}
+		done, err := walk(rel+a.name+"/", from, to)
+		if done = done && m.ledger.vouches(a, b); done {
+			m.done[a.id], m.done[b.id] = true, true
+		}
+		return done, err
+	}
+	walk = func(rel string, src, dst *listing) (bool, error) {
+		all := true
+		err := m.eachPair(ctx, src, dst, func(a, b *item) (err error) {
+			done := false
+			switch {
+			case a == nil:
+			case a.isDir():
+				done, err = directory(rel, src, dst, a, b)
+			default:
+				if !m.Live {
+					m.old.add(rel, a)
+				}
+				if done = m.ledger.vouches(a, b) && m.settle(a, b, dst); !done && !counted[a.id] {
+					m.todo += a.bytes()
+				}
+				if a.linked {
+					counted[a.id] = true
+				}
+			}
+			all = all && done
+			return err
+		})
+		return all, err
+	}
+	return m.atTop(newScout(nil), func(src, dst *listing) error {
+		_, err := walk("", src, dst)
+		return err
 	})
+}
+
+// copyTree copies the directory src to dst, which must be absent or empty but
+// for a lost+found. It keeps owners, modes, times, links, holes, special files
+// and extended attributes, syncs, and then verifies the copy. A mount point below
+// src is an error. Progress, if not nil, is told how many of [Usage.Bytes] are done.
+func (h Host) copyTree(ctx context.Context, src *entry, dst string, progress func(int64)) error {
+	if err := h.MkdirAll(dst, 0o700); err != nil {
+		return err
+	}
+	top, err := h.openDir(dst)
+	if err != nil {
+		return err
+	}
+	defer top.close()
+	names, errSrc := src.names()
+	have, errDst := top.names()
+	if err := errors.Join(errSrc, errDst); err != nil {
+		return err
+	}
+	if slices.Equal(have, []string{lostAndFound}) {
+		if have = nil; slices.Contains(names, lostAndFound) { // then what it holds would be removed
+			if have, err = h.Entries(path.Join(dst, lostAndFound)); err != nil {
+				return err
+			}
+		}
+	}
+	if len(have) > 0 {
+		return pathError("copy to", dst, unix.ENOTEMPTY)
+	}
+	m := mirror{copier: copier{Host: h, top: top}, src: src, names: names, whole: true}
+	m.copying = func(int64) func(int64) { return progress }
+	return m.run(ctx)
 }

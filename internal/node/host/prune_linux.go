@@ -63,7 +63,7 @@ func (v *View) prune(ctx context.Context, s Stranded, p pruner) error {
 		return err
 	}
 	defer dst.close()
-	p.Host, p.verifier = v.Host, verifier{twins: map[inode]inode{}, a: make([]byte, chunk), b: make([]byte, chunk)}
+	p.Host, p.verifier = v.Host, verifier{twins: twins{}}
 	if !p.remove {
 		return p.walk(ctx, src, dst, p.Except)
 	}

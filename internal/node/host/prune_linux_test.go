@@ -67,8 +67,8 @@ func TestAPodRacesARemoval(t *testing.T) {
 			}
 			return nil
 		}
-		if err := v.RemoveCopied(t.Context(), s, Prune{Copy: "/copy"}); !errors.Is(err, ErrBusy) || listing(original+"/dir") != "file" {
-			t.Errorf("%s: got %v, and %q is left", name, err, listing(original+"/dir"))
+		if err := v.RemoveCopied(t.Context(), s, Prune{Copy: "/copy"}); !errors.Is(err, ErrBusy) || contents(original+"/dir") != "file" {
+			t.Errorf("%s: got %v, and %q is left", name, err, contents(original+"/dir"))
 		}
 	}
 }
@@ -93,7 +93,7 @@ func TestARemovalCanBeCutShortAnywhere(t *testing.T) {
 		}
 		err = v.RemoveCopied(t.Context(), s, how)
 	}
-	if got := listing(original) + "; " + listing(copied) + "; " + listing(v.Local("/outside")); runs != 5 || got != ".meta; dir link twin z; file" {
+	if got := contents(original) + "; " + contents(copied) + "; " + contents(v.Local("/outside")); runs != 5 || got != ".meta; dir link twin z; file" {
 		t.Errorf("after %d runs the originals, the copy and the outside hold: %s", runs, got)
 	}
 }

@@ -104,7 +104,8 @@ func (v *View) Restore(ctx context.Context, vol Volume, m Merge) (Merged, error)
 type merger struct {
 	copier
 	Merged
-	same verifier
+	same   verifier
+	copied map[inode]string // the first copy of each file with several names
 	// missing are the copy's entries that the volume lacks, by their paths below its top.
 	missing []string
 	// private says that no pod but root's can reach into the work directory.
@@ -112,15 +113,15 @@ type merger struct {
 }
 
 func (h Host) merge(ctx context.Context, src, top *entry, how Merge) (_ Merged, err error) {
-	m := merger{copier: copier{Host: h, top: top, copied: map[inode]string{}, buf: make([]byte, chunk)}}
-	m.same, m.attributes = verifier{contentOnly: true, a: m.buf, b: make([]byte, chunk)}, m.keepAttributes
+	m := merger{copier: copier{Host: h, top: top}, same: verifier{contentOnly: true}, copied: map[inode]string{}}
+	m.attributes = m.keepAttributes
 	// Other nodes may be restoring other copies into the same volume.
 	work := fmt.Sprintf(".reroot-restore-%.6x", sha256.Sum256([]byte(path.Base(path.Dir(src.path))+"/"+path.Base(src.path))))
 	if err := m.survey(ctx, src, top, "", append([]string{work}, how.Except...)); err != nil {
 		return Merged{}, err
 	}
 	if how.Apply {
-		if err := m.clear(ctx, work); err != nil {
+		if err := m.removeChild(ctx, top, work); err != nil {
 			return Merged{}, err
 		}
 	}
@@ -134,8 +135,7 @@ func (h Host) merge(ctx context.Context, src, top *entry, how Merge) (_ Merged, 
 	defer dir.Close()
 	sync := func() error { return h.Do(OpSyncAll, top.path, func() error { return unix.Syncfs(int(dir.Fd())) }) }
 	if len(m.missing) > 0 {
-		m.progress = how.Progress(m.Added.Bytes)
-		err = errors.Join(m.add(ctx, src, work, sync), m.clear(context.WithoutCancel(ctx), work))
+		err = errors.Join(m.add(ctx, src, work, newMeter(how.Progress, m.Added.Bytes), sync), m.removeChild(context.WithoutCancel(ctx), top, work))
 	}
 	if err == nil {
 		err = sync() // an earlier run may have been cut short before this
@@ -197,19 +197,36 @@ func (m *merger) checkRoom(ctx context.Context, work string) error {
 	return fits(m.top.path, m.Added, &st)
 }
 
-func (m *merger) clear(ctx context.Context, work string) error {
-	left, err := m.top.child(work)
-	if absent(err) {
-		return nil
-	} else if err != nil {
+// copy gives src and all below it a free name in dir. A volume's server may take
+// changes badly that come at once, so they come one at a time.
+func (m *merger) copy(ctx context.Context, src, dir *entry, name string) error {
+	if first, ok := m.copied[src.inode()]; ok && src.hardLinked() {
+		return m.hardLink(first, dir, name)
+	} else if src.hardLinked() {
+		m.copied[src.inode()] = dir.below(name)
+	}
+	if !src.isDir() {
+		return m.copyFile(ctx, src, dir, name)
+	} else if src.inode() == m.top.inode() {
+		return m.intoItself(src.path)
+	}
+	if err := m.create(src, dir, name); err != nil {
 		return err
 	}
-	defer left.close()
-	return m.removeTree(ctx, m.top, work, left)
+	dst, err := dir.child(name)
+	if err != nil {
+		return err
+	}
+	defer dst.close()
+	if err := src.each(ctx, false, func(name string, child *entry) error { return m.copy(ctx, child, dst, name) }); err != nil {
+		return err
+	}
+	return m.setAttributes(src, dst)
 }
 
 // add copies all that is missing before it names any, so that a full disk leaves the volume as it was.
-func (m *merger) add(ctx context.Context, src *entry, name string, sync func() error) error {
+func (m *merger) add(ctx context.Context, src *entry, name string, copied *meter, sync func() error) error {
+	m.count = copied.add
 	if err := m.Do(OpMkdir, path.Join(m.top.path, name), func() error { return unix.Mkdirat(m.top.fd, name, 0o700) }); err != nil {
 		return err
 	}
@@ -236,7 +253,7 @@ func (m *merger) add(ctx context.Context, src *entry, name string, sync func() e
 	if err := each(func(from *entry, temp, _ string) error { return m.copy(ctx, from, work, temp) }); err != nil {
 		return err
 	}
-	m.progress(m.Added.Bytes)
+	copied.finish()
 	if err := sync(); err != nil {
 		return err
 	}

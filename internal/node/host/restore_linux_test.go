@@ -22,7 +22,7 @@ func inMemory(t *testing.T) {
 	}
 }
 
-func listing(dir string) string { return strings.Join(must(Host{}.Entries(dir)), " ") }
+func contents(dir string) string { return strings.Join(must(Host{}.Entries(dir)), " ") }
 
 func TestRestoreOverwritesNothing(t *testing.T) {
 	inMemory(t)
@@ -34,17 +34,17 @@ func TestRestoreOverwritesNothing(t *testing.T) {
 		put(dst+name, text)
 	}
 	check(errors.Join(os.Symlink(outside, dst+"/linked"), os.Symlink(outside+"/new", dst+"/dangling"), os.Chmod(dst+"/same", 0o600)))
-	before := listing(dst)
+	before := contents(dst)
 	for _, apply := range []bool{false, true} {
 		got := must(mergeInto(t, Host{}, src, dst, apply))
 		if want := []string{"both/other", "dangling", "file", "linked", "other"}; !slices.Equal(got.Clashes, want) || got.Added.Files != 3 || got.Present != 1 {
 			t.Errorf("got %+v, want 3 added, 1 present and the clashes %q", got, want)
 		}
-		if !apply && listing(dst) != before {
-			t.Errorf("the plan left %s", listing(dst))
+		if !apply && contents(dst) != before {
+			t.Errorf("the plan left %s", contents(dst))
 		}
 	}
-	if got := listing(dst) + "; " + listing(dst+"/both") + "; " + listing(outside); got != "both dangling file linked new other own same; .meta new other; " {
+	if got := contents(dst) + "; " + contents(dst+"/both") + "; " + contents(outside); got != "both dangling file linked new other own same; .meta new other; " {
 		t.Errorf("the volume, its folder and the outside hold: %s", got)
 	}
 	if text := must(os.ReadFile(dst + "/other")); string(text) != "mine" || lstat(dst+"/same").Mode&0o777 != 0o600 {
@@ -75,7 +75,7 @@ func TestRestoreCanBeCutShortAnywhere(t *testing.T) {
 			t.Fatalf("after write %d: %+v", cut, got)
 		}
 		check(errors.Join(os.Chtimes(src, longAgo, longAgo), os.Chtimes(dst, longAgo, longAgo)))
-		if differs := (Host{}).verifyTree(t.Context(), opened(t, src), dst); differs != nil {
+		if differs := (&verifier{twins: twins{}}).compare(t.Context(), opened(t, src), opened(t, dst)); differs != nil {
 			t.Fatalf("after write %d: %v", cut, differs)
 		}
 		if err == nil {
@@ -94,8 +94,8 @@ func TestAFullVolumeIsLeftAsItWas(t *testing.T) {
 		}
 		return nil
 	}}, src, dst, true)
-	if !errors.Is(err, unix.ENOSPC) || listing(dst) != "" {
-		t.Errorf("got %v, and the volume holds %q", err, listing(dst))
+	if !errors.Is(err, unix.ENOSPC) || contents(dst) != "" {
+		t.Errorf("got %v, and the volume holds %q", err, contents(dst))
 	}
 }
 
@@ -126,8 +126,8 @@ func TestAPodRacesARestore(t *testing.T) {
 				return nil
 			}}, src, dst, true)
 			text, _ := os.ReadFile(dst + "/dir/file")
-			if (err != nil) != c.failed || !c.failed && len(got.Clashes) != 1 || string(text) != c.holds || listing(outside) != "" || listing(dst) != "dir" {
-				t.Errorf("got %+v and %v; the file holds %q, the volume %q and the outside %q", got, err, text, listing(dst), listing(outside))
+			if (err != nil) != c.failed || !c.failed && len(got.Clashes) != 1 || string(text) != c.holds || contents(outside) != "" || contents(dst) != "dir" {
+				t.Errorf("got %+v and %v; the file holds %q, the volume %q and the outside %q", got, err, text, contents(dst), contents(outside))
 			}
 		})
 	}

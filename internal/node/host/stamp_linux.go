@@ -6,7 +6,9 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"hash"
 	"path"
+	"strconv"
 	"strings"
 	"time"
 
@@ -29,43 +31,97 @@ type Stamp struct {
 // counts as in use. What does not exist has the zero stamp.
 func (v *View) Stamp(ctx context.Context, p string, users *Users) (Stamp, error) {
 	var s Stamp
-	sum, files := sha256.New(), 0
-	var visit func(*entry, Location) error
-	visit = func(e *entry, at Location) error {
-		if s.User == "" {
-			s.User = users.of(e, at)
-		}
-		if e.kind() == unix.S_IFSOCK {
-			return nil
-		}
-		if changed := time.Unix(e.stat.Ctim.Unix()); changed.After(s.Newest) {
-			s.Newest = changed
-		}
-		if e.isDir() {
-			return e.each(ctx, false, func(name string, child *entry) error { return visit(child, at.Join(name)) })
-		}
-		state := ""
-		if e.kind() == unix.S_IFREG {
-			state = fmt.Sprint(e.stat.Size, e.stat.Mtim, e.stat.Ctim)
-		}
-		files++
-		_, err := fmt.Fprintf(sum, "%q %s\n", strings.TrimPrefix(e.path, p), state)
-		return err
-	}
-	err := v.withEntry(p, visit)
+	var sum treeSum
+	err := v.withEntry(p, func(top *entry, at Location) error {
+		return top.walk(ctx, false, func(rel string, it *item) {
+			name := top.path + rel
+			if s.User == "" {
+				s.User = users.of(it.id, name, at.Join(rel))
+			}
+			if changed := time.Unix(it.ctime.Unix()); it.kind() != unix.S_IFSOCK && changed.After(s.Newest) {
+				s.Newest = changed
+			}
+			sum.add(strings.TrimPrefix(name, p), it)
+		})
+	})
 	if errors.Is(err, ErrMountPoint) {
 		s.User, err = cmp.Or(s.User, "something is mounted in "+p), nil
 	}
-	if files > 0 {
-		s.Sum = fmt.Sprintf("%.12x", sum.Sum(nil))
-	}
+	s.Sum = sum.String()
 	return s, err
+}
+
+// A treeSum makes a [Stamp.Sum]. Journals hold sums, so the text that is hashed can never change.
+type treeSum struct {
+	hash hash.Hash
+	line []byte
+}
+
+// add takes the next entry of a walk, and its path as [entry.walk] gives it.
+func (s *treeSum) add(rel string, it *item) {
+	if it.isDir() || it.kind() == unix.S_IFSOCK {
+		return
+	} else if s.hash == nil {
+		s.hash = sha256.New()
+	}
+	line := append(strconv.AppendQuote(s.line[:0], rel), ' ')
+	if it.kind() == unix.S_IFREG {
+		line = strconv.AppendInt(line, it.size, 10)
+		for _, t := range []unix.Timespec{it.mtime, it.ctime} {
+			sec, nsec := t.Unix()
+			line = strconv.AppendInt(append(line, " {"...), sec, 10)
+			line = append(strconv.AppendInt(append(line, ' '), nsec, 10), '}')
+		}
+	}
+	s.line = append(line, '\n')
+	s.hash.Write(s.line)
+}
+
+func (s *treeSum) String() string {
+	if s.hash == nil {
+		return ""
+	}
+	return fmt.Sprintf("%.12x", s.hash.Sum(nil))
+}
+
+// partSums makes a side of [Mirrored] from the files of a walk, in order.
+type partSums struct {
+	split func(name string) bool
+	sums  map[string]string
+	part  string
+	sum   treeSum
+}
+
+// add takes a file in the directory dir, which is "" or ends in a slash.
+func (p *partSums) add(dir string, it *item) {
+	rel := dir + it.name
+	if p.part == "" || !Within(rel, p.part) {
+		p.all()
+		name, rest, below := strings.Cut(rel, "/")
+		if p.part = name; below && p.split != nil && p.split(name) {
+			child, _, _ := strings.Cut(rest, "/")
+			p.part += "/" + child
+		}
+	}
+	p.sum.add(rel[len(p.part):], it)
+}
+
+// all ends the present part, and returns the sums.
+func (p *partSums) all() map[string]string {
+	if p.sums == nil {
+		p.sums = map[string]string{}
+	}
+	if sum := p.sum.String(); sum != "" {
+		p.sums[p.part] = sum
+	}
+	p.part, p.sum.hash = "", nil
+	return p.sums
 }
 
 // UserOf says who has p itself open or mounted, whatever is below it, or returns "".
 func (v *View) UserOf(p string, users *Users) (user string, err error) {
 	err = v.withEntry(p, func(e *entry, at Location) error {
-		user = users.of(e, at)
+		user = users.of(e.inode(), e.path, at)
 		return nil
 	})
 	if errors.Is(err, ErrMountPoint) {

@@ -1,11 +1,14 @@
 package host
 
 import (
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io/fs"
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -80,5 +83,33 @@ func TestCheckWritable(t *testing.T) {
 	}
 	if check(os.Mkdir(dir+"/closed", 0o555)); os.Geteuid() != 0 && !errors.Is(v.CheckWritable(dir+"/closed/new/file"), fs.ErrPermission) {
 		t.Error("a closed directory passes")
+	}
+}
+
+// releasedSum is the sum as the journals of released versions hold it.
+func releasedSum(p string) string {
+	var text []byte
+	_ = filepath.WalkDir(p, func(at string, d fs.DirEntry, err error) error { // what is absent has no sum
+		if err == nil && !d.IsDir() && d.Type() != fs.ModeSocket {
+			state := ""
+			if st := lstat(at); d.Type().IsRegular() {
+				state = fmt.Sprint(st.Size, st.Mtim, st.Ctim)
+			}
+			text = fmt.Appendf(text, "%q %s\n", strings.TrimPrefix(at, p), state)
+		}
+		return err
+	})
+	if text == nil {
+		return ""
+	}
+	return fmt.Sprintf("%.12x", sha256.Sum256(text))
+}
+
+func TestSumsStayAsReleased(t *testing.T) {
+	src, v := oddTree(t), must(Host{}.View())
+	for _, p := range []string{src, src + "/twin", src + "/link"} {
+		if got, want := must(v.Stamp(t.Context(), p, new(Users))).Sum, releasedSum(p); got != want || got == "" {
+			t.Errorf("%s has the sum %q, and had %q", p, got, want)
+		}
 	}
 }

@@ -13,24 +13,16 @@ import (
 func (e *entry) size(ctx context.Context, skipMounts bool) (Usage, error) {
 	var u Usage
 	seen := map[inode]bool{}
-	var add func(string, *entry) error
-	add = func(_ string, e *entry) error {
-		if !seen[e.inode()] {
-			u.Disk += e.stat.Blocks * 512
-			if e.kind() == unix.S_IFREG {
-				u.Bytes += e.stat.Size
-			}
+	err := e.walk(ctx, skipMounts, func(_ string, it *item) {
+		if !seen[it.id] {
+			u.Disk, u.Bytes = u.Disk+it.blocks*512, u.Bytes+it.bytes()
 		}
-		if e.isDir() {
+		if it.isDir() {
 			u.Dirs++
-			return e.each(ctx, skipMounts, add)
+		} else if u.Files++; it.linked {
+			seen[it.id] = true
 		}
-		if u.Files++; e.hardLinked() {
-			seen[e.inode()] = true
-		}
-		return nil
-	}
-	err := add("", e)
+	})
 	return u, err
 }
 
@@ -83,36 +75,76 @@ func (h Host) RemoveAll(ctx context.Context, p string) error {
 		return err
 	}
 	defer parent.close()
-	top, err := parent.child(name)
-	if absent(err) {
-		// An earlier run may have been cut short before its sync.
-		return h.syncDir(parent)
-	} else if err != nil {
+	if err := h.removeChild(ctx, parent, name); err != nil {
 		return err
 	}
-	defer top.close()
-	if _, err := top.size(ctx, false); err != nil {
-		return err
-	}
-	if err := h.removeTree(ctx, parent, name, top); err != nil {
-		return err
-	}
+	// Even if it was absent: an earlier run may have been cut short before this.
 	return h.syncDir(parent)
 }
 
 // lostAndFound belongs to a file system, not to the tree at its top.
 const lostAndFound = "lost+found"
 
-func (h Host) removeTree(ctx context.Context, parent *entry, name string, e *entry) error {
-	flags := 0
-	if e.isDir() {
-		flags = unix.AT_REMOVEDIR
-		err := e.each(ctx, false, func(name string, child *entry) error { return h.removeTree(ctx, e, name, child) })
+// removeChild is RemoveAll for a name in the directory parent, without the sync.
+func (h Host) removeChild(ctx context.Context, parent *entry, name string) error {
+	top, err := parent.child(name)
+	if absent(err) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer top.close()
+	if !top.isDir() {
+		return h.unlink(parent, name, 0)
+	}
+	if err := top.walk(ctx, false, func(string, *item) {}); err != nil {
+		return err
+	}
+	err = h.together(ctx, func(s *shift) error {
+		dir, err := top.listAll(s.scout(nil))
 		if err != nil {
 			return err
 		}
+		defer dir.rest()
+		return h.empty(s, dir)
+	})
+	if err != nil {
+		return err
 	}
-	return h.Do(OpRemove, e.path, func() error { return unix.Unlinkat(parent.fd, name, flags) })
+	return h.unlink(parent, name, unix.AT_REMOVEDIR)
+}
+
+func (h Host) empty(s *shift, dir *listing) error {
+	remove := func(it *item) error {
+		if it.mount {
+			return dir.mountError(it)
+		} else if !it.isDir() {
+			return s.add(0, func() error { return h.unlink(dir.entry, it.name, 0) })
+		}
+		sub, err := dir.enter(it.name)
+		if absent(err) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		return s.within(func(s *shift) error { return h.empty(s, sub) },
+			func() error { return h.unlink(dir.entry, it.name, unix.AT_REMOVEDIR) }, sub.close)
+	}
+	for i := range dir.items {
+		if err := remove(&dir.items[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (h Host) unlink(dir *entry, name string, flags int) error {
+	return h.Do(OpRemove, dir.below(name), func() error {
+		if err := retry(func() error { return unix.Unlinkat(dir.fd, name, flags) }); !errors.Is(err, unix.ENOENT) {
+			return err
+		}
+		return nil
+	})
 }
 
 func (h Host) syncDir(dir *entry) error {

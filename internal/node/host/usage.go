@@ -1,13 +1,6 @@
 package host
 
-import (
-	"fmt"
-	"io"
-	"os"
-	"time"
-
-	"golang.org/x/term"
-)
+import "fmt"
 
 // Usage is the size of a tree. Hard links count once in Bytes and Disk.
 type Usage struct {
@@ -35,29 +28,4 @@ func FormatBytes(n int64) string {
 		size /= 1024
 	}
 	return fmt.Sprintf("%.1f %ciB", size, "KMGTPE"[unit])
-}
-
-// Progress returns a function to be told how many of total bytes are done. It
-// redraws one line on a terminal, and elsewhere writes one every few seconds.
-func Progress(w io.Writer, label string, total int64) func(done int64) {
-	every, start, end := 5*time.Second, "", "\n"
-	if f, ok := w.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
-		every, start, end = time.Second/5, "\r\x1b[K", ""
-	}
-	var last time.Time
-	finished := false
-	return func(done int64) {
-		if finished || done < total && time.Since(last) < every {
-			return
-		}
-		last, finished = time.Now(), done >= total
-		percent := 100.0
-		if finished {
-			end = "\n"
-		} else {
-			percent = 100 * float64(done) / float64(total)
-		}
-		// Losing a line of progress must not stop a copy.
-		_, _ = fmt.Fprintf(w, "%s%s: %s of %s (%d%%)%s", start, label, FormatBytes(done), FormatBytes(total), int(percent), end)
-	}
 }

@@ -71,17 +71,17 @@ func (u *Users) addFiles(pid int) {
 	}
 }
 
-// of says who holds this very entry, which is at the given place, or returns "".
-func (u *Users) of(e *entry, at Location) string {
-	if pid, open := u.open[e.inode()]; open {
-		return fmt.Sprintf("%s has %s open", ProcessName(pid), e.path)
+// of says who holds this very entry, which has the path p and is at the given place, or returns "".
+func (u *Users) of(id inode, p string, at Location) string {
+	if pid, open := u.open[id]; open {
+		return fmt.Sprintf("%s has %s open", ProcessName(pid), p)
 	}
 	switch pid, mounted := u.mounted[at]; {
 	case !mounted:
 		return ""
 	case pid == 0:
-		return e.path + " is behind a loop device"
+		return p + " is behind a loop device"
 	default:
-		return fmt.Sprintf("%s has %s mounted", ProcessName(pid), e.path)
+		return fmt.Sprintf("%s has %s mounted", ProcessName(pid), p)
 	}
 }

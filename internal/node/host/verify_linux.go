@@ -5,9 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"os"
 	"path"
 	"slices"
 
@@ -25,26 +23,15 @@ func (e *MismatchError) Error() string {
 	return fmt.Sprintf("the copy of %s differs from it in %s", e.Path, e.What)
 }
 
-// verifyTree compares the directory dst with src in all that a copy keeps but
-// access times and holes. A difference is a [*MismatchError].
-func (h Host) verifyTree(ctx context.Context, src *entry, dst string) error {
-	top, err := h.openDir(dst)
-	if err != nil {
-		return err
-	}
-	defer top.close()
-	v := verifier{top: top, twins: map[inode]inode{}, a: make([]byte, chunk), b: make([]byte, chunk)}
-	return v.compare(ctx, src, top)
-}
-
+// A verifier compares an entry with its copy.
 type verifier struct {
-	top   *entry          // of the copy
-	twins map[inode]inode // for files with several names, each side's on the other
-	a, b  []byte
-	// contentOnly leaves out all attributes, and which names share a file.
+	twins twins // if nil, it does not matter which names share a file
+	// contentOnly leaves out all attributes.
 	contentOnly bool
+	count       func(int64) // if set, is told of each further part of [Usage.Bytes] that is done
 }
 
+// compare is difference for a whole tree, as a [*MismatchError].
 func (v *verifier) compare(ctx context.Context, src, dst *entry) error {
 	switch what, err := v.difference(ctx, src, dst); {
 	case err != nil:
@@ -68,14 +55,10 @@ func (v *verifier) compare(ctx context.Context, src, dst *entry) error {
 
 // difference names the first way in which two entries differ, or returns "".
 func (v *verifier) difference(ctx context.Context, src, dst *entry) (string, error) {
-	a, b := &src.stat, &dst.stat
 	switch {
-	case src.kind() != dst.kind() || a.Rdev != b.Rdev || a.Mode != b.Mode && !v.contentOnly:
+	case src.kind() != dst.kind() || src.stat.Rdev != dst.stat.Rdev:
 		return "type or mode", nil
-	case v.contentOnly:
-	case a.Uid != b.Uid || a.Gid != b.Gid:
-		return "owner", nil
-	case !v.sameLinks(src, dst):
+	case v.twins != nil && !v.twins.pair(src.item(), dst.item()):
 		return "hard links", nil
 	}
 	if same, err := v.sameContent(ctx, src, dst); !same {
@@ -83,8 +66,17 @@ func (v *verifier) difference(ctx context.Context, src, dst *entry) (string, err
 	} else if v.contentOnly {
 		return "", nil
 	}
-	// Some file systems keep no fractions of a second.
-	if a.Mtim.Sec != b.Mtim.Sec {
+	return otherAttributes(src, dst)
+}
+
+// otherAttributes names the first attribute in which two entries differ, or returns "".
+func otherAttributes(src, dst *entry) (string, error) {
+	switch a, b := &src.stat, &dst.stat; {
+	case a.Mode != b.Mode:
+		return "type or mode", nil
+	case a.Uid != b.Uid || a.Gid != b.Gid:
+		return "owner", nil
+	case a.Mtim.Sec != b.Mtim.Sec: // some file systems keep no fractions of a second
 		return "modification time", nil
 	}
 	want, errSrc := src.xattrs()
@@ -98,19 +90,21 @@ func (v *verifier) difference(ctx context.Context, src, dst *entry) (string, err
 	return "", errors.Join(errSrc, errDst)
 }
 
-// sameLinks reports whether names share a file in the copy just as in the
+// twins has, for files with several names, each side's inode by the other's.
+type twins map[inode]inode
+
+// pair reports whether names share a file in the copy just as in the
 // original. Counts cannot tell, since some names may lie outside the tree.
-func (v *verifier) sameLinks(src, dst *entry) bool {
-	if !src.hardLinked() && !dst.hardLinked() {
+func (t twins) pair(src, dst *item) bool {
+	if !src.linked && !dst.linked {
 		return true
 	}
-	a, b := src.inode(), dst.inode()
-	_, seenA := v.twins[a]
-	_, seenB := v.twins[b]
-	if !seenA && !seenB {
-		v.twins[a], v.twins[b] = b, a
+	_, seenSrc := t[src.id]
+	_, seenDst := t[dst.id]
+	if !seenSrc && !seenDst {
+		t[src.id], t[dst.id] = dst.id, src.id
 	}
-	return v.twins[a] == b
+	return t[src.id] == dst.id
 }
 
 func (v *verifier) sameContent(ctx context.Context, src, dst *entry) (bool, error) {
@@ -118,9 +112,6 @@ func (v *verifier) sameContent(ctx context.Context, src, dst *entry) (bool, erro
 	case unix.S_IFDIR:
 		a, errA := src.names()
 		b, errB := dst.names()
-		if dst == v.top && !slices.Contains(a, lostAndFound) {
-			b = slices.DeleteFunc(b, func(name string) bool { return name == lostAndFound })
-		}
 		return errA == nil && errB == nil && slices.Equal(a, b), errors.Join(errA, errB)
 	case unix.S_IFLNK:
 		a, errA := src.readlink()
@@ -138,37 +129,40 @@ func (v *verifier) sameContent(ctx context.Context, src, dst *entry) (bool, erro
 var errDiffers = errors.New("the bytes differ")
 
 func (v *verifier) sameBytes(ctx context.Context, src, dst *entry) (bool, error) {
-	a, err := src.open()
-	if err != nil {
+	if err := errors.Join(src.openFile(), dst.openFile()); err != nil {
 		return false, err
 	}
-	defer a.Close()
-	b, err := dst.open()
-	if err != nil {
-		return false, err
-	}
-	defer b.Close()
 	// Read the copy from its disk, not from the cache. It is only advice, so failure is no error.
-	_ = unix.Fadvise(int(b.Fd()), 0, 0, unix.FADV_DONTNEED)
+	_ = unix.Fadvise(dst.fd, 0, 0, unix.FADV_DONTNEED)
 
-	var compared int64
-	against := func(f *os.File, e *entry) func(int64, []byte) error {
+	buf := chunks.Get().(*[chunk]byte)
+	defer chunks.Put(buf)
+	var compared, counted int64
+	reach := func(offset int64) {
+		if v.count != nil && offset > counted {
+			v.count(offset - counted)
+			counted = offset
+		}
+	}
+	against := func(other *entry) func(int64, []byte) error {
 		return func(offset int64, data []byte) error {
-			n, err := f.ReadAt(v.b[:len(data)], offset)
-			if err != nil && !errors.Is(err, io.EOF) {
-				return pathError("read", e.path, err)
+			n, err := other.readAt(buf[:len(data)], offset)
+			if err != nil {
+				return err
 			}
-			if compared += int64(n); !bytes.Equal(data, v.b[:n]) {
+			reach(offset + int64(n))
+			if compared += int64(n); !bytes.Equal(data, buf[:n]) {
 				return errDiffers
 			}
 			return nil
 		}
 	}
-	err = eachChunk(ctx, a, src, v.a, against(b, dst))
+	err := eachChunk(ctx, src, against(dst))
 	if err == nil && compared < src.stat.Size {
 		// The original has holes, and the copy must hold nothing there.
-		err = eachChunk(ctx, b, dst, v.a, against(a, src))
+		err = eachChunk(ctx, dst, against(src))
 	}
+	reach(src.stat.Size)
 	if errors.Is(err, errDiffers) {
 		return false, nil
 	}
