@@ -21,12 +21,14 @@ func newMove(s streams) *cobra.Command {
 	)
 	opts := move.Options{Log: s.err, Connect: api.client, Settle: 2 * time.Second}
 	cmd := &cobra.Command{
-		Use:   "move [--root DIR] [--data DIR]",
+		Use:   "move [--root DIR] [--data DIR] [--runtime-data DIR] [--log-data DIR]",
 		Short: "Change the kubelet root's name, or the disk behind it",
 		Long: `Change the kubelet's root on this node. --root is the name that the kubelet
-uses, and --data is where the bytes live.
+uses, and --data is where the bytes live. --runtime-data and --log-data put
+containerd's images and the pods' logs on another disk too, under the names
+that they have. The bulk is copied while pods still run.
 
-Without --apply it prints the checks, the steps and the files it would write.
+Without --apply it prints the sizes, the checks, the steps and the files.
 A move keeps a journal: after any failure, --resume continues it and --rollback
 undoes it. If the kubelet does not come up healthy, it rolls back by itself.
 The old copy is deleted only by --finish. With no flags it tells the state of
@@ -48,6 +50,9 @@ The progress is kept in the cluster, so any machine can go on with it.`,
   reroot move --data /mnt/big/kubelet --drain --apply
   reroot move --finish
 
+  # Free a full disk of images and logs as well
+  reroot move --data /mnt/big/kubelet --runtime-data /mnt/big/containerd --log-data /mnt/big/pod-logs --drain --apply
+
   # Really change the root
   reroot move --root /data/kubelet --stop-pods --apply
 
@@ -58,6 +63,8 @@ The progress is kept in the cluster, so any machine can go on with it.`,
 	flags := cmd.Flags()
 	flags.StringVar(&opts.Root, "root", "", "the `directory` that the kubelet is to use as its root (default: the present one)")
 	flags.StringVar(&opts.Data, "data", "", "the `directory` that is to hold the bytes (default: the root itself)")
+	flags.StringVar(&opts.RuntimeData, "runtime-data", "", "the `directory` that is to hold containerd's images and containers (default: where they are)")
+	flags.StringVar(&opts.LogData, "log-data", "", "the `directory` that is to hold the pods' logs (default: where they are)")
 	flags.BoolVar(&opts.KeepData, "keep-data", false, "leave the bytes where they are, and bind them onto --root")
 	actions := map[move.Action]*bool{
 		move.Apply:    flags.Bool("apply", false, "make the move"),
@@ -65,7 +72,7 @@ The progress is kept in the cluster, so any machine can go on with it.`,
 		move.Rollback: flags.Bool("rollback", false, "undo a move that is not finished"),
 		move.Finish:   flags.Bool("finish", false, "delete the old copy, and with it the way back"),
 	}
-	flags.BoolVar(&opts.Unbind, "unbind", false, "plan to remove a finished move's bind and units, also after a reset; add --apply to do it")
+	flags.BoolVar(&opts.Unbind, "unbind", false, "plan to remove a finished move's binds and units, also after a reset; add --apply to do it")
 	flags.BoolVar(&opts.StopPods, "stop-pods", false, "let a copy stop the pods that still run, as a reboot would")
 	flags.BoolVar(&opts.Drain, "drain", false, "cordon the node and evict its pods first, and uncordon it afterwards; implies --stop-pods")
 	flags.StringVar(&opts.Node, "node", "", "this node's `name` for --drain (default: the one that the kubelet would choose)")
@@ -87,7 +94,7 @@ The progress is kept in the cluster, so any machine can go on with it.`,
 				opts.Action = action
 			}
 		}
-		for _, name := range []string{"root", "data"} {
+		for _, name := range []string{"root", "data", "runtime-data", "log-data"} {
 			// An unset shell variable must not turn one job into another.
 			if flags.Changed(name) && flags.Lookup(name).Value.String() == "" {
 				return report.WithHint(fmt.Errorf("--%s is empty", name), "give a directory, or leave the flag out")

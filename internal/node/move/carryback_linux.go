@@ -15,22 +15,34 @@ import (
 // that has worked: the new disk may be failing.
 func (m *mover) carryBack(ctx context.Context) error {
 	j := m.j
-	j.Kept = ""
-	if j.copies() && !m.marked() {
-		j.Kept = j.To.Data + " is missing or has been emptied"
+	for _, l := range j.legs() {
+		if l.Kept = ""; l.copies() && !m.marked(l) {
+			l.Kept = l.To.Data + " is missing or has been emptied"
+		}
 	}
-	if j.Kept == "" {
-		if err := errors.Join(m.spareNeighbours(ctx), m.stampNew(ctx)); err != nil {
+	if err := errors.Join(m.spareNeighbours(ctx), m.stampNew(ctx)); err != nil {
+		return err
+	}
+	// First, so that what an earlier try has left takes no other tree's room.
+	if err := each(j.legs(), func(l *leg) error { return m.removeBack(ctx, l) }); err != nil {
+		return err
+	}
+	return each(j.legs(), func(l *leg) error { return m.gather(ctx, l) })
+}
+
+func (m *mover) removeBack(ctx context.Context, l *leg) error {
+	for _, t := range l.Copies {
+		if err := m.RemoveAll(ctx, path.Join(t.From, backName)); err != nil {
 			return err
 		}
 	}
-	for i, t := range j.Copies {
-		back := path.Join(t.From, backName)
-		if err := m.RemoveAll(ctx, back); err != nil {
-			return err
-		}
-		if j.Kept != "" {
-			continue
+	return nil
+}
+
+func (m *mover) gather(ctx context.Context, l *leg) error {
+	for i, t := range l.Copies {
+		if l.Kept != "" {
+			break
 		}
 		names, err := m.covered(t, t.To)
 		if err != nil {
@@ -41,18 +53,19 @@ func (m *mover) carryBack(ctx context.Context) error {
 			return err
 		}
 		if err := m.CheckSpace(t.From, size); errors.Is(err, host.ErrNoSpace) {
-			j.Kept = "there is " + err.Error()
-			continue
+			l.Kept = "there is " + err.Error()
+			break
 		} else if err != nil {
 			return err
 		}
+		back := path.Join(t.From, backName)
 		if err := m.MkdirAll(back, 0o700); err != nil {
 			return err
 		}
-		if err := m.copyEntries(ctx, t.To, back, names); err != nil {
+		if _, err := m.Mirror(ctx, t.To, back, names, host.Pass{Log: m.opts.Log}); err != nil {
 			return err
 		}
-		j.Copies[i].Carried = names
+		l.Copies[i].Carried = names
 	}
 	return nil
 }
@@ -61,11 +74,11 @@ func (m *mover) carryBack(ctx context.Context) error {
 // still used in an old root that kept its name. Its copy stays too.
 func (m *mover) spareNeighbours(ctx context.Context) error {
 	j := m.j
-	if !j.copies() || j.From.Data == j.To.Path {
+	if !j.copies() || j.Kept != "" || j.From.Data == j.To.Path {
 		return nil
 	}
 	main := &j.Copies[0]
-	old, err := m.treeOf(*main, main.From)
+	old, err := m.treeOf(&j.leg, *main, main.From)
 	if err != nil {
 		return err
 	}
@@ -86,27 +99,24 @@ func (m *mover) spareNeighbours(ctx context.Context) error {
 	return nil
 }
 
-func (m *mover) swap(ctx context.Context) error {
-	for _, t := range m.j.Copies {
-		if m.j.Kept == "" {
-			if err := m.swapIn(ctx, t); err != nil {
+func (m *mover) swap(ctx context.Context, l *leg) error {
+	for _, t := range l.Copies {
+		if l.Kept == "" {
+			if err := m.swapIn(ctx, l, t); err != nil {
 				return err
 			}
 		}
-		if err := m.RemoveAll(ctx, path.Join(t.From, backName)); err != nil {
-			return err
-		}
 	}
-	return nil
+	return m.removeBack(ctx, l)
 }
 
 // swapIn replaces a transfer's old entries by those that wait beside them. What
 // must be spared stays in place, unless that is needed or the kubelet would clear it away.
-func (m *mover) swapIn(ctx context.Context, t transfer) error {
+func (m *mover) swapIn(ctx context.Context, l *leg, t transfer) error {
 	j := m.j
-	back, shelter := path.Join(t.From, backName), path.Join(j.shelterIn(t), keptPrefix+strings.ToLower(j.ID[:min(8, len(j.ID))]))
+	back, shelter := path.Join(t.From, backName), j.shelter(l, t)
 	waiting, errBack := m.covered(t, back)
-	old, errOld := m.treeOf(t, t.From)
+	old, errOld := m.treeOf(l, t, t.From)
 	if err := errors.Join(errBack, errOld); err != nil {
 		return err
 	}
@@ -119,7 +129,10 @@ func (m *mover) swapIn(ctx context.Context, t transfer) error {
 		return err
 	}
 	for _, name := range old.names {
-		if exists(path.Join(t.From, name)) && (slices.Contains(waiting, name) || kubeletsOwn(name) || t.Disk != "" && isUID(name)) {
+		if exists(path.Join(t.From, name)) && (!l.isRoot() || slices.Contains(waiting, name) || kubeletsOwn(name) || t.Disk != "" && isUID(name)) {
+			if err := m.makeDir(shelter, 0o700); err != nil {
+				return err
+			}
 			if err := m.moveInto(shelter, t.From, name); err != nil {
 				return err
 			}
@@ -138,65 +151,77 @@ func (m *mover) swapIn(ctx context.Context, t transfer) error {
 		}
 	}
 	for _, name := range sheltered {
-		j.Left = append(j.Left, spared{path.Join(shelter, name), "it was written to or in use after the move, and the kubelet's newer files have taken its place"})
+		j.Left = append(j.Left, spared{path.Join(shelter, name), "it was written to or in use after the move, and newer files have taken its place"})
 	}
 	return err
 }
 
-// shelterIn returns the directory that gets a transfer's spared parts. The
-// kubelet would take an entry of its pods directory for a pod's.
-func (j *journal) shelterIn(t transfer) string {
-	if t.Disk != "" && t.Disk != t.From {
-		return path.Dir(t.From)
+// shelter returns the directory that gets a transfer's spared parts. The kubelet
+// would take an entry of its pods directory, or of the logs, for a pod's.
+func (j *journal) shelter(l *leg, t transfer) string {
+	dir, name, disk := t.From, keptPrefix+strings.ToLower(j.ID[:min(8, len(j.ID))]), t.Disk
+	if !l.isRoot() {
+		name, disk = name+"-"+string(l.Holds), l.From.Disk
 	}
-	return t.From
+	if disk != "" && disk != dir {
+		dir = path.Dir(dir)
+	}
+	return path.Join(dir, name)
 }
 
 // discard removes the mark last, so that a crash leaves the rest still owned.
-func (m *mover) discard(ctx context.Context) error {
+func (m *mover) discard(ctx context.Context, l *leg) error {
 	j := m.j
 	// The target of --unbind is known to be the move's only once it is claimed.
-	if j.Kept != "" || j.Drops != nil && !j.done(stepClaim) && !m.marked() {
+	if l.Kept != "" || l.Drops != nil && !j.done(stepClaim) && !m.marked(l) {
 		return nil
 	}
-	if !j.copies() || m.marked() {
-		if err := m.discardCopies(ctx); err != nil {
+	if !l.copies() || m.marked(l) {
+		if err := m.discardCopies(ctx, l); err != nil {
 			return err
 		}
-		if err := m.Remove(path.Join(j.To.Data, markName)); err != nil {
+		if l.Early {
+			if err := m.removeScratch(ctx, l); err != nil {
+				return err
+			}
+		}
+		if err := m.Remove(path.Join(l.To.Data, markName)); err != nil {
 			return err
 		}
 	}
-	if j.Created {
-		kept, err := m.removeIfFree(j.To.Data)
+	if l.Created {
+		kept, err := m.removeIfFree(l.To.Data)
 		if j.Left = append(j.Left, kept...); err != nil {
 			return err
 		}
 	}
-	if exists(j.To.Data) {
-		return m.SyncDir(j.To.Data)
+	if exists(l.To.Data) {
+		return m.SyncDir(l.To.Data)
 	}
 	return nil
 }
 
-func (m *mover) discardCopies(ctx context.Context) error {
+func (m *mover) discardCopies(ctx context.Context, l *leg) error {
 	j := m.j
-	for _, link := range j.Links {
+	for _, link := range l.Links {
 		if link.pending() && exists(link.Path) {
 			j.Left = append(j.Left, spared{link.Path, "it has replaced the link that the move made"})
 		} else if err := m.Remove(link.Path); err != nil {
 			return err
 		}
 	}
-	for i, t := range slices.Backward(j.Copies) {
-		fresh, err := m.treeOf(t, t.To)
+	for i, t := range slices.Backward(l.Copies) {
+		fresh, err := m.treeOf(l, t, t.To)
 		if err == nil && exists(t.To) {
 			err = m.checkTwo(t)
 		}
 		if err != nil {
 			return err
 		}
-		if i == 0 && j.copies() {
+		switch {
+		case !j.done(stepCheck): // nothing has seen to it that the rest is not somebody else's
+			fresh.names = slices.DeleteFunc(fresh.names, func(name string) bool { return !slices.Contains(t.Begun, name) })
+		case i == 0 && l.isRoot() && l.copies():
 			fresh.names = slices.DeleteFunc(fresh.names, m.newNeighbour)
 			fresh.addRegistry()
 		}
@@ -208,10 +233,10 @@ func (m *mover) discardCopies(ctx context.Context) error {
 			return err
 		}
 	}
-	if j.To.Cover == "" || j.From.Cover != "" && !j.copies() {
+	if l.To.Cover == "" || l.From.Cover != "" && !l.copies() {
 		return nil
 	}
-	return m.RemoveAll(ctx, path.Join(j.To.Data, binds.Private))
+	return m.RemoveAll(ctx, path.Join(l.To.Data, binds.Private))
 }
 
 // newNeighbour reports, and notes, an entry of the target that somebody else has put there.

@@ -1,17 +1,13 @@
 package move
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"path"
 	"slices"
 	"strings"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/reroot-project/reroot/internal/node/binds"
 	"github.com/reroot-project/reroot/internal/node/distro"
@@ -38,7 +34,8 @@ func (p *planner) check(ctx context.Context) error {
 		p.refuseToEdit(p.unknown)
 	}
 	err := p.runChecks(ctx,
-		check{true, "the directories are apart, and the new name is free to use", p.checkPlaces},
+		check{!j.stays(), "the directories are apart, and the new name is free to use", p.checkPlaces},
+		check{len(j.Others) > 0, "the runtime's data and the logs can live where they are to go", p.checkOthers},
 		p.serviceCheck(),
 		check{true, "no other mount is in the way", p.checkMounts})
 	if err != nil {
@@ -51,7 +48,11 @@ func (p *planner) check(ctx context.Context) error {
 	}
 	return p.lastChecks(ctx, sound,
 		check{sound, "nothing at the target would be replaced or hidden", func(ctx context.Context) error {
-			return errors.Join(p.planCopies(ctx), p.planRegistry(ctx), p.planUnits(), p.planSignpost())
+			var err error
+			if !j.stays() {
+				err = errors.Join(p.planCopies(ctx), p.planRegistry(ctx), p.planUnits(), p.planSignpost())
+			}
+			return errors.Join(err, p.planOthersFiles(), p.inherit())
 		}},
 		check{j.renames(), "every socket's path fits under the new name", p.checkSockets})
 }
@@ -64,6 +65,7 @@ func (p *planner) serviceCheck() check {
 func (p *planner) lastChecks(ctx context.Context, sound bool, first ...check) error {
 	err := p.runChecks(ctx, append(first,
 		check{sound, "the copy fits", p.checkSpace},
+		check{sound && len(p.j.Others) > 0, "nothing else writes to what is copied", p.checkOpeners},
 		check{sound, "every file can be written", p.checkFiles},
 		check{true, "no stranded data, CSI volume, CSI plugin or pod is in the way", p.checkObstacles})...)
 	if err == nil && !report.Broken(p.result.Findings) {
@@ -99,85 +101,6 @@ func (p *planner) runChecks(ctx context.Context, checks ...check) error {
 	return nil
 }
 
-func (p *planner) checkPlaces(context.Context) error {
-	j, at := p.j, p.v.Locate
-	for _, name := range []string{j.To.Root, j.To.Data} {
-		if info, err := os.Stat(name); err == nil && !info.IsDir() || errors.Is(err, unix.ENOTDIR) {
-			p.refuse(report.RuleTarget, name+" is not a directory, or lies under a file", "Choose a directory that is empty or does not exist yet.")
-			return nil
-		}
-	}
-	if old := p.bindAt(j.To.Path); old != nil && old.Bound() && j.renames() && !j.Adopts {
-		p.refuse(report.RuleTarget, fmt.Sprintf("an earlier move has bound %s onto %s, and the kubelet's files are no longer those", old.Data, j.To.Root), binds.UnbindFirst)
-		return nil
-	}
-	if j.To.Bound && (p.to.Kind == host.Bind || p.to.Kind == host.Disk) && (!j.From.Bound || j.renames()) && !j.Adopts {
-		p.refuse(report.RuleTarget, fmt.Sprintf("%s is a mount of %s that reroot did not make for this root", j.To.Root, p.to.Source),
-			"Take it out of /etc/fstab or its unit, and unmount it with the kubelet stopped.",
-			"For a bind, run 'mount --make-rprivate' on it first, so that the source's mounts stay.")
-		return nil
-	}
-	// Links and binds can hide a nesting from the names, and a disk from the places.
-	nested := func(a, b string) bool { return host.Within(a, b) || at(a).Within(at(b)) }
-	pairs := [][2]string{{j.To.Data, path.Dir(journalPath)}, {j.To.Path, path.Dir(journalPath)}}
-	if j.copies() {
-		pairs = append(pairs, [2]string{j.To.Data, j.From.Data})
-	}
-	if j.To.Bound && p.to.Kind != host.Bind {
-		pairs = append(pairs, [2]string{j.To.Data, j.To.Path})
-	}
-	if j.To.Bound && j.renames() && !j.Adopts {
-		pairs = append(pairs, [2]string{j.To.Path, j.From.Data}, [2]string{j.To.Path, j.From.Path})
-	}
-	for name, target := range p.linkedDirs() {
-		if j.copies() && target != path.Join(j.To.Data, name) {
-			pairs = append(pairs, [2]string{j.To.Data, target}, [2]string{target, j.From.Data})
-		}
-	}
-	for _, pair := range pairs {
-		if nested(pair[1], pair[0]) {
-			pair[0], pair[1] = pair[1], pair[0]
-		}
-		if nested(pair[0], pair[1]) {
-			p.refuse(report.RuleTarget, pair[0]+" lies inside "+pair[1], "Choose a directory outside it.")
-			return nil
-		}
-	}
-	p.checkUninstall()
-	switch system := p.v.Holding(j.To.Data); {
-	case j.To.Root != defaultRoot && j.renames() && !j.copies() && at(p.standard.Real) == at(j.To.Data) && (j.To.Bound || j.From.Cover == ""):
-		p.refuse(report.RuleTarget, defaultRoot+" would be a second name for the root, where stock CSI drivers register and then strand data",
-			"Give --data another directory, or keep "+defaultRoot+" as the root.")
-	case j.copies() && (system.Type == "tmpfs" || system.Type == "ramfs"):
-		p.refuse(report.RuleTarget, j.To.Data+" is in memory, so a reboot would empty it", "Choose a directory on a disk.")
-	case j.copies() && errors.Is(unix.Access(system.Point, unix.W_OK), unix.EROFS):
-		p.refuse(report.RuleTarget, system.Point+" is read-only", "Mount it for writing, or choose another disk.")
-	case j.renames() && !j.To.Bound && !system.Shared:
-		p.tell(report.Warning, report.RuleMounts, system.Point+" is not a shared mount, so the kubelet will bind its root onto itself")
-	}
-	return nil
-}
-
-// checkUninstall refuses a root under which an uninstall script would empty the volumes.
-func (p *planner) checkUninstall() {
-	j := p.j
-	if p.in == nil {
-		return
-	}
-	real, _ := p.v.Resolve(p.in.DataDir) // if it fails, the name alone is compared
-	erased := cmp.Or(p.in.ErasedByUninstall(j.To.Root, p.in.DataDir), p.in.ErasedByUninstall(j.To.Path, real))
-	if erased != nil && j.renames() {
-		p.refuse(report.RuleUninstall, erased.Error(), "Choose a directory of its own, or keep "+defaultRoot+" as --root and give --data.")
-		return
-	}
-	if !j.Quiet { // pods' mounts go on showing where the data is
-		erased = cmp.Or(erased, p.in.ErasedByUninstall(j.To.Data, real))
-	}
-	if erased != nil {
-		p.tell(report.Warning, report.RuleUninstall, erased.Error(), "Give --root "+defaultRoot+", and --data a directory outside that one.")
-	}
-}
-
 func (p *planner) checkService(ctx context.Context) error {
 	j := p.j
 	switch {
@@ -202,9 +125,11 @@ func (p *planner) checkService(ctx context.Context) error {
 
 	// Without its disk, a root looks empty and a target looks like the disk beneath.
 	var dirs []string
-	for _, dir := range []string{j.From.Path, j.From.Data, j.To.Path, j.To.Data} {
-		for ; dir != "/" && !slices.Contains(dirs, dir); dir = path.Dir(dir) {
-			dirs = append(dirs, dir)
+	for _, l := range j.everyLeg() {
+		for _, dir := range []string{l.From.Path, l.From.Data, l.To.Path, l.To.Data} {
+			for ; dir != "/" && !slices.Contains(dirs, dir); dir = path.Dir(dir) {
+				dirs = append(dirs, dir)
+			}
 		}
 	}
 	// systemd learns of a new line of fstab only when it is reloaded.
@@ -228,7 +153,7 @@ func (p *planner) checkService(ctx context.Context) error {
 			p.refuse(report.RuleMounts, dir+" should be mounted, and is not", "Run 'systemctl start "+report.ShellWord(unit)+"'.")
 		case listed && !mounted:
 			p.refuse(report.RuleMounts, dir+" should be mounted, and is not", "Run 'mount "+report.ShellWord(dir)+"'.")
-		case !known && !listed && dir == j.To.Disk:
+		case !known && !listed && slices.ContainsFunc(j.everyLeg(), func(l *leg) bool { return l.To.Disk == dir }):
 			p.tell(report.Warning, report.RuleMounts, "nothing mounts "+dir+" at boot, and the kubelet will not start without it", "Add the disk to /etc/fstab.")
 		}
 	}
@@ -238,13 +163,14 @@ func (p *planner) checkService(ctx context.Context) error {
 // checkMounts finds mounts that are not the pods', and so not ours to take away.
 func (p *planner) checkMounts(context.Context) error {
 	j, old, linked := p.j, p.v.Locate(p.j.From.Data), maps.Collect(p.linkedDirs())
-	const remedy = "Unmount it first, and take it out of /etc/fstab. If 'reroot link' made it, run 'reroot link --remove --apply'."
+	if p.checkOthersMounts(); j.stays() {
+		return nil
+	}
 	// What a real change of root leaves alone may have mounts.
 	stays := func(rest string) bool {
 		name, _, _ := strings.Cut(rest, "/")
 		return j.renames() && !j.From.Bound && j.foreign(name)
 	}
-	seen := map[string]bool{}
 	for _, m := range p.v.All {
 		rest, underName := strings.CutPrefix(m.Point, p.from.Real+"/")
 		if !underName {
@@ -269,17 +195,28 @@ func (p *planner) checkMounts(context.Context) error {
 		case j.To.Bound && p.to.Kind != host.Bind && host.Within(m.Point, j.To.Path) || j.copies() && host.Within(m.Point, j.To.Data):
 			problem = "a mount inside the target"
 		}
-		if problem != "" && !seen[m.Point] {
-			seen[m.Point] = true
-			p.refuse(report.RuleMounts, m.Point+" is "+problem, remedy)
+		if problem != "" {
+			p.refuseMount(m, problem)
 		}
 	}
 	for name, target := range p.linkedDirs() {
 		if j.Quiet && !isDir(target) {
-			p.refuse(report.RuleMounts, path.Join(j.From.Data, name)+" is a link to "+target+", which is no directory", "Mount the disk that it is on.")
+			p.refuseDangling(path.Join(j.From.Data, name), target)
 		}
 	}
 	return nil
+}
+
+func (p *planner) refuseDangling(link, target string) {
+	p.refuse(report.RuleMounts, link+" is a link to "+target+", which is no directory", "Mount the disk that it is on.")
+}
+
+// refuseMount names each mount point once.
+func (p *planner) refuseMount(m host.Mount, problem string) {
+	lead := m.Point + " is "
+	if !slices.ContainsFunc(p.result.Findings, func(f report.Finding) bool { return f.Rule == report.RuleMounts && strings.HasPrefix(f.Message, lead) }) {
+		p.refuse(report.RuleMounts, lead+problem, "Unmount it first, and take it out of /etc/fstab. If 'reroot link' made it, run 'reroot link --remove --apply'.")
+	}
 }
 
 // checkFiles finds now what would fail a move and its rollback alike.
@@ -287,7 +224,7 @@ func (p *planner) checkFiles(context.Context) error {
 	j := p.j
 	files := slices.Concat(j.Units, j.Settings)
 	if j.chores == nil {
-		files = append(files, file{Path: j.Hold}, file{Path: p.journalPath})
+		files = append(append(files, j.holdFiles()...), file{Path: p.journalPath})
 	}
 	// These stand for what is made or renamed in a directory.
 	for _, dir := range j.changedDirs() {
@@ -298,11 +235,13 @@ func (p *planner) checkFiles(context.Context) error {
 
 // changedDirs returns the directories in which the move makes or renames entries.
 func (j *journal) changedDirs() (dirs []string) {
-	if j.To.Bound && (j.Aside != "" || !exists(j.To.Path)) {
-		dirs = append(dirs, path.Dir(j.To.Path))
-	}
-	if len(j.Copies) > 0 || j.To.Cover != "" {
-		dirs = append(dirs, j.To.Data)
+	for _, l := range j.everyLeg() {
+		if l.To.Bound && (l.Aside != "" || !exists(l.To.Path)) {
+			dirs = append(dirs, path.Dir(l.To.Path))
+		}
+		if len(l.Copies) > 0 || l.To.Cover != "" {
+			dirs = append(dirs, l.To.Data)
+		}
 	}
 	for _, f := range j.Signposts {
 		dirs = append(dirs, path.Dir(f.Path))
@@ -322,31 +261,6 @@ func (m *mover) refuseUnwritable(files []file) error {
 		}
 	}
 	return nil
-}
-
-func (p *planner) checkSpace(ctx context.Context) error {
-	var total host.Usage
-	for _, t := range p.j.Copies {
-		names, err := p.covered(t, t.From)
-		if err != nil {
-			return err
-		}
-		size, err := p.SizeOfEntries(ctx, t.From, names)
-		if err != nil {
-			return err
-		}
-		total = total.Plus(size)
-	}
-	target := p.j.To.Data
-	if p.j.Drops != nil {
-		target = path.Dir(p.j.Drops.Path) // the bind still hides the directory itself
-	}
-	err := p.CheckSpace(target, total)
-	if errors.Is(err, host.ErrNoSpace) {
-		p.refuse(report.RuleSpace, err.Error(), "Free some space there, choose a larger disk, or drain the node so that there is less to copy.")
-		return nil
-	}
-	return err
 }
 
 func (p *planner) checkSockets(ctx context.Context) error {

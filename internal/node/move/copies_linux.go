@@ -16,9 +16,8 @@ import (
 func (p *planner) planCopies(ctx context.Context) error {
 	j := p.j
 	if j.To.Bound && p.to.Kind != host.Absent && p.to.Kind != host.Bind {
-		if j.Aside = j.To.Path + asideSuffix; exists(j.Aside) {
-			p.refuse(report.RuleTarget, j.Aside+" is in the way", "An earlier move left it, and may have kept files there. Delete it once nothing uses it or links to it.")
-		}
+		j.Aside = j.To.Path + asideSuffix
+		p.refuseAside(&j.leg)
 	}
 	var taken []transfer
 	if j.To.Bound && j.renames() && p.v.Locate(p.to.Real) != p.v.Locate(j.From.Data) {
@@ -57,6 +56,8 @@ func (p *planner) planCopies(ctx context.Context) error {
 	}
 	err = p.makeRoom(ctx, &main, names)
 	j.Copies = slices.Concat([]transfer{main}, linked, taken)
+	// The default root is in use whatever the kubelet's is, so nothing is put there while pods run.
+	j.Early = j.To.Data != p.standard.Real
 	return err
 }
 
@@ -108,18 +109,18 @@ func (p *planner) linkedDirs() iter.Seq2[string, string] {
 // makeRoom refuses a target that is not empty. The default root never is, so
 // there the copy settles beside what the directory holds.
 func (p *planner) makeRoom(ctx context.Context, main *transfer, names []string) error {
-	var inPlace transfer
+	inPlace := transfer{To: main.To}
 	for name, target := range p.linkedDirs() {
 		if target == path.Join(main.To, name) {
 			inPlace.Except = append(inPlace.Except, name)
 		}
 	}
-	present, err := p.covered(inPlace, main.To)
+	present, err := p.notOurs(inPlace)
 	if err != nil || len(present) == 0 {
 		return err
 	}
 	if main.To != p.standard.Real || p.j.To.Bound {
-		p.refuse(report.RuleTarget, fmt.Sprintf("%s is not empty: it holds %s", main.To, few(present)), "Choose a directory that is empty or does not exist yet.")
+		p.refuseFilled(main.To, present)
 		return nil
 	}
 	for _, name := range present {

@@ -2,6 +2,7 @@ package move
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -36,6 +37,12 @@ type fakeNode struct {
 	findings func() []report.Finding
 	// pids are the other processes of the node.
 	pids []int
+
+	stores []*fakeStore
+	// runtime says that it runs, and brokenRuntime that it does not on its new data.
+	runtime, brokenRuntime bool
+	// unfit says that the new disk holds no overlay, and collects that the kubelet clears out the logs.
+	unfit, collects bool
 }
 
 const (
@@ -46,16 +53,25 @@ const (
 )
 
 // A job is a move's two sides, each a root and its data.
-type job struct{ from, to Place }
+type job struct {
+	from, to Place
+	// The runtime's data and the logs go from one of these disks to the other, if they differ. "" is under their own names.
+	fromDisk, toDisk string
+}
+
+func ofRoot(from, to Place) job { return job{from: from, to: to} }
 
 func jobs() map[string]job {
 	return map[string]job{
-		"standard name": {Place{fakeK0s, fakeK0s}, Place{fakeDefault, fakeK0s}},
-		"other disk":    {Place{fakeDefault, fakeDefault}, Place{fakeDefault, fakeDisk}},
-		"other root":    {Place{fakeDefault, fakeDefault}, Place{fakeDisk, fakeDisk}},
-		"name and disk": {Place{fakeK0s, fakeK0s}, Place{fakeDefault, fakeDisk}},
-		"second move":   {Place{fakeDefault, fakeK0s}, Place{fakeDefault, fakeDisk}},
-		"unbind":        {Place{fakeDefault, fakeDisk}, Place{fakeDefault, fakeDefault}},
+		"standard name": ofRoot(Place{fakeK0s, fakeK0s}, Place{fakeDefault, fakeK0s}),
+		"other disk":    ofRoot(Place{fakeDefault, fakeDefault}, Place{fakeDefault, fakeDisk}),
+		"other root":    ofRoot(Place{fakeDefault, fakeDefault}, Place{fakeDisk, fakeDisk}),
+		"name and disk": ofRoot(Place{fakeK0s, fakeK0s}, Place{fakeDefault, fakeDisk}),
+		"second move":   ofRoot(Place{fakeDefault, fakeK0s}, Place{fakeDefault, fakeDisk}),
+		"unbind":        ofRoot(Place{fakeDefault, fakeDisk}, Place{fakeDefault, fakeDefault}),
+		"three trees":   {Place{fakeDefault, fakeDefault}, Place{fakeDefault, fakeDisk}, "", "/mnt/big"},
+		"others alone":  {Place{fakeDefault, fakeK0s}, Place{fakeDefault, fakeK0s}, "/srv", "/mnt/big"},
+		"unbind all":    {Place{fakeDefault, fakeDisk}, Place{fakeDefault, fakeDefault}, "/mnt/big", ""},
 	}
 }
 
@@ -87,7 +103,7 @@ func newFakeNode(t *testing.T, jb job) *fakeNode {
 		}
 		return s
 	}
-	j := &journal{Version: journalVersion, ID: "id", Service: "kubelet.service", Active: true, Probes: []probe{probeRoot}, From: at(jb.from), To: at(jb.to)}
+	j := &journal{Version: journalVersion, ID: "id", Service: "kubelet.service", Active: true, Probes: []probe{probeRoot}, leg: leg{From: at(jb.from), To: at(jb.to)}}
 	j.Hold, j.Quiet, j.Created = holdPath(top+"/etc/units", j.Service), j.copies(), j.copies()
 	n.plan, j.Populated = j, true
 	n.put(top+fakeSetting, j.From.Root)
@@ -97,16 +113,7 @@ func newFakeNode(t *testing.T, jb job) *fakeNode {
 	n.put(j.From.Data+"/pods/first", "pods/first")
 	n.written = []string{"pods/first", "pki/1.pem"}
 
-	old := n.unitsOf(j.From)
-	for i, f := range n.unitsOf(j.To) {
-		if j.From.Bound {
-			n.check((&mover{}).write(old[i]))
-			f.Before = old[i].After
-		}
-		if f.pending() {
-			j.Units = append(j.Units, f)
-		}
-	}
+	n.planUnits(&j.leg)
 	if j.From.Bound && !j.To.Bound {
 		j.Drops, j.Created = &j.From, false
 	}
@@ -126,28 +133,57 @@ func newFakeNode(t *testing.T, jb job) *fakeNode {
 			j.Copies = append(j.Copies, transfer{From: j.To.Path, To: j.To.Data, Only: []string{"config.yaml"}})
 		}
 	}
+	if jb.fromDisk != jb.toDisk {
+		j.Early = j.copies() && j.Drops == nil
+		on := func(disk, name string) side {
+			if disk == "" {
+				return at(Place{name, name})
+			}
+			return at(Place{name, path.Join(disk, path.Base(name)+"-data")})
+		}
+		n.addStore(binds.Runtime, on(jb.fromDisk, fakeImages), on(jb.toDisk, fakeImages))
+		n.addStore(binds.Logs, on(jb.fromDisk, fakeLogs), on(jb.toDisk, fakeLogs))
+	}
 	n.reboot()
 	return n
 }
 
-func (n *fakeNode) unitsOf(s side) []file {
+// planUnits writes those of a leg's old side, and plans those of its new one.
+func (n *fakeNode) planUnits(l *leg) {
+	old := n.unitsOf(l, l.From)
+	for i, f := range n.unitsOf(l, l.To) {
+		if l.From.Bound {
+			n.check((&mover{}).write(old[i]))
+			f.Before = old[i].After
+		}
+		if f.pending() {
+			n.plan.Units = append(n.plan.Units, f)
+		}
+	}
+}
+
+func (n *fakeNode) unitsOf(l *leg, s side) []file {
 	b := s.bind()
-	b.Service = n.plan.Service
+	if b.Holds, b.Service = l.Holds, n.plan.Service; l.Holds == binds.Runtime {
+		b.Service = n.plan.Runtime
+	}
 	units, err := b.Render(n.plan.unitDir())
 	n.check(err)
 	return writing(units)
 }
 
-// run runs one command, with a fresh copy of the plan for Apply.
+// run runs one command, with a fresh copy of the plan for Apply and Prepare.
 func (n *fakeNode) run(action Action) (*Result, error) {
 	n.step = ""
 	h := host.Host{Before: n.before}
 	m := &mover{Host: h, opts: Options{Action: action, Log: n}, machine: n, journalPath: n.journalPath()}
-	if action != Apply {
+	if action != Apply && action != Prepare {
 		return m.run(n.t.Context())
 	}
-	j := *n.plan
-	j.Copies, m.j = append([]transfer{}, j.Copies...), &j
+	plan, err := json.Marshal(n.plan)
+	if n.check(errors.Join(err, json.Unmarshal(plan, &m.j))); action == Prepare {
+		return &m.result, m.prepare(n.t.Context())
+	}
 	return &m.result, m.begin(n.t.Context())
 }
 
@@ -167,9 +203,11 @@ func (n *fakeNode) do(what string, change func() error) error {
 // reboot drops the binds, and then acts on the units as systemd would.
 func (n *fakeNode) reboot() {
 	n.running = ""
-	for _, s := range []side{n.plan.From, n.plan.To} {
-		n.check(n.drop(s))
-		n.check(n.mountUnit(s))
+	for _, l := range n.plan.everyLeg() {
+		for _, s := range []side{l.From, l.To} {
+			n.check(n.drop(s))
+			n.check(n.mountUnit(s))
+		}
 	}
 	n.boot()
 }
@@ -178,7 +216,7 @@ func (n *fakeNode) drop(s side) error {
 	if target, _ := os.Readlink(s.Path); target != s.Data {
 		return nil
 	}
-	n.parted = false
+	n.parted = n.parted && s.Cover == ""
 	return errors.Join(os.Remove(s.Path), os.Mkdir(s.Path, 0o755))
 }
 
@@ -187,7 +225,9 @@ func (n *fakeNode) mountUnit(s side) error {
 	if !strings.Contains(string(unit), "What="+s.Data+"\n") {
 		return nil
 	}
-	n.parted = exists(path.Join(n.plan.unitDir(), binds.SetupUnit(s.Path)))
+	if s.Cover != "" {
+		n.parted = exists(path.Join(n.plan.unitDir(), binds.SetupUnit(s.Path)))
+	}
 	if err := os.Remove(s.Path); err != nil && exists(s.Path) {
 		return fmt.Errorf("the bind would hide files: %w", err)
 	}
@@ -195,6 +235,7 @@ func (n *fakeNode) mountUnit(s side) error {
 }
 
 func (n *fakeNode) boot() {
+	n.bootRuntime()
 	if root, _ := n.nextRoot(); !exists(n.plan.Hold) && root != n.broken && binds.ReadSignpost(binds.SignpostIn(root)) == "" {
 		n.running = root
 	}
@@ -218,7 +259,7 @@ func (n *fakeNode) inspect() {
 	if n.missing(j.From.Data) != "" && n.missing(j.To.Data) != "" && n.missing(j.Aside) != "" {
 		n.t.Fatal("no whole copy is left")
 	}
-	if n.running == "" {
+	if n.inspectStores(); n.running == "" {
 		return
 	}
 	if name := n.missing(n.running); name != "" {
@@ -240,10 +281,13 @@ func (n *fakeNode) inspect() {
 func (n *fakeNode) reload(context.Context) error { return n.do("reload", func() error { return nil }) }
 
 func (n *fakeNode) stop(context.Context, string) error {
-	return n.do("stop", func() error { n.running = ""; return nil })
+	return n.do("stop", func() error { n.inspectStores(); n.running = ""; return nil })
 }
 
-func (n *fakeNode) start(context.Context, string) error {
+func (n *fakeNode) start(_ context.Context, service string) error {
+	if service == n.plan.Runtime {
+		return n.do("start the runtime", func() error { n.bootRuntime(); n.inspectStores(); return nil })
+	}
 	return n.do("start", func() error { n.boot(); return nil })
 }
 

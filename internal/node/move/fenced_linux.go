@@ -14,10 +14,12 @@ import (
 	"github.com/reroot-project/reroot/internal/report"
 )
 
-// This file is for a caller that empties the node itself. Only its plans take that on
-// trust: a move or a rollback makes every check on the node as it is.
+// This file is for a caller that empties the node itself. Only its plans and its early copy
+// take that on trust: a move or a rollback makes every check on the node as it is.
 
-func (m *mover) foresees() bool { return m.opts.Fenced && !m.opts.Action.writes() }
+func (m *mover) foresees() bool {
+	return m.opts.Fenced && (!m.opts.Action.writes() || m.opts.Action == Prepare)
+}
 
 // foresee lists the pods that must go, and drops the obstacles that go with them.
 func (m *mover) foresee(j *journal, obstacles []report.Finding) ([]report.Finding, error) {

@@ -129,7 +129,7 @@ func (m *mover) checkUnused(ctx context.Context, t transfer) error {
 	if err != nil {
 		return err
 	}
-	for _, name := range names {
+	for _, name := range without(names, t.Begun) {
 		if holds, err := m.HoldsFiles(ctx, t.To, name); err != nil {
 			return err
 		} else if holds {
@@ -137,14 +137,6 @@ func (m *mover) checkUnused(ctx context.Context, t transfer) error {
 		}
 	}
 	return nil
-}
-
-func (m *mover) copyEntries(ctx context.Context, from, to string, names []string) error {
-	size, err := m.SizeOfEntries(ctx, from, names)
-	if err != nil {
-		return err
-	}
-	return m.CopyEntries(ctx, from, to, names, host.Progress(m.opts.Log, "  copied", size.Bytes))
 }
 
 // relinkCertificates makes the kubelet's links to its current certificates

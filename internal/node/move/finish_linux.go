@@ -16,7 +16,9 @@ import (
 // finish deletes the old copy, and then the journal.
 func (m *mover) finish(ctx context.Context) error {
 	j := m.j
-	if j.State != Applied && j.State != Finishing {
+	if j.State == Prepared {
+		return report.WithHint(errors.New("only an early copy has been made, so the old copy is still in use"), "%s", preparedHint)
+	} else if j.State != Applied && j.State != Finishing {
 		return report.WithHint(errors.New("the move is not complete, so the old copy is still needed"),
 			"run 'reroot move --resume' or 'reroot move --rollback'")
 	}
@@ -30,13 +32,13 @@ func (m *mover) finish(ctx context.Context) error {
 		return err
 	}
 	remove, end := m.removeOldCopy, Finished
-	if j.Drops != nil {
+	if j.unbinds() {
 		remove, end = m.tidyDropped, Unbound
 	}
-	if err := remove(ctx); err != nil {
+	if err := each(j.legs(), func(l *leg) error { return remove(ctx, l) }); err != nil {
 		return err
 	}
-	if err := m.Remove(path.Join(j.To.Data, markName)); err != nil {
+	if err := each(j.legs(), func(l *leg) error { return m.Remove(path.Join(l.To.Data, markName)) }); err != nil {
 		return err
 	}
 	return m.close(end)
@@ -46,17 +48,14 @@ func (m *mover) finish(ctx context.Context) error {
 func (m *mover) checkReplaced(ctx context.Context) error {
 	j := m.j
 	const ifReset = "; if you have reset the node, run 'reroot move --unbind --apply'"
-	if err := m.checkInPlace(j.To); err != nil {
+	if err := m.checkInPlace(toOf); err != nil {
 		return report.WithHint(fmt.Errorf("the old copy stays, because %w", err), "see 'reroot doctor', or run 'reroot move --rollback'%s", ifReset)
 	}
 	if j.State == Finishing {
 		return nil
 	}
-	if j.copies() && !m.marked() {
-		return m.unmarked("mount the disk that was there; if you reset the node, follow docs/move-recovery.md")
-	}
-	if len(j.Probes) == 0 {
-		return nil
+	if err := m.checkMarks("mount the disk that was there; if you reset the node, follow docs/move-recovery.md"); err != nil || len(j.Probes) == 0 {
+		return err
 	}
 	if err := m.machine.healthy(ctx, j.To.Root, j.Probes); err != nil {
 		return report.WithHint(fmt.Errorf("the old copy stays, because %w", err), "start the kubelet, or run 'reroot move --rollback'")
@@ -64,45 +63,44 @@ func (m *mover) checkReplaced(ctx context.Context) error {
 	return nil
 }
 
-func (m *mover) removeOldCopy(ctx context.Context) error {
-	j := m.j
-	for _, t := range j.Copies {
+func (m *mover) removeOldCopy(ctx context.Context, l *leg) error {
+	for _, t := range l.Copies {
 		// What was taken over from the new name goes with the aside, or lies where a link led.
-		if len(t.Only) > 0 || j.Aside != "" && host.Within(t.From, j.To.Path) {
+		if len(t.Only) > 0 || l.Aside != "" && host.Within(t.From, l.To.Path) {
 			continue
 		}
-		old, err := m.treeOf(t, t.From)
-		if err == nil && t.Disk == "" {
+		old, err := m.treeOf(l, t, t.From)
+		if err == nil && t.Disk == "" && l.isRoot() {
 			err = m.narrowToSuperseded(ctx, &old)
 		}
 		if err != nil {
 			return err
 		}
 		m.sayf("Delete the old copy in %s", t.From)
-		kept, err := m.retire(ctx, old, j.Old)
+		kept, err := m.retire(ctx, old, m.j.Old)
 		if m.tellKept(kept); err != nil {
 			return err
 		}
 	}
-	if j.Aside == "" {
+	if l.Aside == "" {
 		return nil
 	}
-	m.sayf("Delete %s", j.Aside)
-	if !isDir(j.Aside) {
-		return m.Remove(j.Aside)
+	m.sayf("Delete %s", l.Aside)
+	if !isDir(l.Aside) {
+		return m.Remove(l.Aside)
 	}
-	for _, link := range j.Links {
-		m.tell(report.Note, report.RuleKeptFiles, fmt.Sprintf("%s is still in use, through the link %s", link.After, path.Join(j.To.Root, path.Base(link.Path))))
+	for _, link := range l.Links {
+		m.tell(report.Note, report.RuleKeptFiles, fmt.Sprintf("%s is still in use, through the link %s", link.After, path.Join(l.To.Root, path.Base(link.Path))))
 	}
-	aside, err := m.asideTree()
+	aside, err := m.asideTree(l)
 	if err != nil {
 		return err
 	}
-	kept, err := m.retire(ctx, aside, j.Old)
+	kept, err := m.retire(ctx, aside, m.j.Old)
 	if m.tellKept(kept); err != nil {
 		return err
 	}
-	kept, err = m.removeIfFree(j.Aside)
+	kept, err = m.removeIfFree(l.Aside)
 	m.tellKept(kept)
 	return err
 }

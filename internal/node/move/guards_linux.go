@@ -14,14 +14,20 @@ import (
 
 // holdBroken reports whether someone took the hold away in the middle of the move.
 func (m *mover) holdBroken() bool {
-	return m.j.State == Applying && m.j.done(stepHold) && !m.j.used() && !exists(m.j.Hold)
+	return m.j.State == Applying && m.j.done(stepHold) && !m.j.used() && m.j.lostHold() != ""
 }
 
 // disksPresent refuses to take the directory under an absent disk for the disk.
-func (m *mover) disksPresent(sides ...side) error {
-	for _, t := range m.j.Copies {
-		if t.Disk != "" {
-			sides = append(sides, side{Place: Place{Data: t.From}, Disk: t.Disk})
+func (m *mover) disksPresent(on ...func(*leg) side) error {
+	var sides []side
+	for _, l := range m.j.everyLeg() {
+		for _, sideOf := range on {
+			sides = append(sides, sideOf(l))
+		}
+		for _, t := range l.Copies {
+			if t.Disk != "" {
+				sides = append(sides, side{Place: Place{Data: t.From}, Disk: t.Disk})
+			}
 		}
 	}
 	for _, s := range sides {
@@ -36,28 +42,35 @@ func (m *mover) disksPresent(sides ...side) error {
 
 // marked reports whether the target is the one that this move claimed. An
 // unreadable mark proves nothing.
-func (m *mover) marked() bool {
-	id, _ := os.ReadFile(path.Join(m.j.To.Data, markName))
-	return string(id) == m.j.ID
+func (m *mover) marked(l *leg) bool {
+	id, _ := os.ReadFile(path.Join(l.To.Data, markName))
+	return string(id) == m.j.ID || l.Identity != "" && m.j.used() && l.Identity == identity(l.To.Data)
 }
 
-func (m *mover) unmarked(hint string) error {
-	return report.WithHint(fmt.Errorf("%s lacks this move's mark, %s, so it may not hold the copy", m.j.To.Data, markName), "%s", hint)
+// checkMarks fails if a target that was claimed may no longer be the same.
+func (m *mover) checkMarks(hint string) error {
+	return each(m.j.legs((*leg).copies, m.j.claimed), func(l *leg) error {
+		if m.marked(l) {
+			return nil
+		}
+		return report.WithHint(fmt.Errorf("%s lacks this move's mark, %s, so it may not hold the copy", l.To.Data, markName), "%s", hint)
+	})
 }
 
 // checkApart fails if the old directory has been linked or bound to the new one.
 // Deleting either copy would then delete both.
 func (m *mover) checkApart() error {
-	j := m.j
-	if !j.copies() || j.From.Data == j.To.Path || j.Drops != nil && !j.unbound() {
-		return nil
-	}
-	same, err := m.machine.same(j.From.Data, j.To.Data)
-	if same {
-		return report.WithHint(fmt.Errorf("%s now shows %s, and not the old copy", j.From.Data, j.To.Data),
-			"remove that link or mount, and run this again")
-	}
-	return err
+	return each(m.j.legs((*leg).copies), func(l *leg) error {
+		if l.From.Data == l.To.Path || l.Drops != nil && !m.j.unbound() {
+			return nil
+		}
+		same, err := m.machine.same(l.From.Data, l.To.Data)
+		if same {
+			return report.WithHint(fmt.Errorf("%s now shows %s, and not the old copy", l.From.Data, l.To.Data),
+				"remove that link or mount, and run this again")
+		}
+		return err
+	})
 }
 
 // unbound reports whether the bind that is dropped is away, so that its name shows the target.
@@ -76,9 +89,12 @@ func (m *mover) checkTwo(t transfer) error {
 // checkAnswering fails if a place of the journal's is on a dead mount, where any other check would hang.
 func (m *mover) checkAnswering() error {
 	j, guard := m.j, m.Guard()
-	places := []string{defaultRoot, j.From.Root, j.From.Data, j.To.Root, j.To.Data}
-	for _, t := range j.Copies {
-		places = append(places, t.From)
+	places := []string{defaultRoot}
+	for _, l := range j.everyLeg() {
+		places = append(places, l.From.Root, l.From.Data, l.To.Root, l.To.Data)
+		for _, t := range l.Copies {
+			places = append(places, t.From)
+		}
 	}
 	for _, place := range places {
 		if err := guard(place); err != nil {
@@ -90,13 +106,17 @@ func (m *mover) checkAnswering() error {
 
 // checkOldCopy fails if the old copy was deleted by hand.
 func (m *mover) checkOldCopy(hint string) error {
-	j := m.j
-	old := j.From.Data
-	if old == j.To.Path && (j.done(stepSetAside) || exists(j.Aside)) {
-		old = j.Aside
-	}
-	if j.Populated && j.copies() && !exists(path.Join(old, "pods")) {
-		return report.WithHint(fmt.Errorf("the old copy is gone from %s", old), "%s", hint)
-	}
-	return nil
+	return each(m.j.legs((*leg).copies), func(l *leg) error {
+		old, witness := l.From.Data, l.Witness
+		if old == l.To.Path && (m.j.done(stepSetAside) || exists(l.Aside)) {
+			old = l.Aside
+		}
+		if l.isRoot() {
+			witness = "pods"
+		}
+		if l.Populated && !exists(path.Join(old, witness)) {
+			return report.WithHint(fmt.Errorf("the old copy is gone from %s", old), "%s", hint)
+		}
+		return nil
+	})
 }

@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -19,7 +17,7 @@ import (
 )
 
 const (
-	journalVersion = 2
+	journalVersion = 3
 	journalPath    = "/var/lib/reroot/move.json"
 	lockPath       = "/run/reroot-move.lock"
 
@@ -52,22 +50,16 @@ type journal struct {
 	Active bool    `json:"active"`
 	Probes []probe `json:"probes,omitempty"`
 
-	From side `json:"from"`
-	To   side `json:"to"`
+	// The kubelet's root has a leg even if it stays as it is. Others are those of the runtime's data and of the logs.
+	leg
+	Others []*leg `json:"others,omitempty"`
+	// Runtime is the runtime's service, if that must stop and is not Service.
+	Runtime string `json:"runtime,omitempty"`
 	// Quiet says that all containers stop and their mounts go, and StopPods that the user agreed.
 	Quiet    bool `json:"quiet"`
 	StopPods bool `json:"stopPods"`
 	// Allowed is what the user has said is no stranded data.
 	Allowed host.Allowed `json:"allowed,omitzero"`
-	// Populated says that a kubelet had used From.Data, so that it must never be found empty.
-	Populated bool `json:"populated,omitempty"`
-	// Created says that To.Data did not exist.
-	Created bool       `json:"created,omitempty"`
-	Copies  []transfer `json:"copies,omitempty"`
-	// Aside is the new name of what stood at To.Path.
-	Aside string `json:"aside,omitempty"`
-	// Links lead from the new copy to neighbours' entries that were in use, and so stayed.
-	Links []file `json:"links,omitempty"`
 	// Old and New are the stamps of the parts of the two copies, by their paths.
 	// Each is taken when nothing more should be written to that copy.
 	Old stamps `json:"oldStamps,omitzero"`
@@ -78,8 +70,6 @@ type journal struct {
 	// Adopts says that To's bind was there already. Earlier is then the move that made it, if that is not finished.
 	Adopts  bool     `json:"adopts,omitempty"`
 	Earlier *journal `json:"earlier,omitempty"`
-	// Drops is the bind that --unbind takes away.
-	Drops *side `json:"drops,omitempty"`
 
 	Hold      string `json:"hold"`
 	Units     []file `json:"units,omitempty"`
@@ -92,56 +82,11 @@ type journal struct {
 	DrainBack bool   `json:"drainBack,omitempty"`
 	Uncordon  bool   `json:"uncordon,omitempty"`
 
-	// Kept says why a rollback neither carries the new copy back nor deletes it.
-	Kept string `json:"kept,omitempty"`
 	// Failed says that the rollback is of a move that never gave the node back.
 	Failed bool `json:"failed,omitempty"`
 
 	// chores, if set, are all the steps of a change that needs no journal. It is never saved.
 	chores []step
-}
-
-// A side is the node before or after the move.
-type side struct {
-	Place
-	// Path is Root with the links among its parents resolved.
-	Path string `json:"path"`
-	// Bound says that reroot's mount unit shows Data at Path.
-	Bound bool `json:"bound"`
-	// Disk is the mount point of the file system that holds Data.
-	Disk    string `json:"disk"`
-	CertDir string `json:"certDir"`
-	// Cover is the name whose registry is covered, or "" if Path and Data share one.
-	Cover string `json:"cover,omitempty"`
-}
-
-func (s side) bind() binds.Bind {
-	return binds.Bind{Path: s.Path, Data: s.Data, Disk: s.Disk, Cover: s.Cover}
-}
-
-// A transfer copies entries of one directory into another: Only those named, or
-// if there are none, all but Except.
-type transfer struct {
-	From   string   `json:"from"`
-	To     string   `json:"to"`
-	Only   []string `json:"only,omitempty"`
-	Except []string `json:"except,omitempty"`
-	// Disk is set if From is where a link in the root leads. It is the mount point that holds From.
-	Disk string `json:"disk,omitempty"`
-	// Carried are the entries that a rollback found in To.
-	Carried []string `json:"carried,omitempty"`
-}
-
-// covers reports whether an entry, on either side, is this transfer's. A
-// registry is not: it holds only sockets, which no copy keeps alive.
-func (t transfer) covers(name string) bool {
-	if slices.Contains(t.Except, name) || name == binds.Registry {
-		return false
-	}
-	if len(t.Only) > 0 {
-		return slices.Contains(t.Only, name)
-	}
-	return !slices.Contains([]string{"lost+found", backName, trashName, binds.Private}, name) && !strings.Contains(name, markName)
 }
 
 // A file is one change to a file. Nil content is no file, and a link's is its target.
@@ -164,9 +109,6 @@ func (f file) reversed() file {
 func (j *journal) allow(more host.Allowed) {
 	j.Allowed.OwnFiles, j.Allowed.Accept = append(j.Allowed.OwnFiles, more.OwnFiles...), append(j.Allowed.Accept, more.Accept...)
 }
-
-func (j *journal) copies() bool  { return j.From.Data != j.To.Data }
-func (j *journal) renames() bool { return j.From.Root != j.To.Root }
 
 // files returns all that the move writes and a rollback puts back.
 func (j *journal) files() []file { return slices.Concat(j.Units, j.Settings, j.Signposts) }
@@ -213,23 +155,17 @@ func parseJournal(data []byte) (*journal, error) {
 
 // valid guards the fields that decide what is deleted.
 func (j *journal) valid() bool {
-	paths := []string{j.From.Root, j.From.Path, j.From.Data, j.To.Root, j.To.Path, j.To.Data, j.Hold}
-	for _, t := range j.Copies {
-		paths = append(paths, t.From, t.To)
-		if t.From == t.To || len(t.Only) == 0 && !j.copies() {
+	paths := []string{j.Hold}
+	for _, f := range j.files() {
+		paths = append(paths, f.Path)
+	}
+	for _, l := range j.Others {
+		if l == nil || !l.valid() || l.Holds != binds.Runtime && l.Holds != binds.Logs || l.renames() || !j.Quiet {
 			return false
 		}
 	}
-	for _, f := range slices.Concat(j.files(), j.Links) {
-		paths = append(paths, f.Path)
-	}
-	if j.Drops != nil {
-		paths = append(paths, j.Drops.Path, j.Drops.Data)
-	}
-	return j.Version > 0 && (j.Earlier == nil || j.Earlier.valid()) && j.ID != "" && j.Service != "" &&
-		slices.Contains([]State{Applying, Applied, RollingBack, Finishing}, j.State) &&
-		(j.Aside == "" || j.Aside == j.To.Path+asideSuffix) && (!j.copies() || len(j.Copies) > 0) &&
-		!slices.ContainsFunc(paths, func(p string) bool { return !path.IsAbs(p) || p != path.Clean(p) || p == "/" })
+	return j.Version > 0 && (j.Earlier == nil || j.Earlier.valid()) && j.ID != "" && j.Service != "" && (j.Runtime == "" || isEntry(j.Runtime)) &&
+		slices.Contains([]State{Prepared, Applying, Applied, RollingBack, Finishing}, j.State) && j.isRoot() && j.leg.valid() && arePaths(paths)
 }
 
 // save is private to root, since an installer's files may hold tokens.

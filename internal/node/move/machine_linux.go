@@ -28,6 +28,12 @@ type machine interface {
 	healthy(ctx context.Context, root string, probes []probe) error
 	awaitHealthy(ctx context.Context, service, root string, probes []probe, timeout time.Duration) error
 
+	stopRuntime(ctx context.Context, service string) error
+	awaitRuntime(ctx context.Context, service string, timeout time.Duration) error
+	awaitStill(ctx context.Context, s side) error
+	unmountLayers(ctx context.Context, s side) error
+	trySnapshots(ctx context.Context, dir string) error
+
 	nextRoot() (string, error)
 	mentions(paths []string) (bool, error)
 	obstacles(ctx context.Context, j *journal) ([]report.Finding, error)
@@ -217,17 +223,26 @@ func (r realMachine) uncover(s side) error {
 	}
 }
 
-// unmountVolumes unmounts all volumes below the names of a root. It never detaches a
-// busy mount, since someone could still be writing there.
+// unmountVolumes unmounts all volumes below the names of a root.
 func (r realMachine) unmountVolumes(ctx context.Context, names ...string) error {
+	return r.unmountAll(ctx, func(v *host.View) ([]string, error) { return volumesBelow(v, names) })
+}
+
+// unmountAll goes on until list finds none. It never detaches a busy mount, since someone could still be writing there.
+func (r realMachine) unmountAll(ctx context.Context, list func(*host.View) ([]string, error)) error {
 	var failed error
 	err := poll(ctx, 30*time.Second, func() error {
+		var v *host.View
 		var points []string
-		if points, failed = r.mountsBelow(names); failed != nil || len(points) == 0 {
+		if v, failed = r.View(); failed == nil {
+			points, failed = list(v)
+		}
+		if failed != nil || len(points) == 0 {
 			return nil
 		}
+		slices.Sort(points)
 		busy := fmt.Errorf("%s is still mounted", points[0])
-		for _, point := range slices.Backward(points) {
+		for _, point := range slices.Backward(slices.Compact(points)) {
 			switch err := r.Do(opUnmount, point, func() error { return unix.Unmount(point, unix.UMOUNT_NOFOLLOW) }); {
 			case errors.Is(err, unix.EBUSY):
 				busy = err
@@ -242,11 +257,7 @@ func (r realMachine) unmountVolumes(ctx context.Context, names ...string) error 
 	return errors.Join(err, failed)
 }
 
-func (r realMachine) mountsBelow(names []string) ([]string, error) {
-	v, err := r.View()
-	if err != nil {
-		return nil, err
-	}
+func volumesBelow(v *host.View, names []string) ([]string, error) {
 	var points []string
 	for _, name := range names {
 		for _, dir := range volumeDirs() {
@@ -259,6 +270,5 @@ func (r realMachine) mountsBelow(names []string) ([]string, error) {
 			}
 		}
 	}
-	slices.Sort(points)
-	return slices.Compact(points), nil
+	return points, nil
 }

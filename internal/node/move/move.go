@@ -1,5 +1,6 @@
 // Package move changes the name of a node's kubelet root, the directory that
-// holds its bytes, or both.
+// holds its bytes, or both. The container runtime's data and the pods' logs can
+// go along, or move alone: each is one more leg of the same journal and steps.
 //
 // Call [Run], and print its [Result] with [Result.Text].
 //
@@ -8,8 +9,9 @@
 // These hold after every single write, and so after a crash at any instant.
 //
 //  1. One whole copy of the data exists, and the journal says which.
-//  2. A boot starts the kubelet on a whole copy or not at all.
-//  3. Nothing writes to a tree while it is copied.
+//  2. A boot starts the kubelet, and the runtime, on a whole copy or not at all.
+//  3. Nothing writes to a tree while it is last copied. An early copy is trusted
+//     only for what has not changed since it was verified.
 //  4. The journal claims only what is on the disk.
 //  5. Only what the journal owns is deleted, never across a mount, and the old
 //     copy only by [Finish].
@@ -36,8 +38,11 @@
 // back from the files. The guard that keeps the kubelet off a missing disk is in
 // place before then.
 //
+// The early copy changes nothing but its own target, so it comes before the hold,
+// and before the drain. By 5, the journal names each entry before it is begun.
+//
 // By 3, the service stops, then the containers and their sandboxes, and then
-// their mounts go. By 6, volumes are looked for again once the kubelet can mount
+// their mounts go. The runtime stops last, since it writes their logs. By 6, volumes are looked for again once the kubelet can mount
 // no more.
 //
 // By 1, the copy is synced and verified before the old directory gives up its
@@ -142,9 +147,12 @@ type Options struct {
 	Host host.Host
 }
 
+// named reports whether any directory is given.
+func (o Options) named() bool { return o.Root+o.Data+o.RuntimeData+o.LogData != "" }
+
 // Validate finds the faults in options that show on any node.
 func (o Options) Validate() error {
-	switch named := o.Root != "" || o.Data != ""; {
+	switch named := o.named(); {
 	case o.Unbind && (named || o.Action > Apply):
 		return report.WithHint(errors.New("--unbind finds the directories by itself, and goes with no other action"),
 			"run 'reroot move --unbind', and add --apply to make the change")
@@ -153,16 +161,16 @@ func (o Options) Validate() error {
 	case o.KeepData && o.Root == "":
 		return report.WithHint(errors.New("--keep-data goes with a new name for the root"), "add --root %s, or leave it out", kubelet.DefaultRoot)
 	case o.Action == Apply && !named && !o.Unbind && !binds.Present():
-		return report.WithHint(errors.New("there is nothing to apply"), "give --root, --data or both")
+		return report.WithHint(errors.New("there is nothing to apply"), "give --root, --data, --runtime-data or --log-data")
 	case o.Action > Apply && named:
 		return report.WithHint(errors.New("--resume, --rollback and --finish take the directories from the journal"),
-			"leave out --root and --data")
+			"leave out --root, --data, --runtime-data and --log-data")
 	case o.Timeout <= 0:
 		return report.WithHint(errors.New("--timeout must be more than zero"), "give a duration, such as 5m")
 	}
-	for _, dir := range [][2]string{{"--root", o.Root}, {"--data", o.Data}} {
+	for _, dir := range [][3]string{{"--root", o.Root, "kubelet"}, {"--data", o.Data, "kubelet"}, {"--runtime-data", o.RuntimeData, "containerd"}, {"--log-data", o.LogData, "pod-logs"}} {
 		if _, err := kubelet.ForRoot(dir[1]); err != nil && dir[1] != "" {
-			return report.WithHint(fmt.Errorf("%s: %w", dir[0], err), "give an absolute path, such as /mnt/big/kubelet")
+			return report.WithHint(fmt.Errorf("%s: %w", dir[0], err), "give an absolute path, such as /mnt/big/%s", dir[2])
 		}
 	}
 	if o.Root == "" {
@@ -221,6 +229,8 @@ type Result struct {
 	undoing bool
 	// unbinding says that binds are to go, and journalled that there is a journal to finish.
 	unbinding, journalled bool
+	// there are the other trees that were asked for, and are where they are wanted.
+	there []Tree
 }
 
 // A Place is a root's name, and the directory that holds its bytes.

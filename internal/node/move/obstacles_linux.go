@@ -48,7 +48,8 @@ func (r realMachine) obstacles(ctx context.Context, j *journal) ([]report.Findin
 	if j.Quiet && startedByOneOf(v, running) {
 		findings = append(findings, finding(report.Error, report.RuleInPod, "reroot was started from a pod that the move would stop", "Run it over SSH, or with systemd-run."))
 	}
-	return append(findings, blindPlugins(j, drivers)...), nil
+	others, err := strangers(v, j, running)
+	return slices.Concat(findings, blindPlugins(j, drivers), others), err
 }
 
 // lookAhead returns all that stands in the way of a move or a rollback that has not begun, and what it means for pods.
@@ -113,7 +114,7 @@ func runningPods(j *journal, count int, names string) report.Finding {
 		"Add --drain to evict pods first, or --stop-pods to restart them here.",
 		"--stop-pods ends their containers as a reboot would: files on disk are kept, and emptyDirs in memory are not.")
 	// This is the standard name, asked for without --data.
-	if j.State != RollingBack && j.renames() && j.To.Root == defaultRoot && !j.To.Bound && j.From.Data == j.From.Path {
+	if j.State != RollingBack && len(j.Others) == 0 && j.renames() && j.To.Root == defaultRoot && !j.To.Bound && j.From.Data == j.From.Path {
 		f.Remedy += "\nOr add --keep-data, which leaves the data in place and the pods running."
 	}
 	return f

@@ -12,6 +12,7 @@ import (
 	"github.com/reroot-project/reroot/internal/node/detect"
 	"github.com/reroot-project/reroot/internal/node/distro"
 	"github.com/reroot-project/reroot/internal/node/host"
+	"github.com/reroot-project/reroot/internal/node/stores"
 	"github.com/reroot-project/reroot/internal/report"
 	"github.com/reroot-project/reroot/kubelet"
 )
@@ -24,7 +25,12 @@ type planner struct {
 	v *host.View
 	// pending is the journal of the last move, if that is not finished.
 	pending *journal
-	binds   []binds.Found
+	// prepared is the journal of an early copy, which this move is to take up.
+	prepared *journal
+	binds    []binds.Found
+	// stores are the runtime's data and the logs, once the node is surveyed.
+	stores  []*store
+	runtime stores.Runtime
 	// in is nil if unknown says why.
 	in      *distro.Install
 	unknown error
@@ -37,8 +43,13 @@ type planner struct {
 
 func (m *mover) planAndApply(ctx context.Context) error {
 	p := &planner{mover: m, pending: m.j}
-	if m.j != nil && m.j.State != Applied {
-		return report.WithHint(fmt.Errorf("the move to %s stopped while %s", m.j.To.Place, m.j.State),
+	id := rand.Text()
+	if m.j != nil && m.j.State == Prepared {
+		if p.pending, p.prepared, id = nil, m.j, m.j.ID; m.opts.Unbind {
+			return p.otherCopy("is in the way")
+		}
+	} else if m.j != nil && m.j.State != Applied {
+		return report.WithHint(fmt.Errorf("the move to %s stopped while %s", m.j.goal(), m.j.State),
 			"run 'reroot move --resume' or 'reroot move --rollback'")
 	}
 	var err error
@@ -53,12 +64,16 @@ func (m *mover) planAndApply(ctx context.Context) error {
 		return err
 	}
 	p.in, p.unknown = distro.Read("")
-	m.j = &journal{Version: journalVersion, ID: rand.Text(), StopPods: m.opts.StopPods || m.opts.Drain, Drain: m.opts.Drain, Allowed: m.opts.Allowed}
+	m.j = &journal{Version: journalVersion, ID: id, StopPods: m.opts.StopPods || m.opts.Drain, Drain: m.opts.Drain, Allowed: m.opts.Allowed}
 	plan := p.planMove
 	if m.opts.Unbind {
 		plan = p.planUnbind
 	}
-	switch needed, err := plan(ctx); {
+	needed, err := plan(ctx)
+	if err == nil && needed && m.opts.Action == Plan && p.stores != nil {
+		err = p.measureTrees(ctx)
+	}
+	switch {
 	case err != nil:
 		return err
 	case report.Broken(m.result.Findings):
@@ -67,9 +82,16 @@ func (m *mover) planAndApply(ctx context.Context) error {
 		j := m.j
 		m.result.From, m.result.To, m.j = j.From.Place, j.From.Place, p.pending
 		m.result.Installer, m.result.Service = j.Installer, j.Service
+		for _, s := range p.stores {
+			if s.wanted != "" {
+				m.result.there = append(m.result.there, s.tree())
+			}
+		}
 		return nil
 	}
-	if m.result.State = Planned; m.opts.Action == Plan {
+	if m.result.State = Planned; m.opts.Action == Prepare && m.j.some(isEarly) {
+		return m.prepare(ctx)
+	} else if m.opts.Action != Apply {
 		return nil
 	}
 	m.warnFirst()
@@ -89,29 +111,40 @@ func (p *planner) planMove(ctx context.Context) (bool, error) {
 	} else if err != nil {
 		return false, err
 	}
-	if err := p.survey(now); err != nil {
+	if err := p.survey(ctx, now); err != nil {
 		return false, err
 	}
-	if p.refuseLeftovers() {
-		return true, nil
+	if err := p.planOthers(); err != nil || p.refuseLeftovers() || report.Broken(p.result.Findings) {
+		return true, err
 	}
-	switch stays := !j.renames() && !j.copies(); {
-	case stays && p.opts.Data != "" && path.Clean(p.opts.Data) == j.From.Root && j.From.Data != j.From.Path:
-		return false, report.WithHint(fmt.Errorf("%s only shows %s", j.From.Root, j.From.Data),
-			"give --data a directory of its own; 'reroot move --unbind' puts the bytes back under a bind's name")
-	case stays && (p.lost || p.opts.Data == "" || p.from.Kind != host.Link):
+	if err := p.checkPrepared(); err != nil {
+		return false, err
+	}
+	same := !j.renames() && !j.copies()
+	stays := same && (p.lost || p.opts.Data == "" || p.from.Kind != host.Link)
+	switch {
+	case same && p.opts.Data != "" && path.Clean(p.opts.Data) == j.From.Root && j.From.Data != j.From.Path:
+		return false, onlyShows("--data", j.From)
+	case stays && len(j.Others) == 0:
 		return p.planUpkeep(ctx)
 	case p.lost:
 		return false, p.settingLost(now.Root)
-	case p.pending != nil && (!j.Adopts || p.pending.To.Place != j.To.Place):
+	case p.pending != nil && (!j.Adopts || p.pending.To.Place != j.To.Place || len(j.Others) > 0):
 		return false, p.notFinished()
+	case stays:
+		j.To, j.Created = j.From, false
 	}
 	j.Earlier = p.pending
 	return true, p.check(ctx)
 }
 
+func onlyShows(flag string, s side) error {
+	return report.WithHint(fmt.Errorf("%s only shows %s", s.Root, s.Data),
+		"give %s a directory of its own; 'reroot move --unbind' puts the bytes back under a bind's name", flag)
+}
+
 func (p *planner) notFinished() error {
-	return report.WithHint(fmt.Errorf("the earlier move to %s is not finished", p.pending.To.Place),
+	return report.WithHint(fmt.Errorf("the earlier move to %s is not finished", p.pending.goal()),
 		"run 'reroot move --finish' or 'reroot move --rollback' first")
 }
 
@@ -160,9 +193,10 @@ func (p *planner) findKubelet(ctx context.Context) (kubelet.Layout, error) {
 	return now, nil
 }
 
-// survey fills in both sides.
-func (p *planner) survey(now kubelet.Layout) (err error) {
+// survey fills in both sides of the root, and finds the other trees.
+func (p *planner) survey(ctx context.Context, now kubelet.Layout) (err error) {
 	j := p.j
+	p.findStores(ctx)
 	if j.From, p.from, err = p.side(now.Root, ""); err != nil {
 		return err
 	}

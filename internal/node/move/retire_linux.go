@@ -40,28 +40,27 @@ func (t *tree) addRegistry() {
 }
 
 // treeOf returns a transfer's entries on one side, wherever that has been set aside to.
-func (m *mover) treeOf(t transfer, home string) (tree, error) {
+func (m *mover) treeOf(l *leg, t transfer, home string) (tree, error) {
 	dir := home
-	if rest, below := strings.CutPrefix(home+"/", m.j.To.Path+"/"); below && home == t.From && isDir(m.j.Aside) {
-		dir = path.Join(m.j.Aside, rest)
+	if rest, below := strings.CutPrefix(home+"/", l.To.Path+"/"); below && home == t.From && isDir(l.Aside) {
+		dir = path.Join(l.Aside, rest)
 	}
 	names, err := m.covered(t, dir)
 	return tree{dir, home, names}, err
 }
 
 // asideTree returns all that stood where the bind goes, but for what the new copy links to.
-func (m *mover) asideTree() (tree, error) {
-	j := m.j
-	t := tree{dir: j.To.Path, home: j.To.Path}
-	if exists(j.Aside) {
-		t.dir = j.Aside
+func (m *mover) asideTree(l *leg) (tree, error) {
+	t := tree{dir: l.To.Path, home: l.To.Path}
+	if exists(l.Aside) {
+		t.dir = l.Aside
 	}
-	if j.Aside == "" || !isDir(t.dir) {
+	if l.Aside == "" || !isDir(t.dir) {
 		return t, nil
 	}
 	names, err := m.Entries(t.dir)
 	t.names = slices.DeleteFunc(names, func(name string) bool {
-		return name == trashName || slices.ContainsFunc(j.Links, func(link file) bool { return path.Base(link.Path) == name })
+		return name == trashName || slices.ContainsFunc(l.Links, func(link file) bool { return path.Base(link.Path) == name })
 	})
 	return t, err
 }
@@ -71,9 +70,12 @@ func isDir(name string) bool {
 	return err == nil && info.IsDir()
 }
 
+// hasParts reports whether each child of such an entry is a part by itself.
+func hasParts(name string) bool { return slices.Contains(volumeDirs(), name) }
+
 // parts returns the pieces of an entry that are kept or deleted each as a whole.
 func (m *mover) parts(dir, name string) ([]string, error) {
-	if !slices.Contains(volumeDirs(), name) || !isDir(path.Join(dir, name)) {
+	if !hasParts(name) || !isDir(path.Join(dir, name)) {
 		return []string{name}, nil
 	}
 	children, err := m.Entries(path.Join(dir, name))
@@ -109,32 +111,38 @@ func (m *mover) stamp(ctx context.Context, into stamps, t tree, until *time.Time
 
 func (m *mover) stampOld(ctx context.Context, until *time.Time) error {
 	old := stamps{}
-	aside, err := m.asideTree()
-	trees := []tree{aside}
-	for _, t := range m.j.Copies {
-		from, errFrom := m.treeOf(t, t.From)
-		trees, err = append(trees, from), cmp.Or(err, errFrom)
-	}
-	for _, t := range trees {
-		if err == nil {
-			err = m.stamp(ctx, old, t, until)
+	err := each(m.j.legs(), func(l *leg) error {
+		aside, err := m.asideTree(l)
+		trees := []tree{aside}
+		for _, t := range l.Copies {
+			from, errFrom := m.treeOf(l, t, t.From)
+			trees, err = append(trees, from), cmp.Or(err, errFrom)
 		}
-	}
+		for _, t := range trees {
+			if err == nil {
+				err = m.stamp(ctx, old, t, until)
+			}
+		}
+		return err
+	})
 	if err == nil {
 		m.j.Old = old
 	}
 	return err
 }
 
+// stampNew stamps the new copies that a rollback carries back.
 func (m *mover) stampNew(ctx context.Context) error {
 	fresh := stamps{}
-	for _, t := range m.j.Copies {
-		to, err := m.treeOf(t, t.To)
-		if err == nil {
-			err = m.stamp(ctx, fresh, to, nil)
-		}
-		if err != nil {
-			return err
+	for _, l := range m.j.legs(func(l *leg) bool { return l.Kept == "" }) {
+		for _, t := range l.Copies {
+			to, err := m.treeOf(l, t, t.To)
+			if err == nil {
+				err = m.stamp(ctx, fresh, to, nil)
+			}
+			if err != nil {
+				return err
+			}
 		}
 	}
 	m.j.New = fresh
@@ -274,6 +282,6 @@ func (m *mover) removeIfFree(dir string) ([]spared, error) {
 func (m *mover) tellKept(kept []spared) {
 	for _, k := range kept {
 		m.tell(report.Warning, report.RuleKeptFiles, k.Path+" was kept, because "+k.Why,
-			"The kubelet does not use it. Restart whatever does, take what you need, and delete it by hand once nothing is mounted in it.")
+			"The node does not use it. Restart whatever does, take what you need, and delete it by hand once nothing is mounted in it.")
 	}
 }

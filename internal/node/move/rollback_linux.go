@@ -13,7 +13,7 @@ import (
 
 func (m *mover) rollBack(ctx context.Context, automatic bool) error {
 	j := m.j
-	if err := m.disksPresent(j.From); err != nil {
+	if err := m.disksPresent(fromOf); err != nil {
 		return err
 	}
 	if err := m.checkApart(); err != nil {
@@ -23,8 +23,8 @@ func (m *mover) rollBack(ctx context.Context, automatic bool) error {
 		if err := m.prepareRollback(ctx, automatic); err != nil {
 			return err
 		}
-	} else if !exists(j.Hold) && !slices.Contains(j.Undone, stepVerify) {
-		j.Undone = slices.DeleteFunc(j.Undone, func(name string) bool { return name == stepHold || name == stepStop })
+	} else if j.lostHold() != "" && !slices.Contains(j.Undone, stepVerify) {
+		j.Undone = without(j.Undone, []string{stepHold, stepStop, stepStopRuntime})
 	}
 	if err := m.enter(RollingBack); err != nil {
 		return err
@@ -35,9 +35,13 @@ func (m *mover) rollBack(ctx context.Context, automatic bool) error {
 	} else if err != nil {
 		return err
 	}
-	if j.Kept != "" {
-		m.tell(report.Warning, report.RuleKeptCopy, fmt.Sprintf("the kubelet is back on its files as they were before the move, because %s", j.Kept),
-			fmt.Sprintf("What was written since is in %s. Take what you need, and delete it by hand.", j.To.Data))
+	for _, l := range j.legs(func(l *leg) bool { return l.Kept != "" }) {
+		back := "the kubelet is back on its files as they were"
+		if !l.isRoot() {
+			back = l.From.Root + " is back to what it held"
+		}
+		m.tell(report.Warning, report.RuleKeptCopy, back+" before the move, because "+l.Kept,
+			fmt.Sprintf("What was written since is in %s. Take what you need, and delete it by hand.", l.To.Data))
 	}
 	m.tellKept(j.Left)
 	return m.close(RolledBack)
@@ -47,7 +51,7 @@ func (m *mover) planRollback(ctx context.Context) error {
 	if err := m.checkAnswering(); err != nil {
 		return err
 	}
-	if err := cmp.Or(m.disksPresent(m.j.From), m.checkApart()); err != nil {
+	if err := cmp.Or(m.disksPresent(fromOf), m.checkApart()); err != nil {
 		return err
 	}
 	if m.j.State != RollingBack {
@@ -75,8 +79,13 @@ func (m *mover) close(state State) (err error) {
 // prepareRollback refuses while a refusal still costs nothing.
 func (m *mover) prepareRollback(ctx context.Context, automatic bool) error {
 	j := m.j
+	if j.State == Prepared { // so that the rollback knows that nothing came after it
+		j.Done = without(j.Done, []string{stepEarlyCopy})
+	}
 	if m.holdBroken() && j.done(stepCheck) {
-		j.Kept = "the hold was removed in the middle of the move"
+		for _, l := range j.legs() {
+			l.Kept = "the hold was removed in the middle of the move"
+		}
 	}
 	if j.done(stepCheck) {
 		if err := m.checkOldCopy("complete the move with 'reroot move --resume' and '--finish', and then move back"); err != nil {
@@ -91,7 +100,7 @@ func (m *mover) prepareRollback(ctx context.Context, automatic bool) error {
 	earlier := len(m.result.Findings)
 	if j.done(stepCheck) {
 		changed := slices.DeleteFunc(undoing(slices.Concat(j.Units, j.Settings)), func(f file) bool { return !f.pending() })
-		if err := m.refuseUnwritable(append(changed, file{Path: j.Hold})); err != nil {
+		if err := m.refuseUnwritable(append(changed, j.holdFiles()...)); err != nil {
 			return err
 		}
 	}
@@ -116,7 +125,11 @@ func (m *mover) prepareRollback(ctx context.Context, automatic bool) error {
 
 // reversed returns as much of the opposite move as its checks need.
 func (j *journal) reversed() *journal {
-	return &journal{State: RollingBack, From: j.To, To: j.From, Quiet: j.Quiet, StopPods: j.StopPods, Failed: j.Failed, Allowed: j.Allowed}
+	back := &journal{State: RollingBack, leg: leg{From: j.To, To: j.From}, Quiet: j.Quiet, StopPods: j.StopPods, Failed: j.Failed, Allowed: j.Allowed}
+	for _, l := range j.Others {
+		back.Others = append(back.Others, &leg{Holds: l.Holds, From: l.To, To: l.From})
+	}
+	return back
 }
 
 // abandonRollback gives the node back on the new layout. Only a running kubelet
@@ -139,7 +152,7 @@ func (m *mover) abandonRollback(ctx context.Context) error {
 // backward returns the steps that undo all that the move may have begun.
 func (m *mover) backward() []step {
 	j := m.j
-	// Nothing but the hold changes until the check has passed.
+	// Nothing but the early copy and the hold changes until the check has passed.
 	began, used := j.done(stepCheck), j.used()
 	held := !j.Drain || j.done("drain")
 	var l stepList
@@ -158,22 +171,26 @@ func (m *mover) backward() []step {
 		l.add(used, "stop-pods", "Stop containers that have the root mounted, such as CSI and device plugins; the kubelet restarts them",
 			func(ctx context.Context) error { return m.machine.stopContainers(ctx, j.To.Data, j.To.Data) })
 	}
+	m.stopRuntime(&l, used, toOf)
 	// A bind that is put back would hide the target.
 	carrying := func(needed bool) {
-		l.add(needed && used && len(j.Copies) > 0, "carry-back", "Copy back and verify what the kubelet has now", m.carryBack)
-		l.add(needed && used && len(j.Copies) > 0, "swap", "Put that in place of the older files", m.swap)
+		copied := j.legs(func(l *leg) bool { return len(l.Copies) > 0 })
+		l.add(needed && used && len(copied) > 0, "carry-back", "Copy back and verify what the node has now", m.carryBack)
+		l.addEach(needed && used, copied, "swap", func([]*leg) string { return "Put that in place of the older files" }, m.swap)
 	}
-	discarding := func(needed bool) {
-		l.add(needed, stepDiscard, "Delete what the move copied: "+describeCopied(j), m.discard)
-	}
-	carrying(j.Drops != nil)
-	discarding(j.Drops != nil && j.done(stepMount))
+	carrying(j.unbinds())
+	l.addEach(j.unbinds() && j.done(stepMount), j.legs(), stepDiscard, describeDiscard, m.discard)
 	l.add(began && len(j.Units) > 0, stepUnits, "Put the units back as they were", func(context.Context) error { return m.restore(j.Units) })
 	l.add(began && j.mounts(), stepMount, "Put the mounts back as they were", func(ctx context.Context) error {
-		return m.remount(ctx, j.To, j.leaves(), undoing(j.Signposts))
+		return m.remount(ctx, toOf, (*leg).leaves, undoing(j.Signposts))
 	})
-	l.add(began && !j.Adopts && (j.To.Bound && j.To.Path != j.From.Path || j.Aside != ""), "put-back", "Put "+j.To.Path+" back as it was", m.putBack)
-	carrying(j.Drops == nil)
+	replaced := j.legs(func(l *leg) bool {
+		return (!l.isRoot() || !j.Adopts) && (l.To.Bound && l.To.Path != l.From.Path || l.Aside != "")
+	})
+	l.addEach(began, replaced, "put-back", func(legs []*leg) string {
+		return "Put back what stood at " + join(legs, func(l *leg) string { return l.To.Path })
+	}, m.putBack)
+	carrying(!j.unbinds())
 	l.add(began && len(j.Settings) > 0, "settings", "Give the kubelet the root "+j.From.Root, func(ctx context.Context) error {
 		if err := m.ensureBound(ctx, j.From); err != nil {
 			return err
@@ -183,41 +200,26 @@ func (m *mover) backward() []step {
 		}
 		return m.relinkCertificates(j.From.CertDir)
 	})
-	l.add(began, stepVerify, "Read the next start back from the files", func(ctx context.Context) error { return m.verify(ctx, j.From) })
-	m.restart(&l, held, j.From, func(ctx context.Context) error {
+	l.add(began, stepVerify, "Read the next start back from the files", func(ctx context.Context) error { return m.verify(ctx, fromOf) })
+	if !j.some(isEarly) || j.done(stepEarlyCopy) {
 		// The timeout may be why the move failed.
-		return m.machine.awaitHealthy(ctx, j.Service, j.From.Root, j.Probes, max(m.opts.Timeout, DefaultTimeout))
-	})
-	discarding(j.Drops == nil && began && (len(j.Copies)+len(j.Links) > 0 || j.To.Cover != "" && !j.Adopts))
+		m.restart(&l, held, j.From, max(m.opts.Timeout, DefaultTimeout), func(err error) error { return err })
+	}
+	filled := j.legs(func(l *leg) bool { return l.Early || began && (l.transfers() || l.To.Cover != "" && !j.Adopts) })
+	l.addEach(!j.unbinds(), filled, stepDiscard, describeDiscard, m.discard)
 	return l
 }
 
-// describeCopied names what discard deletes. Where the data stayed in place, that
-// is a few entries of the live root.
-func describeCopied(j *journal) string {
-	if j.copies() {
-		return "the data in " + j.To.Data
+func (m *mover) putBack(_ context.Context, l *leg) error {
+	if l.Aside != "" && !exists(l.Aside) {
+		return m.SyncDir(path.Dir(l.Aside))
 	}
-	var paths []string
-	for _, t := range j.Copies {
-		for _, name := range t.Only {
-			paths = append(paths, path.Join(t.To, name))
-		}
-	}
-	return cmp.Or(few(paths), "the second plugin registry")
-}
-
-func (m *mover) putBack(context.Context) error {
-	j := m.j
-	if j.Aside != "" && !exists(j.Aside) {
-		return m.SyncDir(path.Dir(j.Aside))
-	}
-	if j.Aside == "" && !exists(j.To.Path) {
+	if l.Aside == "" && !exists(l.To.Path) {
 		return nil // it was never made
 	}
 	// This is the bare mount point, and goes only if it is empty.
-	if err := m.Remove(j.To.Path); err != nil || j.Aside == "" {
+	if err := m.Remove(l.To.Path); err != nil || l.Aside == "" {
 		return err
 	}
-	return m.Rename(j.Aside, j.To.Path)
+	return m.Rename(l.Aside, l.To.Path)
 }

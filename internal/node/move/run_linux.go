@@ -122,9 +122,9 @@ func (m *mover) run(ctx context.Context) (*Result, error) {
 		}
 	}
 	switch action := m.opts.Action; {
-	case m.opts.Root != "" || m.opts.Data != "" || m.opts.Unbind || action == Apply:
+	case m.opts.named() || m.opts.Unbind || action == Apply || action == Prepare:
 		err = m.planAndApply(ctx)
-	case m.j == nil || action == Plan || action == Resume && m.j.State == Applied:
+	case m.j == nil || action == Plan || action == Resume && (m.j.State == Applied || m.j.State == Prepared):
 	case m.result.undoing && m.j.State == Finishing:
 		err = report.WithHint(errors.New("the old copy is partly deleted, so there is no way back"), "run 'reroot move --finish'")
 	case action == PlanRollback:
@@ -151,7 +151,7 @@ func (m *mover) withHint(err error) error {
 	if err == nil || m.result.State == RolledBack || report.Hints(err) != nil {
 		return err
 	}
-	if m.j.chores != nil {
+	if m.j.chores != nil || m.j.State == Prepared {
 		return report.WithHint(err, "fix the cause and run the same command again")
 	}
 	hint := "fix the cause and run 'reroot move --resume'"
@@ -173,7 +173,10 @@ func (m *mover) describe() {
 	r.Pending = !slices.Contains([]State{Applied, RolledBack, Finished, Unbound}, r.State)
 	r.journalled = exists(m.journalPath)
 	r.Installer, r.Service, r.From, r.To = j.Installer, j.Service, j.From.Place, j.To.Place
-	r.StopsPods = j.Quiet
+	r.StopsPods, r.Early = j.Quiet, j.some(isEarly)
+	if r.Trees == nil && r.State != Refused {
+		r.Trees = j.trees()
+	}
 	if r.State == Refused {
 		return
 	}
@@ -222,14 +225,14 @@ func (m *mover) begin(ctx context.Context) error {
 
 func (m *mover) resume(ctx context.Context) error {
 	if m.holdBroken() {
-		return report.WithHint(fmt.Errorf("%s was removed, so the kubelet may have changed what was copied", m.j.Hold),
+		return report.WithHint(fmt.Errorf("%s was removed, so its service may have changed what was copied", m.j.lostHold()),
 			"run 'reroot move --rollback'")
 	}
-	if err := m.disksPresent(m.j.From, m.j.To); err != nil {
+	if err := m.disksPresent(fromOf, toOf); err != nil {
 		return err
 	}
-	if m.j.copies() && m.j.done(stepClaim) && !m.marked() {
-		return m.unmarked("mount the disk that was there, or run 'reroot move --rollback'")
+	if err := m.checkMarks("mount the disk that was there, or run 'reroot move --rollback'"); err != nil {
+		return err
 	}
 	if err := m.checkApart(); err != nil {
 		return err
@@ -242,23 +245,28 @@ func (m *mover) resume(ctx context.Context) error {
 	if err := m.enter(Applying); err != nil {
 		return err
 	}
-	err := m.runSteps(ctx, m.forward(), &m.j.Done)
-	if _, ok := errors.AsType[deadEnd](err); ok && ctx.Err() == nil {
-		m.sayf("%v; rolling back", err)
-		if failed := m.rollBack(ctx, true); failed != nil {
-			return fmt.Errorf("%w, and the rollback failed: %w", err, failed)
-		}
-		return fmt.Errorf("%w; the move was rolled back", err)
-	} else if err != nil {
+	if err := m.turnBackAtDeadEnd(ctx, m.runSteps(ctx, m.forward(), &m.j.Done)); err != nil {
 		return err
 	}
 	return m.arrive(ctx)
 }
 
+// turnBackAtDeadEnd returns the failure of the steps, and first rolls back if it is a dead end.
+func (m *mover) turnBackAtDeadEnd(ctx context.Context, err error) error {
+	if _, ok := errors.AsType[deadEnd](err); !ok || ctx.Err() != nil {
+		return err
+	}
+	m.sayf("%v; rolling back", err)
+	if failed := m.rollBack(ctx, true); failed != nil {
+		return fmt.Errorf("%w, and the rollback failed: %w", err, failed)
+	}
+	return fmt.Errorf("%w; the move was rolled back", err)
+}
+
 // arrive ends the steps of a move.
 func (m *mover) arrive(ctx context.Context) error {
 	switch j := m.j; {
-	case j.Drops != nil:
+	case j.unbinds():
 		if err := m.enter(Finishing); err != nil {
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -205,8 +206,10 @@ func opensWhole(t *testing.T, data []byte) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if again, _ := json.MarshalIndent(j, "", "  "); string(again)+"\n" != string(data) {
-		t.Errorf("it is written back as\n%s", again)
+	again, err := json.MarshalIndent(j, "", "  ")
+	var before, after any
+	if err := errors.Join(err, json.Unmarshal(data, &before), json.Unmarshal(again, &after)); err != nil || !reflect.DeepEqual(before, after) {
+		t.Errorf("it is written back as\n%s\n%v", again, err)
 	}
 	var steps []string
 	for _, s := range (&mover{j: j}).forward() {
@@ -220,7 +223,7 @@ func opensWhole(t *testing.T, data []byte) {
 func TestBadJournals(t *testing.T) {
 	good := string(frozenJournal(t, 1))
 	for _, c := range [][2]string{
-		{`{"version": 3, "state": {}}`, "has version 3"},
+		{`{"version": 4, "state": {}}`, "has version 4"},
 		{good[:len(good)/2], "damaged"},
 		{"{}", "damaged"},
 		{strings.Replace(good, asideSuffix, "", 1), "damaged"},
@@ -233,8 +236,9 @@ func TestBadJournals(t *testing.T) {
 }
 
 func FuzzJournal(f *testing.F) {
-	f.Add(frozenJournal(f, 1))
-	f.Add(frozenJournal(f, 2))
+	for version := 1; version <= journalVersion; version++ {
+		f.Add(frozenJournal(f, version))
+	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if j, err := parseJournal(data); err == nil {
 			m := &mover{j: j}

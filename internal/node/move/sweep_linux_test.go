@@ -1,6 +1,7 @@
 package move
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -84,6 +85,10 @@ func (n *fakeNode) must(actions ...Action) {
 
 func (n *fakeNode) moved() bool {
 	same, _ := n.same(n.plan.To.Root, n.plan.To.Data)
+	for _, s := range n.stores {
+		shown, _ := n.same(s.To.Root, s.To.Data)
+		same = same && shown && n.runtime
+	}
 	return same && n.running == n.plan.To.Root
 }
 
@@ -101,7 +106,7 @@ func (n *fakeNode) tree() []string {
 
 func (n *fakeNode) wantAsBefore(before []string) {
 	n.t.Helper()
-	if n.running != n.plan.From.Root {
+	if n.running != n.plan.From.Root || n.runtime != (n.plan.Runtime != "") {
 		n.t.Errorf("the kubelet runs on %q", n.running)
 	}
 	if after := n.tree(); !slices.Equal(before, after) {
@@ -137,6 +142,11 @@ func TestEveryChangeFails(t *testing.T) {
 			if !n.moved() || exists(n.journalPath()) || j.Aside != "" && exists(j.Aside) || j.copies() && j.From.Data != j.To.Path && exists(j.From.Data+"/pods") {
 				t.Errorf("the kubelet runs on %q, and the node has %q", n.running, n.tree())
 			}
+			for _, s := range n.stores {
+				if exists(s.Aside) || s.From.Bound && exists(s.From.Data+"/layer") || slices.ContainsFunc(n.tree(), func(name string) bool { return strings.Contains(name, markName) }) {
+					t.Errorf("the node still has %q", n.tree())
+				}
+			}
 		})
 	}
 }
@@ -147,9 +157,18 @@ func (n *fakeNode) writeToOldCopy() (check func()) {
 	if old == n.plan.To.Path || !n.plan.copies() {
 		old = n.plan.Aside
 	}
-	late := []string{"neighbour/db", "pods/late/file", "plugins/driver/state", "pki/late.pem"}
-	for _, name := range late {
-		n.put(path.Join(old, name), "late "+name)
+	var late []string
+	write := func(dir string, names ...string) {
+		for _, name := range names {
+			n.put(path.Join(dir, name), "late "+name)
+		}
+		late = append(late, names...)
+	}
+	if !n.plan.stays() {
+		write(old, "neighbour/db", "pods/late/file", "plugins/driver/state", "pki/late.pem")
+	}
+	for _, s := range n.stores {
+		write(cmp.Or(s.Aside, s.From.Data), "layer/"+string(s.Holds), "late/"+string(s.Holds))
 	}
 	return func() {
 		n.t.Helper()
@@ -165,7 +184,7 @@ func (n *fakeNode) writeToOldCopy() (check func()) {
 
 func TestWritesToTheOldCopyOutliveEveryFailure(t *testing.T) {
 	for name, jb := range jobs() {
-		if name == "unbind" {
+		if strings.HasPrefix(name, "unbind") {
 			continue // it deletes no old copy
 		}
 		for _, action := range []Action{Finish, Rollback} {

@@ -3,8 +3,11 @@ package move
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
+	"github.com/reroot-project/reroot/internal/node/binds"
+	"github.com/reroot-project/reroot/internal/node/host"
 	"github.com/reroot-project/reroot/internal/report"
 )
 
@@ -50,6 +53,8 @@ func (r *Result) writePlan(line func(string, ...any)) {
 			line("%s:", title)
 		}
 	}
+	heading("Sizes", len(r.Trees))
+	r.writeTrees(line)
 	heading("Checks passed", len(r.Checks))
 	for _, check := range r.Checks {
 		line("  %s", check)
@@ -71,6 +76,57 @@ func (r *Result) writePlan(line func(string, ...any)) {
 	line("")
 }
 
+func (r *Result) writeTrees(line func(string, ...any)) {
+	var rows [][]string
+	var flags []string
+	for _, t := range r.Trees {
+		size, fate := host.FormatBytes(t.Bytes), "stays on "+t.Disk
+		if t.Moves() {
+			fate = "goes to " + t.To
+		} else if flag := flagOf[t.Holds]; t.Unknown == "" && slices.ContainsFunc(r.Trees, func(moved Tree) bool { return moved.Moves() && moved.Disk != t.Disk }) {
+			flags = append(flags, flag)
+		}
+		if t.Unknown != "" {
+			size, fate = "unknown", t.Unknown
+		}
+		rows = append(rows, []string{"  " + t.Holds.Words(), t.Name, size, fate})
+	}
+	var table strings.Builder
+	_ = report.Table(&table, rows, nil) // a Builder takes all
+	for row := range strings.Lines(table.String()) {
+		line("%s", strings.TrimSuffix(row, "\n"))
+	}
+	if len(flags) > 0 && !r.undoing && !r.unbinding {
+		line("  What stays is not freed. To move it too, add %s.", strings.Join(flags, " and "))
+	}
+}
+
+var flagOf = map[binds.Holds]string{binds.Kubelet: "--data", binds.Runtime: "--runtime-data", binds.Logs: "--log-data"}
+
+const preparedHint = "run the same move with --apply, or delete the early copy with 'reroot move --rollback'"
+
+// places says where the root is before or after the move, and where the other trees are.
+func (r *Result) places(after bool) string {
+	text := r.From.String()
+	if after {
+		text = r.To.String()
+	}
+	trees := r.Trees
+	if r.there != nil {
+		trees = r.there
+	}
+	for _, t := range trees {
+		at := t.From
+		if after {
+			at = t.To
+		}
+		if !t.Holds.OfRoot() && at != "" {
+			text += ", with " + t.Holds.Words() + " in " + at
+		}
+	}
+	return text
+}
+
 func (r *Result) summary() string {
 	switch r.State {
 	case Planned:
@@ -86,22 +142,24 @@ func (r *Result) summary() string {
 			next = "\n'reroot move --finish' deletes what was kept for 'reroot move --rollback'."
 		}
 		if !r.Changed {
-			return fmt.Sprintf("The root is already %s. Nothing was changed.%s", r.To, next)
+			return fmt.Sprintf("The root is already %s. Nothing was changed.%s", r.places(true), next)
 		}
-		return fmt.Sprintf("The root is %s.%s", r.To, next)
+		return fmt.Sprintf("The root is %s.%s", r.places(true), next)
+	case Prepared:
+		return "An early copy is made, and nothing else has changed.\nTo go on, " + preparedHint + "."
 	case Unbound:
 		return "The bind and its units are gone."
 	case RolledBack:
-		return fmt.Sprintf("Rolled back. The root is %s.", r.From)
+		return fmt.Sprintf("Rolled back. The root is %s.", r.places(false))
 	case Finished:
-		return fmt.Sprintf("Finished. The root is %s.", r.To)
+		return fmt.Sprintf("Finished. The root is %s.", r.places(true))
 	case Unchanged:
 		if r.unbinding {
 			return "There is no bind of reroot's to take away. Nothing was changed."
 		} else if r.To.Root == "" {
 			return "No move is under way. Nothing was changed."
 		}
-		return fmt.Sprintf("The root is already %s. Nothing was changed.", r.To)
+		return fmt.Sprintf("The root is already %s. Nothing was changed.", r.places(true))
 	}
-	return fmt.Sprintf("The move to %s stopped while %s.", r.To, strings.ReplaceAll(string(r.State), "-", " "))
+	return fmt.Sprintf("The move to %s stopped while %s.", r.places(true), strings.ReplaceAll(string(r.State), "-", " "))
 }

@@ -5,13 +5,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/reroot-project/reroot/internal/node/binds"
 	"github.com/reroot-project/reroot/internal/node/distro"
 	"github.com/reroot-project/reroot/internal/report"
 )
 
 func (jb job) journal() *journal {
 	at := func(p Place) side { return side{Place: p, Path: p.Root, Bound: p.Root != p.Data} }
-	return &journal{From: at(jb.from), To: at(jb.to)}
+	return &journal{leg: leg{From: at(jb.from), To: at(jb.to)}}
 }
 
 func (n *fakeNode) wantText(action Action, want string) {
@@ -46,8 +47,8 @@ func TestRollbackNamesOnlyWhatItDeletes(t *testing.T) {
 
 func TestRefusalOffersToLeaveTheDataInPlace(t *testing.T) {
 	all := jobs()
-	all["no --data"] = job{Place{fakeK0s, fakeK0s}, Place{fakeDefault, fakeDefault}}
-	all["bound already"] = job{Place{fakeK0s, fakeDisk}, Place{fakeDefault, fakeDefault}}
+	all["no --data"] = ofRoot(Place{fakeK0s, fakeK0s}, Place{fakeDefault, fakeDefault})
+	all["bound already"] = ofRoot(Place{fakeK0s, fakeDisk}, Place{fakeDefault, fakeDefault})
 	for name, jb := range all {
 		remedy := runningPods(jb.journal(), 1, "default/a").Remedy
 		if strings.Contains(remedy, "--keep-data") != (name == "no --data") {
@@ -63,13 +64,13 @@ func TestPlanSaysWhatBecomesOfBinds(t *testing.T) {
 	own := Place{"/data/kubelet", "/data/kubelet"}
 	for title, jb := range map[string]job{
 		"Bind /mnt/big/kubelet onto /var/lib/kubelet": jobs()["second move"],
-		"Leave the bind on /var/lib/kubelet in place": {Place{fakeDefault, fakeDisk}, own},
-		"Take away the bind on /var/lib/k0s/kubelet":  {Place{fakeK0s, fakeDisk}, own},
+		"Leave the bind on /var/lib/kubelet in place": ofRoot(Place{fakeDefault, fakeDisk}, own),
+		"Take away the bind on /var/lib/k0s/kubelet":  ofRoot(Place{fakeK0s, fakeDisk}, own),
 	} {
-		p := &planner{mover: &mover{j: jb.journal()}, in: &distro.Install{}}
+		p := &planner{mover: &mover{j: jb.journal()}, in: &distro.Install{}, stores: []*store{{holds: binds.Logs, unknown: distro.ErrNone}}}
 		p.notes()
 		noted := slices.ContainsFunc(p.result.Findings, func(f report.Finding) bool { return f.Rule == report.RuleOldBind })
-		if got := describeMount(p.j); got != title || noted != strings.HasPrefix(title, "Leave") {
+		if got := describeMounts(p.j); got != title || noted != strings.HasPrefix(title, "Leave") {
 			t.Errorf("got %q and %v, want %q", got, p.result.Findings, title)
 		}
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 // Unfinished reports a move that has stopped halfway, or is running. Held says
-// that it keeps the kubelet from starting. A move that only awaits [Finish] is no finding.
+// that it keeps the kubelet or its runtime from starting. A move that only awaits [Finish] is no finding.
 func Unfinished(v *host.View) (findings []report.Finding, held bool) {
 	holds, _ := filepath.Glob(holdPath(v.Local(host.UnitDir), "*.service")) // the pattern is well formed
 	real, err := v.Resolve(journalPath)
@@ -38,9 +38,12 @@ func Unfinished(v *host.View) (findings []report.Finding, held bool) {
 		return nil, false
 	case locked(v):
 		f.Severity, f.Remedy = report.Warning, "wait for it to end, and run 'reroot doctor' again"
-		f.Message = fmt.Sprintf("a move to %s is running now; its journal is %s", j.To.Place, journalPath)
+		f.Message = fmt.Sprintf("a move to %s is running now; its journal is %s", j.goal(), journalPath)
+	case j.State == Prepared:
+		f.Message = fmt.Sprintf("a move to %s has made an early copy, which takes space, and has gone no further; its journal is %s", j.goal(), journalPath)
+		f.Remedy = "go on with the cluster's move, or delete the copy: reroot move --rollback"
 	default:
-		f.Message = fmt.Sprintf("the move to %s stopped while %s; its journal is %s", j.To.Place, strings.ReplaceAll(string(j.State), "-", " "), journalPath)
+		f.Message = fmt.Sprintf("the move to %s stopped while %s; its journal is %s", j.goal(), strings.ReplaceAll(string(j.State), "-", " "), journalPath)
 		if f.Remedy = "go on with it: reroot move --resume"; j.State == Applying {
 			f.Remedy += "\nor undo it: reroot move --rollback"
 		}

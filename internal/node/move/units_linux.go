@@ -20,6 +20,39 @@ func holdText(file string) string {
 	return "# A move is under way. Run 'reroot move --resume' or 'reroot move --rollback'.\n[Unit]\nAssertPathExists=!" + file + "\n"
 }
 
+// holds returns the files that keep the kubelet, and then the runtime, from starting.
+func (j *journal) holds() []string {
+	if j.Runtime == "" {
+		return []string{j.Hold}
+	}
+	return []string{j.Hold, holdPath(j.unitDir(), j.Runtime)}
+}
+
+func (j *journal) holdFiles() (files []file) {
+	for _, hold := range j.holds() {
+		files = append(files, file{Path: hold})
+	}
+	return files
+}
+
+// lostHold returns one that is not there, or "".
+func (j *journal) lostHold() string {
+	for _, hold := range j.holds() {
+		if !exists(hold) {
+			return hold
+		}
+	}
+	return ""
+}
+
+// services names those that the move stops.
+func (j *journal) services() string {
+	if j.Runtime == "" {
+		return j.Service
+	}
+	return j.Service + " and " + j.Runtime
+}
+
 func (j *journal) unitDir() string { return path.Dir(path.Dir(j.Hold)) }
 
 func (j *journal) mountUnit(s side) string { return path.Join(j.unitDir(), host.MountUnitName(s.Path)) }
@@ -48,8 +81,8 @@ func (p *planner) bindAt(name string) *binds.Found {
 }
 
 // keepsOldBind reports whether a bind on the default root stays in use, for what no --root-dir moves.
-func (j *journal) keepsOldBind() bool {
-	return j.renames() && j.From.Root == defaultRoot && j.From.Bound
+func (l *leg) keepsOldBind() bool {
+	return l.renames() && l.From.Root == defaultRoot && l.From.Bound
 }
 
 // inDataDir reports whether real goes when the distribution is reset or removed.
@@ -70,9 +103,15 @@ func (p *planner) wantedBind() (binds.Bind, error) {
 	if !p.in.ResetSparesRoot && !p.inDataDir(b.Data) || host.Within(p.in.DataDir, b.Path) || host.Within(p.in.DataDir, b.Data) {
 		return b, nil
 	}
+	err := p.anchor(&b)
+	return b, err
+}
+
+// anchor makes a bind's units hang on a file that a reset deletes.
+func (p *planner) anchor(b *binds.Bind) error {
 	dir, err := p.v.Resolve(p.in.DataDir)
 	b.Anchor, b.AnchorDisk = binds.AnchorIn(p.in.DataDir, b.Path), p.diskOf(cmp.Or(dir, "/"))
-	return b, err
+	return err
 }
 
 func (p *planner) planUnits() error {

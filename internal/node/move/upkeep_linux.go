@@ -28,6 +28,13 @@ func (p *planner) planUpkeep(ctx context.Context) (bool, error) {
 		}
 		parts = j.To.Cover != "" && !old.Apart
 	}
+	for _, s := range p.stores {
+		if s.now.Bound && s.service != "" {
+			if err := p.planBindOf(s, s.now); err != nil {
+				return false, err
+			}
+		}
+	}
 	if !parts && len(j.Units) == 0 && len(j.Settings) == 0 {
 		return false, nil
 	}
@@ -60,7 +67,7 @@ func (p *planner) upkeepSteps(parts, restarts bool) []step {
 	l.add(len(j.Settings) > 0, "settings", "Give the kubelet the root "+j.To.Root+" again", func(context.Context) error { return m.writeAll(j.Settings) })
 	l.add(true, "reload", "Have systemd read its files again", m.machine.reload)
 	const parting = "a plugin registry of its own"
-	l.add(parts && !restarts, stepMount, "Give "+j.To.Data+" "+parting, func(ctx context.Context) error { return m.verify(ctx, j.To) })
+	l.add(parts && !restarts, stepMount, "Give "+j.To.Data+" "+parting, func(ctx context.Context) error { return m.verify(ctx, toOf) })
 	title := "Restart " + j.Service
 	if parts {
 		title += ", which first gives " + j.To.Data + " " + parting
