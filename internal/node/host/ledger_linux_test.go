@@ -103,9 +103,7 @@ func mapped(t *testing.T, name string) []byte {
 
 func TestStoresToAMappingAreSeen(t *testing.T) {
 	t.Run("mapped before the live pass", func(t *testing.T) {
-		src := ledgered(t).src
-		inMemory(t) // a sync of the source's file system would make the next store fault
-		p := newPair(t, src)
+		p := ledgered(t).apart() // a sync of the source's file system would make the next store fault
 		page := mapped(t, p.src+"/file")
 		page[0] = '1'
 		p.settled(true)

@@ -119,10 +119,11 @@ type mirror struct {
 	old, new partSums
 
 	// What the survey finds:
-	todo  int64           // bytes that the ledger does not vouch for
-	done  map[inode]bool  // directories, of both sides, with nothing to do in or below them
-	homes map[inode]*home // by the original
-	taken map[inode]bool  // copies that are some home's
+	todo    int64          // bytes that the ledger does not vouch for
+	done    map[inode]bool // directories, of both sides, with nothing to do in or below them
+	surplus []surplus
+	homes   map[inode]*home // by the original
+	taken   map[inode]bool  // copies that are some home's
 }
 
 func (m *mirror) run(ctx context.Context) error {
@@ -237,8 +238,11 @@ func (m *mirror) survey(ctx context.Context) error {
 		return done, err
 	}
 	walk = func(rel string, src, dst *listing) (bool, error) {
-		all := true
+		all, extra := true, []string(nil)
 		err := m.eachPair(ctx, src, dst, func(a, b *item) (err error) {
+			if b != nil && (a == nil || a.isDir() != b.isDir() || a.bytes() < b.bytes()) {
+				extra = append(extra, b.name)
+			}
 			done := false
 			switch {
 			case a == nil:
@@ -258,6 +262,9 @@ func (m *mirror) survey(ctx context.Context) error {
 			all = all && done
 			return err
 		})
+		if extra != nil {
+			m.surplus = append(m.surplus, surplus{rel + ".", extra})
+		}
 		return all, err
 	}
 	return m.atTop(newScout(nil), func(src, dst *listing) error {

@@ -33,6 +33,17 @@ func newPair(t *testing.T, src string, names ...string) pair {
 	return pair{t, src, t.TempDir(), t.TempDir() + "/state/ledger", names}
 }
 
+// apart puts the target on another file system where there is one, as in a move.
+func (p pair) apart() pair {
+	if dir, err := os.MkdirTemp("/dev/shm", "mirror"); err == nil {
+		p.Cleanup(func() { check(os.RemoveAll(dir)) })
+		if unix.Setxattr(dir, "user.note", nil, 0) == nil { // tmpfs has them since Linux 6.6
+			p.dst, p.ledger = dir, dir+"/ledger"
+		}
+	}
+	return p
+}
+
 // tick waits until the clock that stamps files has moved on.
 func tick() {
 	var then, now unix.Timespec
@@ -151,7 +162,7 @@ func TestMirrorChangesOnlyWhatDiffers(t *testing.T) {
 		}
 		var ops []string
 		p.finish(recording(p.dst, &ops))
-		want := []string{"create dir/new", "write dir/new", "set attributes of dir/new", "set attributes of dir", "set attributes of dir", "remove gone/file", "remove gone"}
+		want := []string{"remove gone/file", "remove gone", "create dir/new", "write dir/new", "set attributes of dir/new", "set attributes of dir", "set attributes of dir"}
 		if !slices.Equal(ops, want) {
 			t.Errorf("with the ledger %s, the changes are %q", ledger, ops)
 		}
@@ -316,6 +327,17 @@ func TestMirrorRefuses(t *testing.T) {
 	if diff := cmp.Diff(before, describe(top, []string{"a", "b"})); diff != "" {
 		t.Error(diff)
 	}
+}
+
+func TestMirrorPartsNamesThatWereLinked(t *testing.T) {
+	p := newPair(t, t.TempDir(), "a", "b")
+	put(p.src+"/a", "same")
+	check(errors.Join(os.Link(p.src+"/a", p.src+"/b"), os.Chtimes(p.src+"/a", longAgo, longAgo)))
+	p.settled(true)
+	check(os.Remove(p.src + "/b"))
+	put(p.src+"/b", "same")
+	check(os.Chtimes(p.src+"/b", longAgo, longAgo))
+	p.finish(Host{})
 }
 
 func TestALinkIsNoCopy(t *testing.T) {

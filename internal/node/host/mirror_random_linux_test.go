@@ -95,8 +95,7 @@ func TestMirrorAfterRandomChanges(t *testing.T) {
 	for seed := range uint64(40) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			r, src := rand.New(rand.NewPCG(seed, 0)), t.TempDir()
-			inMemory(t) // the copy only: the source must be where receipts are given
-			p := newPair(t, src, randomNames...)
+			p := newPair(t, src, randomNames...).apart()
 			shake := func(dir string, times int) {
 				for range times {
 					stir(r, dir)

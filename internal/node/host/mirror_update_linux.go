@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -25,9 +26,35 @@ func (m *mirror) settle(a, b *item, dir *listing) bool {
 	return m.homes[a.id] != nil && m.homes[a.id].id == b.id
 }
 
+// A surplus is what a directory of the copy has too much: entries that the source has lost, or that have shrunk.
+type surplus struct {
+	dir   string // below the top
+	names []string
+}
+
+func (m *mirror) removeSurplus(ctx context.Context, s surplus) error {
+	dir, err := m.top.descend(s.dir)
+	if err != nil {
+		return err
+	}
+	defer dir.close()
+	for _, name := range s.names {
+		if err := cmp.Or(ctx.Err(), m.removeChild(ctx, dir, name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // update makes the copy like the source. A file is never changed in place: it stays as it
 // is, or is made anew. What the ledger does not vouch for is compared first.
 func (m *mirror) update(ctx context.Context) error {
+	// First, so that a target with room for the source has room for every pass.
+	for _, s := range m.surplus {
+		if err := m.removeSurplus(ctx, s); err != nil {
+			return err
+		}
+	}
 	err := m.together(ctx, func(s *shift) error {
 		return m.atTop(s.scout(m.done), func(src, dst *listing) error { return m.updateIn(s, src, dst) })
 	})
