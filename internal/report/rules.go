@@ -419,13 +419,13 @@ var (
 var (
 	RuleNeighbours = define("neighbours", Help{
 		GivenBy: GivenBy{Move: Warning},
-		Summary: "The root holds files that are not the kubelet's. An error if a rollback would copy some that are in use",
+		Summary: "The root holds files that are not the kubelet's. An error if a rollback would copy some that are in use. Also: a program on the host reads the logs that move",
 		Symptom: "Their owners may look for them in the wrong place",
-		Remedy:  "Keep their owners stopped during the move",
+		Remedy:  "Keep their owners stopped during the move. Restart a log agent after it",
 	})
 	RuleRuntime = define("runtime", Help{
 		GivenBy: GivenBy{Move: Error},
-		Summary: "The container runtime's data cannot be found or moved: the runtime is not containerd, its snapshots are not plain files, or something else uses it",
+		Summary: "The container runtime's data cannot be found or moved: the runtime is not containerd, its snapshots are not plain files or would not fit the new file system, or something else uses it",
 		Symptom: "A copy would lose images, or be made while they are in use",
 		Remedy:  "Follow the finding, or leave out `--runtime-data`",
 	})
@@ -491,8 +491,8 @@ var (
 	})
 	RuleOldFiles = define("old-files", Help{
 		GivenBy: GivenBy{Move: Warning},
-		Summary: "After `--unbind`, a directory still holds a kubelet's files and keys",
-		Symptom: "They take space, and no kubelet uses them",
+		Summary: "After `--unbind`, a directory still holds a kubelet's files and keys, images or logs",
+		Symptom: "They take space, and nothing uses them",
 		Remedy:  "Delete them by hand, once `reroot doctor` finds no mount there",
 	})
 	RuleKeptFiles = define("kept-files", Help{
@@ -504,7 +504,7 @@ var (
 	RuleKeptCopy = define("kept-copy", Help{
 		GivenBy: GivenBy{Move: Warning},
 		Summary: "A rollback could not carry the new copy back",
-		Symptom: "The kubelet has its files as they were before the move",
+		Symptom: "The kubelet's files, the images or the logs are as they were before the move",
 		Remedy:  "Take what you need from the new copy, and delete it by hand",
 	})
 )

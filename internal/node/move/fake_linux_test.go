@@ -95,6 +95,10 @@ func newFakeNode(t *testing.T, jb job) *fakeNode {
 		top = t.TempDir()
 	}
 	t.Cleanup(func() { os.RemoveAll(top) })
+	return fakeNodeIn(t, top, jb)
+}
+
+func fakeNodeIn(t *testing.T, top string, jb job) *fakeNode {
 	n := &fakeNode{t: t, top: top}
 	at := func(p Place) side {
 		s := side{Place: Place{top + p.Root, top + p.Data}, Path: top + p.Root, Bound: p.Root != p.Data, Disk: "/", CertDir: top + p.Root + "/pki"}

@@ -7,6 +7,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/reroot-project/reroot/internal/node/binds"
 	"github.com/reroot-project/reroot/internal/node/host"
@@ -48,11 +51,20 @@ func TestEarlyCopyStopsNothing(t *testing.T) {
 }
 
 func TestLastCopyTakesOnlyTheChanges(t *testing.T) {
-	n := threeTrees(t)
+	t.Parallel()
+	top := t.TempDir()
+	var fs unix.Statfs_t
+	if unix.Statfs(top, &fs) != nil || !slices.Contains([]uint32{unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC}, uint32(fs.Type)) {
+		t.Skip("change times are not trusted on this file system")
+	}
+	n := fakeNodeIn(t, top, jobs()["three trees"])
+	time.Sleep(2100 * time.Millisecond) // nor are those of what has only just changed
 	var late []string
 	n.before = func(op host.Op) error {
 		if op.Kind == host.OpCreate && strings.Contains(n.step, "the changes in") {
 			late = append(late, path.Base(op.Path))
+		} else if op.Kind == host.OpSyncAll {
+			time.Sleep(20 * time.Millisecond) // so that the clock ticks between a copy and its check
 		}
 		return nil
 	}
