@@ -36,6 +36,14 @@ func NeedLab(t testing.TB) {
 	}
 }
 
+// NeedLong skips the test unless $REROOT_LONG is set, even with $CI.
+func NeedLong(t testing.TB) {
+	t.Helper()
+	if os.Getenv("REROOT_LONG") == "" {
+		t.Skip("REROOT_LONG is not set")
+	}
+}
+
 func skip(t testing.TB, why string) {
 	t.Helper()
 	if os.Getenv("CI") != "" {

@@ -196,7 +196,7 @@ func (n *Node) Mounts(t testing.TB, dir string) []string {
 
 // Disk mounts a new ext4 file system at dir, by a unit that mounts it at each
 // boot too. It returns the unit's name and the disk's image, a file on the node.
-func (n *Node) Disk(t testing.TB, dir string, megabytes int) (unit, image string) {
+func (n *Node) Disk(t testing.TB, dir string, megabytes int, mkfsFlags ...string) (unit, image string) {
 	t.Helper()
 	Need(t, "mkfs.ext4")
 	unit = n.Run(t, "systemd-escape", "--path", "--suffix=mount", dir)
@@ -204,8 +204,16 @@ func (n *Node) Disk(t testing.TB, dir string, megabytes int) (unit, image string
 	image = "/" + path.Base(n.Lab.Dir) + "-" + n.Name + strings.ReplaceAll(dir, "/", "-") + ".img"
 	n.WriteFile(t, "/etc/systemd/system/"+unit,
 		fmt.Sprintf("[Mount]\nWhat=%s\nWhere=%s\nType=ext4\nOptions=loop\n[Install]\nWantedBy=local-fs.target\n", image, dir))
-	n.Sh(t, `truncate -s "$1" "$2"; mkfs.ext4 -q "$2"; systemctl -q enable --now "$3"`, fmt.Sprint(megabytes, "M"), image, unit)
+	n.Sh(t, `size=$1 image=$2 unit=$3; shift 3; truncate -s "$size" "$image"; mkfs.ext4 -q "$@" "$image"; systemctl -q enable --now "$unit"`,
+		append([]string{fmt.Sprint(megabytes, "M"), image, unit}, mkfsFlags...)...)
 	return unit, image
+}
+
+// OwnImages gives a node with no kubelet yet a copy of its image files. Until then they are
+// hard links that other nodes have too, so their attributes change whenever one of those lets go of its own.
+func (n *Node) OwnImages(t testing.TB) {
+	t.Helper()
+	n.Sh(t, `systemctl stop containerd; cd /var/lib; cp -a containerd own; rm -r containerd; mv own containerd; systemctl start containerd`)
 }
 
 // Silence mounts a file system that never answers at dir, until the test ends.

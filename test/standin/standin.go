@@ -9,8 +9,10 @@
 //	l.Apply(t, driver.Manifest())
 //	driver.WaitStores(t, node)
 //
-// Each is a DaemonSet in the default namespace, with its Name as the name and as
+// Each add-on is a DaemonSet in the default namespace, with its Name as the name and as
 // the label app. Node, if set, keeps it to that node.
+//
+// A [Counter] is a workload, which notices harm to its image and its log.
 package standin
 
 import (

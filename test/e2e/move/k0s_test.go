@@ -50,7 +50,7 @@ func TestRealK0s(t *testing.T) {
 	l, controller := lab.UpK0s(t)
 	standin.Load(t, l)
 	var runs []func()
-	for name, story := range map[string]func(*testing.T, k0sWorker){"trap": oldNameIsNoTrap, "reset": joinsAgain, "copy": stoppedAndDrained} {
+	for name, story := range map[string]func(*testing.T, k0sWorker){"trap": oldNameIsNoTrap, "reset": joinsAgain, "copy": stoppedAndDrained, "trees": treesOfK0s} {
 		runs = append(runs, func() {
 			t.Run(name, func(t *testing.T) {
 				n := l.BootK0s(t, name)

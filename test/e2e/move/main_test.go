@@ -27,11 +27,15 @@ const (
 
 func TestMain(m *testing.M) { lab.Main(m) }
 
-// TestMove runs its parts, which mostly wait, on as many nodes at once as a lab
-// holds, whatever go test's -parallel says. The longest come first.
+// TestMove has its longest parts first.
 func TestMove(t *testing.T) {
+	runParts(t, slices.Concat(sweepParts(), []part{{"trees", threeTrees}}, jobParts(), registryParts(), afterParts(), writerParts(), halfwayParts(),
+		kubeadmParts(), distributionParts(), refusalParts(), []part{{"systemd", readsAsSystemdDoes}}))
+}
+
+// runParts runs them, as they mostly wait, on as many nodes at once as a lab holds, whatever go test's -parallel says.
+func runParts(t *testing.T, parts []part) {
 	standin.Load(t, lab.Shared(t, lab.KubeadmFlags...))
-	parts := slices.Concat(sweepParts(), jobParts(), registryParts(), afterParts(), writerParts(), halfwayParts(), kubeadmParts(), distributionParts(), refusalParts(), []part{{"systemd", readsAsSystemdDoes}})
 	queue := make(chan part, len(parts))
 	for _, p := range parts {
 		queue <- p
@@ -62,6 +66,10 @@ type result struct {
 	State, Installer string
 	Files            []struct{ Path, Content string }
 	Findings         []finding
+	Trees            []struct {
+		Holds, Name, From, To, Disk string
+		Bytes                       int64
+	}
 }
 
 type finding struct{ Rule, Severity, Message, Mend, Subject string }

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/reroot-project/reroot/test/lab"
 )
 
@@ -20,6 +22,8 @@ type sweep struct {
 	program    string
 	from       lab.Layout
 	root, data string
+	// store is set if all three trees move.
+	store *store
 }
 
 func sweepParts() []part {
@@ -44,6 +48,28 @@ func sweepParts() []part {
 		part{"planted", plantedBug})
 }
 
+// treeSweepParts move all three trees. A file in each changes before every run and between its passes, if its owner runs.
+func treeSweepParts() []part {
+	start := func(t *testing.T, n node) sweep {
+		st := storeOf(n, standard, runtimeRoot).start(t)
+		s := sweep{node: n, program: faultyProgram(t, n), from: lab.Default, root: standard, data: bigRoot, store: st}
+		s.lay(t, st.pod.Pod)
+		for _, tr := range st.all() {
+			line := []string{tr.holds, tr.name, tr.data, st.probe(tr)}
+			if tr == st.images { // the image's layers, packed and unpacked
+				line = append(line, "io.containerd.content.v1.content/blobs", snapshots+"/1/fs", snapshots+"/2/fs")
+			}
+			n.Sh(t, `echo "$@" >>/sweep/trees`, line...)
+		}
+		return s
+	}
+	return []part{
+		{"sweep-trees", func(t *testing.T, n node) { start(t, n).everyChange(t) }},
+		{"undo-trees", func(t *testing.T, n node) { start(t, n).rollbackFromEveryStep(t) }},
+		{"unbind-trees", func(t *testing.T, n node) { start(t, n).unbinding(t) }},
+	}
+}
+
 func faultyProgram(t *testing.T, n node) string {
 	return n.Lab.Install(t, "faulty", lab.Build(t, faultyDir))
 }
@@ -51,15 +77,28 @@ func faultyProgram(t *testing.T, n node) string {
 // start gives the node a kubelet, a pod and data, and keeps a copy of the data.
 func (s sweep) start(t *testing.T, n node, program string) sweep {
 	s.node, s.program = n, program
-	// All labs share a few loop devices, so only the job that is about a disk gets one.
-	if n.Run(t, "mkdir", "-p", bigDisk); n.Name == "sweep-disk" {
-		n.Disk(t, bigDisk, 16)
-	}
 	n.Start(t, s.from)
-	volume := emptyDir(".", n.keeper(t), "disk")
-	n.Sh(t, `mkdir /sweep; cd "$1"; head -c 1100K /dev/urandom >"$2/data"; ln "$2/data" "$2/sub/twin"
-		cp "$2/data" /sweep/expected; ls "$2/data" "$2/sub/twin" >/sweep/names`, s.from.Root, volume)
+	s.lay(t, n.keeper(t))
 	return s
+}
+
+func (s sweep) lay(t *testing.T, pod corev1.Pod) {
+	// All labs share a few loop devices, so only the jobs that are about a disk get one.
+	if s.Run(t, "mkdir", "-p", bigDisk); s.Name == "sweep-disk" || s.Name == "sweep-trees" {
+		s.Disk(t, bigDisk, 64)
+	}
+	s.Sh(t, `mkdir /sweep; cd "$1"; mkdir -p "$2/sub"; head -c 1100K /dev/urandom >"$2/data"; ln "$2/data" "$2/sub/twin"
+		cp "$2/data" /sweep/expected; ls "$2/data" "$2/sub/twin" >/sweep/names`, s.from.Root, emptyDir(".", pod, "disk"))
+}
+
+// works waits for the pod.
+func (s sweep) works(t *testing.T) {
+	t.Helper()
+	if s.store != nil {
+		s.store.pod.Starts(t)
+	} else {
+		s.inKeeper(t, "true")
+	}
 }
 
 func (s sweep) faulty(t *testing.T, command string, flags ...string) lab.Result {
@@ -98,19 +137,22 @@ func (s sweep) crawl(t *testing.T, flags ...string) lab.Result {
 func (s sweep) everyChange(t *testing.T) {
 	// Kills come first and take the reboots, so that the errors meet a node with a running pod.
 	for _, faults := range []string{"kill", "EIO,ENOSPC"} {
-		s.inKeeper(t, "true")
+		s.works(t)
 		s.crawl(t, "-action", "apply", "-faults", faults).OK(t)
 		s.runsOn(t, s.root, s.data)
 		// From here on the old copy is not whole.
 		s.Sh(t, `echo "$2" | tee -a /sweep/expected >>"$1/$(head -n1 /sweep/names)"`, s.root, faults)
-		s.inKeeper(t, "true")
+		s.works(t)
 		clear := s.writeToOldCopy(t)
 		s.crawl(t, "-action", "rollback", "-faults", faults).OK(t)
 		s.runsOn(t, s.from.Root, s.from.Root)
 		clear()
 	}
 	s.faulty(t, "once", "-faults", "").OK(t)
-	s.finishing(t)
+	if s.finishing(t); s.store != nil {
+		s.store.hasMoved(t, s.store.all()...)
+		s.works(t)
+	}
 }
 
 // finishing wants nothing left of the old copy but what was written to it.
@@ -155,16 +197,21 @@ func (s sweep) ofTheFirstRelease(t *testing.T) {
 func (s sweep) unbinding(t *testing.T) {
 	s.faulty(t, "once", "-faults", "").OK(t)
 	s.faulty(t, "once", "-action", "finish", "-faults", "").OK(t)
-	s.inKeeper(t, "true")
+	s.works(t)
 	s.crawl(t, "-action", "unbind", "-faults", "kill,EIO").OK(t)
 	s.runsOn(t, standard, standard)
+	if s.store != nil {
+		s.store.hasMoved(t)
+		s.works(t)
+	}
 	s.unbound(t)
 }
 
 // rollbackFromEveryStep kills the move when a step is done but not yet recorded,
 // a step later each time, and rolls back.
 func (s sweep) rollbackFromEveryStep(t *testing.T) {
-	const snapshot = "find /etc/systemd /etc/default " + bigDisk + " ! -type d -exec cksum {} +; ls -d /var/lib/kubelet*; findmnt " + standard + " || true"
+	const snapshot = "find /etc/systemd /etc/default " + bigDisk + " ! -type d -exec cksum {} +; ls -d /var/lib/kubelet* " + runtimeRoot + "* " + logRoot + "*; " +
+		"for name in " + standard + " " + runtimeRoot + " " + logRoot + "; do findmnt $name || true; done"
 	before := s.Sh(t, snapshot)
 	steps := 0
 	for ; ; steps++ {

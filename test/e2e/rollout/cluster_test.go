@@ -54,11 +54,20 @@ func stockAddOns() string {
 
 // newCluster has a node of k0s's layout for each name.
 func newCluster(t testing.TB, names ...string) *cluster {
+	return preparedCluster(t, func(*lab.Node) {}, names...)
+}
+
+// preparedCluster calls prepare for each node before its kubelet starts.
+func preparedCluster(t testing.TB, prepare func(*lab.Node), names ...string) *cluster {
 	c := &cluster{Lab: lab.Up(t), nodes: make([]*lab.Node, len(names))}
 	c.loadImages(t)
 	var starts []func()
 	for i, name := range names {
-		starts = append(starts, func() { c.nodes[i] = c.Node(t, name, lab.K0s) })
+		starts = append(starts, func() {
+			c.nodes[i] = c.Boot(t, name)
+			prepare(c.nodes[i])
+			c.nodes[i].Start(t, lab.K0s)
+		})
 	}
 	lab.Together(t, starts...)
 	c.deploy(t)

@@ -30,6 +30,10 @@ type result struct {
 		From, To           struct{ Root, Data string }
 		Controller         bool
 		Replaces           []string
+		Trees              []struct {
+			Name, To string
+			Bytes    int64
+		}
 	}
 	Findings []finding
 	Next     []next

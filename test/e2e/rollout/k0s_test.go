@@ -34,4 +34,7 @@ func TestRealK0s(t *testing.T) {
 	c.runsStockManifests(t)
 	c.reboot(t, controller)
 	c.isOn(t, standard, k0sRoot)
+
+	c.eachNode(t, func(n *lab.Node) { n.Disk(t, bigDisk, 1024) })
+	c.movesTrees(t, treesWith(standard, "/var/lib/k0s/containerd"), c.counters(t, "/run/k0s/containerd.sock"))
 }

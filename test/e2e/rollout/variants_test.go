@@ -2,7 +2,6 @@ package rollout
 
 import (
 	"math/rand/v2"
-	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -15,13 +14,6 @@ const (
 	bigDisk = "/mnt/big"
 	bigRoot = bigDisk + "/kubelet"
 )
-
-func long(t *testing.T) {
-	t.Helper()
-	if os.Getenv("REROOT_LONG") == "" {
-		t.Skip("REROOT_LONG is not set")
-	}
-}
 
 func (c *cluster) install(t testing.TB) {
 	t.Helper()
@@ -39,7 +31,7 @@ func (c *cluster) admits(t testing.TB, n *lab.Node) error {
 
 // TestOneNode has both of the webhook's replicas on the node that moves.
 func TestOneNode(t *testing.T) {
-	long(t)
+	lab.NeedLong(t)
 	c := newCluster(t, "a")
 	c.install(t)
 	var over atomic.Bool
@@ -68,7 +60,7 @@ func TestOneNode(t *testing.T) {
 
 // TestKilledAnywhere kills the command again and again, in the middle of its phases, on the way there and back.
 func TestKilledAnywhere(t *testing.T) {
-	long(t)
+	lab.NeedLong(t)
 	c := newCluster(t, "a", "b", "c")
 	c.install(t)
 	random := rand.New(rand.NewPCG(1, 2))
@@ -96,16 +88,13 @@ func TestKilledAnywhere(t *testing.T) {
 
 // TestCopies makes the moves that restart every container, the Job's own and the webhook's too.
 func TestCopies(t *testing.T) {
-	long(t)
+	lab.NeedLong(t)
 	c := newCluster(t, "a", "b")
 	c.install(t)
 	c.eachNode(t, func(n *lab.Node) { n.Disk(t, bigDisk, 256) })
 	copies := func(t *testing.T, state, root, data string, args ...string) {
 		c.move(t, 0, state, append(args, "--image", lab.RerootImage)...)
-		for _, n := range c.nodes {
-			c.bystanders[n.Name] = c.bystander(t, n)
-		}
-		c.isOn(t, root, data)
+		c.restartedOn(t, root, data)
 	}
 	_ = t.Run("another disk", func(t *testing.T) {
 		copies(t, "applied", k0sRoot, bigRoot, "--data", bigRoot, "--apply")
@@ -120,7 +109,7 @@ func TestCopies(t *testing.T) {
 
 // TestFailures has a node that is down, and one whose kubelet will not start on the new root.
 func TestFailures(t *testing.T) {
-	long(t)
+	lab.NeedLong(t)
 	c := newCluster(t, "a", "b", "c")
 	c.install(t)
 	b := c.nodes[1]

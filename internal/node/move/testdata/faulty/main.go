@@ -98,16 +98,21 @@ func once() error {
 	switch text, err := os.ReadFile(journal); {
 	case *action == "unbind" && err != nil:
 		opts.Action, opts.Unbind = move.Apply, true
-	case *action == "apply" && err != nil || *action == "upkeep":
+	case *action == "apply" && (err != nil || bytes.Contains(text, []byte(`"`+move.Prepared+`"`))) || *action == "upkeep":
 		opts.Action, opts.Root, opts.Data = move.Apply, *root, *data
+		opts.RuntimeData, opts.LogData = dataOf(binds.Runtime), dataOf(binds.Logs)
 	case *action == "rollback" && !bytes.Contains(text, []byte(move.RollingBack)):
 		opts.Action = move.Rollback
 	case *action == "finish":
 		opts.Action = move.Finish
 	}
+	changeTrees()
 	var injected error
 	counts := map[string]int{}
 	opts.Host.Before = func(op host.Op) error {
+		if op.Kind == host.OpSystemctl && strings.HasPrefix(op.Path, "stop ") { // between the passes
+			changeTrees()
+		}
 		change := fmt.Sprintf("%s: %s %q", steps.step, op.Kind, op.Path)
 		counts[change]++
 		kinds := *faults
@@ -203,6 +208,11 @@ func check() error {
 	if name, err := os.ReadFile(late); err == nil && !somewhere(strings.TrimSpace(string(name))) {
 		return errors.New("what was written to the old copy is lost")
 	}
+	for _, t := range trees() {
+		if err := t.check(); err != nil {
+			return err
+		}
+	}
 	running, err := kubelet.Detect(context.Background())
 	if err != nil {
 		return nil // none runs, or it is only just starting
@@ -248,6 +258,12 @@ func bootState() string {
 	for dir := range strings.SplitSeq(*copies, ",") {
 		place, _ := host.Host{}.Describe(dir)
 		fmt.Fprintln(sum, place.Kind == host.Absent, place.Kind != host.Bind && whole(dir) == nil)
+	}
+	for _, t := range trees() {
+		for _, dir := range t.copies() {
+			place, _ := host.Host{}.Describe(dir)
+			fmt.Fprintln(sum, place.Kind == host.Absent, place.Kind != host.Bind && t.whole(dir) == nil)
+		}
 	}
 	return fmt.Sprintf("%x", sum.Sum(nil))
 }
