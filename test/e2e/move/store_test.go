@@ -70,7 +70,8 @@ func (s *store) addPod(t *testing.T) {
 
 func (s *store) restarts(t *testing.T, gently bool, do func(), others ...standin.Counter) {
 	t.Helper()
-	standin.Restart(t, gently, do, append(others, s.pod)...)
+	// A runtime that stops with the kubelet is not there to write the last lines.
+	standin.Restart(t, gently && s.runtime != s.service, do, append(others, s.pod)...)
 }
 
 // hasMoved wants these trees bound to their new places, and the others plain directories.

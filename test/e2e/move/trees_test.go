@@ -12,7 +12,8 @@ import (
 // TestTrees has the stories of images and logs that [threeTrees] leaves out.
 func TestTrees(t *testing.T) {
 	lab.NeedLong(t)
-	runParts(t, append(treeSweepParts(), part{"alone", eachTreeAlone}, part{"unfit", unfitDisks}, part{"elsewhere", treesElsewhere}))
+	runParts(t, append(treeSweepParts(), part{"alone", eachTreeAlone}, part{"unfit", unfitDisks}, part{"elsewhere", treesElsewhere},
+		part{"linked", linkedTrees}, part{"others", othersInTheTrees}))
 }
 
 func threeTrees(t *testing.T, n node) {
@@ -179,6 +180,56 @@ func treesElsewhere(t *testing.T, n node) {
 	s.restarts(t, true, func() { s.apply(t, flagsFor(s.images, s.logs)...) })
 	s.move(t, 0, "finished", "--finish")
 	s.restarts(t, false, func() { s.Reboot(t) })
+	s.hasMoved(t, s.images, s.logs)
+}
+
+// linkedTrees has the images and the logs as people move them by hand.
+func linkedTrees(t *testing.T, n node) {
+	s := storeOf(n, standard, runtimeRoot).start(t)
+	s.Sh(t, `mkdir -p "$4"; systemctl stop kubelet containerd; mv "$1" "$2"; ln -s "$2" "$1"; mv "$3" /srv/logs; ln -s /srv/logs "$3"; systemctl start containerd kubelet`,
+		runtimeRoot, bigRuntime, logRoot, bigDisk)
+	s.runsOn(t, standard, standard)
+	const inode = "stat -c %i " + bigRuntime + "/" + snapshots
+	before := s.Sh(t, inode)
+
+	s.restarts(t, true, func() { s.apply(t, flagsFor(s.images, s.logs)...) })
+	s.hasMoved(t, s.images, s.logs)
+	s.restarts(t, true, func() { s.move(t, 0, "rolled-back", "--rollback", "--stop-pods") })
+	want(t, "the links", s.Run(t, "readlink", runtimeRoot, logRoot), bigRuntime+"\n/srv/logs")
+
+	s.restarts(t, true, func() { s.apply(t, flagsFor(s.images, s.logs)...) })
+	s.move(t, 0, "finished", "--finish")
+	s.restarts(t, false, func() { s.Reboot(t) })
+	s.hasMoved(t, s.images, s.logs)
+	want(t, "the snapshots' inode", s.Sh(t, inode), before)
+	want(t, "the first copy of the logs", s.Run(t, "ls", "-A", "/srv/logs"), "")
+}
+
+// othersInTheTrees has targets that overlap, and users of the trees that are no pod's.
+func othersInTheTrees(t *testing.T, n node) {
+	s := storeOf(n, standard, runtimeRoot).start(t)
+	s.Run(t, "mkdir", "-p", bigDisk)
+	s.refuses(t, "target", "two uses", "--runtime-data", bigRoot, "--log-data", bigRoot, "--stop-pods")
+	s.refuses(t, "target", "lies inside", "--data", bigRoot, "--runtime-data", bigRoot+"/images", "--stop-pods")
+	s.refuses(t, "target", "lies inside", "--runtime-data", logRoot+"/images", "--stop-pods")
+	s.refuses(t, "target", "lies inside", "--log-data", runtimeRoot+"/logs", "--stop-pods")
+
+	s.Sh(t, `mkdir "$1/nested"; mount -t tmpfs nested "$1/nested"`, runtimeRoot)
+	s.refuses(t, "mounts", "nested", flagsFor(s.images)...)
+	s.Run(t, "umount", runtimeRoot+"/nested")
+
+	s.Run(t, "ctr", "-n", "k8s.io", "run", "-d", "--null-io", "--cgroup", "", standin.Layered, "stranger")
+	s.refuses(t, "runtime", "no pod's", flagsFor(s.images)...)
+	s.Run(t, "ctr", "-n", "k8s.io", "tasks", "rm", "-f", "stranger")
+
+	// Each has a cgroup of its own, as a service would.
+	s.WriteFile(t, "/run/systemd/system/writer.service", "[Service]\nExecStart=/bin/sleep inf\nStandardOutput=append:"+runtimeRoot+"/notes\nType=exec\n")
+	s.WriteFile(t, "/run/systemd/system/agent.service", "[Service]\nExecStart=/bin/sleep inf\nType=exec\nStandardInput=file:"+s.Sh(t, `ls "$1"/*/main/0.log`, logRoot)+"\n")
+	s.Run(t, "systemctl", "start", "writer", "agent")
+	s.refuses(t, "runtime", "for writing", flagsFor(s.images)...)
+	s.Run(t, "systemctl", "stop", "writer")
+
+	s.restarts(t, true, func() { s.apply(t, flagsFor(s.images, s.logs)...).says(t, "may go on watching the old copy") })
 	s.hasMoved(t, s.images, s.logs)
 }
 

@@ -36,5 +36,5 @@ func TestRealK0s(t *testing.T) {
 	c.isOn(t, standard, k0sRoot)
 
 	c.eachNode(t, func(n *lab.Node) { n.Disk(t, bigDisk, 1024) })
-	c.movesTrees(t, treesWith(standard, "/var/lib/k0s/containerd"), c.counters(t, "/run/k0s/containerd.sock"))
+	c.movesTrees(t, treesWith(standard, "/var/lib/k0s/containerd"), false, c.counters(t, "/run/k0s/containerd.sock"))
 }

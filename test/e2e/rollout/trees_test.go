@@ -63,7 +63,7 @@ func TestThreeTrees(t *testing.T) {
 		c.restartedOn(t, k0sRoot, k0sRoot)
 		c.hasNoCopy(t)
 	}) && t.Run("for good", func(t *testing.T) {
-		c.movesTrees(t, trees, counters)
+		c.movesTrees(t, trees, true, counters)
 	}) && t.Run("without the disk", func(t *testing.T) {
 		b.Run(t, "mv", disk, "/unplugged")
 		b.Reboot(t)
@@ -85,10 +85,10 @@ func (c *cluster) counters(t *testing.T, socket string) []standin.Counter {
 	return all
 }
 
-// movesTrees moves them, finishes, and reboots a node.
-func (c *cluster) movesTrees(t *testing.T, trees []tree, counters []standin.Counter) {
+// movesTrees moves them, finishes, and reboots a node. The pods' last lines are logged only by a runtime that outlives the kubelet.
+func (c *cluster) movesTrees(t *testing.T, trees []tree, lastLines bool, counters []standin.Counter) {
 	var done result
-	standin.Restart(t, true, func() { done = c.move(t, 0, "applied", flagsFor(trees, "--apply")...) }, counters...)
+	standin.Restart(t, lastLines, func() { done = c.move(t, 0, "applied", flagsFor(trees, "--apply")...) }, counters...)
 	c.hasTrees(t, trees)
 	if !slices.Equal(done.Next, []next{{"reroot move --cluster --finish"}}) {
 		t.Fatalf("what is left is %q", done.Next)
