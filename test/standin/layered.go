@@ -60,13 +60,15 @@ func image(t testing.TB, name string) string {
 	const revision2, effective, netRaw = 2 << 24, 1, 1 << 13
 	capability, err := binary.Append(nil, binary.LittleEndian, [5]uint32{revision2 | effective, netRaw})
 	check(t, err)
+	// Each link has it too, since unpacking one sets the file's owner, which clears it.
+	capable := map[string]string{"SCHILY.xattr.security.capability": string(capability)}
 
 	entries := []entry{
 		file(".wh.gone", ""), file("replaced/", ""), file("replaced/.wh..wh..opq", ""), file("replaced/new", "new"), file("name", name), file("bin/", ""),
-		{tar.Header{Name: "bin/busybox", PAXRecords: map[string]string{"SCHILY.xattr.security.capability": string(capability)}}, string(busybox)},
+		{tar.Header{Name: "bin/busybox", PAXRecords: capable}, string(busybox)},
 	}
 	for _, applet := range strings.Fields("sh sleep ls cat grep") {
-		entries = append(entries, entry{Header: tar.Header{Name: "bin/" + applet, Typeflag: tar.TypeLink, Linkname: "bin/busybox"}})
+		entries = append(entries, entry{Header: tar.Header{Name: "bin/" + applet, Typeflag: tar.TypeLink, Linkname: "bin/busybox", PAXRecords: capable}})
 	}
 	lower, upper := archive(t, file("kept", "kept"), file("gone", "gone"), file("replaced/", ""), file("replaced/old", "old")), archive(t, entries...)
 	return archive(t, file("lower.tar", lower), file("upper.tar", upper),

@@ -186,7 +186,7 @@ func treesElsewhere(t *testing.T, n node) {
 // linkedTrees has the images and the logs as people move them by hand.
 func linkedTrees(t *testing.T, n node) {
 	s := storeOf(n, standard, runtimeRoot).start(t)
-	s.Sh(t, `mkdir -p "$4"; systemctl stop kubelet containerd; mv "$1" "$2"; ln -s "$2" "$1"; mv "$3" /srv/logs; ln -s /srv/logs "$3"; systemctl start containerd kubelet`,
+	s.Sh(t, `mkdir -p "$4" /srv; systemctl stop kubelet containerd; mv "$1" "$2"; ln -s "$2" "$1"; mv "$3" /srv/logs; ln -s /srv/logs "$3"; systemctl start containerd kubelet`,
 		runtimeRoot, bigRuntime, logRoot, bigDisk)
 	s.runsOn(t, standard, standard)
 	const inode = "stat -c %i " + bigRuntime + "/" + snapshots
@@ -218,7 +218,7 @@ func othersInTheTrees(t *testing.T, n node) {
 	s.refuses(t, "mounts", "nested", flagsFor(s.images)...)
 	s.Run(t, "umount", runtimeRoot+"/nested")
 
-	s.Run(t, "ctr", "-n", "k8s.io", "run", "-d", "--null-io", "--cgroup", "", standin.Layered, "stranger")
+	s.Run(t, "ctr", "-n", "k8s.io", "run", "-d", "--null-io", "--cpu-shares", "0", standin.Layered, "stranger")
 	s.refuses(t, "runtime", "no pod's", flagsFor(s.images)...)
 	s.Run(t, "ctr", "-n", "k8s.io", "tasks", "rm", "-f", "stranger")
 
