@@ -110,11 +110,15 @@ func (v *View) podOf(mounts *Table, accept func(pods Location, uid string) bool)
 	return ""
 }
 
+func (h Host) isShim(pid int) bool {
+	return strings.HasPrefix(h.Status(pid, "Name"), "containerd-shim")
+}
+
 // sandboxOf returns the UID of the pod whose sandbox a process is, or "". A sandbox
 // has none of the kubelet's files, but containerd's shim runs in its bundle.
 func (h Host) sandboxOf(pid int) string {
 	shim := h.Parent(pid)
-	if !strings.HasPrefix(h.Status(shim, "Name"), "containerd-shim") || h.ProcFile(shim, "cwd/init.pid") != strconv.Itoa(pid) {
+	if !h.isShim(shim) || h.ProcFile(shim, "cwd/init.pid") != strconv.Itoa(pid) {
 		return ""
 	}
 	var spec struct{ Annotations map[string]string }

@@ -53,6 +53,22 @@ func (v *View) Tenants(names ...string) ([]int, error) {
 	}), failed
 }
 
+// Strangers returns the first process of each container among the [View.Tenants] that is of
+// no pod of the kubelet whose bytes are in data. One that runc is still making shows no pod yet, and is left out.
+func (v *View) Strangers(data string, names ...string) ([]int, error) {
+	tenants, err := v.Tenants(names...)
+	first := slices.DeleteFunc(slices.Clone(tenants), func(pid int) bool {
+		parent := v.Parent(pid)
+		return slices.Contains(tenants, parent) || !v.isShim(parent) && v.isShim(v.Parent(parent))
+	})
+	// Only now, so that a pod which has just started is among them.
+	pods, errPods := v.ContainersOf(data)
+	return slices.DeleteFunc(first, func(pid int) bool {
+		namespace := v.MountNamespace(pid)
+		return slices.ContainsFunc(pods, func(c Container) bool { return c.Namespace == namespace })
+	}), cmp.Or(err, errPods)
+}
+
 // An Opener is a process that has a file open.
 type Opener struct {
 	PID    int

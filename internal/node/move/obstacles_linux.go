@@ -48,7 +48,7 @@ func (r realMachine) obstacles(ctx context.Context, j *journal) ([]report.Findin
 	if j.Quiet && startedByOneOf(v, running) {
 		findings = append(findings, finding(report.Error, report.RuleInPod, "reroot was started from a pod that the move would stop", "Run it over SSH, or with systemd-run."))
 	}
-	others, err := strangers(v, j, running)
+	others, err := strangers(v, j)
 	return slices.Concat(findings, blindPlugins(j, drivers), others), err
 }
 

@@ -115,23 +115,19 @@ func (r realMachine) awaitRuntime(ctx context.Context, service string, timeout t
 }
 
 // strangers refuses containers that run on the runtime's data, and that the move would not stop as they are no pod's.
-func strangers(v *host.View, j *journal, pods []host.Container) ([]report.Finding, error) {
+func strangers(v *host.View, j *journal) ([]report.Finding, error) {
 	l := j.other(binds.Runtime)
 	if l == nil {
 		return nil, nil
 	}
-	tenants, err := v.Tenants(l.From.names()...)
-	// A pod may have started since the caller looked.
-	later, errLater := v.ContainersOf(j.From.Data)
+	pids, err := v.Strangers(j.From.Data, l.From.names()...)
 	var names []string
-	for _, pid := range tenants {
-		namespace := v.MountNamespace(pid)
-		_, runs := v.Age(pid)
-		if runs && !slices.Contains(tenants, v.Parent(pid)) && !slices.ContainsFunc(slices.Concat(pods, later), func(c host.Container) bool { return c.Namespace == namespace }) {
+	for _, pid := range pids {
+		if _, runs := v.Age(pid); runs {
 			names = append(names, host.ProcessName(pid))
 		}
 	}
-	if err = errors.Join(err, errLater); len(names) == 0 {
+	if len(names) == 0 {
 		return nil, err
 	}
 	return []report.Finding{finding(report.Error, report.RuleRuntime, fmt.Sprintf("containers that are no pod's run on files in %s, which must be still: %s", l.From.Root, few(names)),
