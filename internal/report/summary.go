@@ -2,7 +2,6 @@ package report
 
 import (
 	"fmt"
-	"strings"
 )
 
 // A Summary counts what is left of a run's findings, each in one place at most.
@@ -51,8 +50,7 @@ func (s Summary) String() string {
 	if s.Accepted > 0 {
 		parts = append(parts, fmt.Sprintf("%d accepted", s.Accepted))
 	}
-	last := len(parts) - 1
-	return strings.Join(parts[:last], ", ") + " and " + parts[last]
+	return And(parts)
 }
 
 // A Verdict is what a run of check or fix comes to.

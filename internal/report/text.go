@@ -106,6 +106,15 @@ func SafeURL(name string) string {
 	return scheme + "://" + rest[strings.LastIndex(host, "@")+1:]
 }
 
+// And lists words, as in "a, b and c".
+func And(words []string) string {
+	last := len(words) - 1
+	if last < 1 {
+		return strings.Join(words, "")
+	}
+	return strings.Join(words[:last], ", ") + " and " + words[last]
+}
+
 // Count returns n with its noun, as in "1 error" and "2 errors".
 func Count(n int, noun string) string {
 	if n != 1 {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/reroot-project/reroot/internal/node/binds"
+	"github.com/reroot-project/reroot/internal/report"
 )
 
 // A leg is one tree's part in a move. The kubelet's root may change its name. The
@@ -176,7 +177,7 @@ func join(legs []*leg, say func(*leg) string) string {
 	for _, l := range legs {
 		parts = append(parts, say(l))
 	}
-	return strings.Join(parts, ", and ")
+	return report.And(parts)
 }
 
 // goal names where the move leads.

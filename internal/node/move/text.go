@@ -97,7 +97,7 @@ func (r *Result) writeTrees(line func(string, ...any)) {
 		line("%s", strings.TrimSuffix(row, "\n"))
 	}
 	if len(flags) > 0 && !r.undoing && !r.unbinding {
-		line("  What stays is not freed. To move it too, add %s.", strings.Join(flags, " and "))
+		line("  What stays is not freed. To move it too, add %s.", report.And(flags))
 	}
 }
 
@@ -115,14 +115,18 @@ func (r *Result) places(after bool) string {
 	if r.there != nil {
 		trees = r.there
 	}
+	var others []string
 	for _, t := range trees {
 		at := t.From
 		if after {
 			at = t.To
 		}
 		if !t.Holds.OfRoot() && at != "" {
-			text += ", with " + t.Holds.Words() + " in " + at
+			others = append(others, t.Holds.Words()+" in "+at)
 		}
+	}
+	if others != nil {
+		text += ", with " + report.And(others)
 	}
 	return text
 }

@@ -5,6 +5,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/reroot-project/reroot/internal/report"
 )
 
 // This file words the steps whose titles depend on the move.
@@ -36,7 +38,7 @@ func describeCopy(j *journal) string {
 			parts = append(parts, what+" to "+t.To)
 		}
 	}
-	return "Copy and verify " + cmp.Or(strings.Join(parts, ", and "), "links to what stays")
+	return "Copy and verify " + cmp.Or(report.And(parts), "links to what stays")
 }
 
 func describeUnits(j *journal) string {

@@ -170,7 +170,7 @@ func TestRootIsLeftAloneWhenOnlyOthersMove(t *testing.T) {
 		return nil
 	}
 	n.must(Apply, Rollback, Apply)
-	n.wantText(Finish, "with the runtime's data in "+n.stores[0].To.Data+", with the pods' logs in "+n.stores[1].To.Data+".")
+	n.wantText(Finish, "with the runtime's data in "+n.stores[0].To.Data+" and the pods' logs in "+n.stores[1].To.Data+".")
 }
 
 func TestPlanSaysWhatStays(t *testing.T) {

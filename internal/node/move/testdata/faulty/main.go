@@ -21,6 +21,7 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -81,6 +82,9 @@ func remember(file, line string) bool {
 	return true
 }
 
+// overlayTemp is the name of an overlay's own file, which the kernel never gives twice.
+var overlayTemp = regexp.MustCompile(`#[0-9a-f]+$`)
+
 // A stepLog keeps the last step that a run announced.
 type stepLog struct{ step string }
 
@@ -113,7 +117,7 @@ func once() error {
 		if op.Kind == host.OpSystemctl && strings.HasPrefix(op.Path, "stop ") { // between the passes
 			changeTrees()
 		}
-		change := fmt.Sprintf("%s: %s %q", steps.step, op.Kind, op.Path)
+		change := fmt.Sprintf("%s: %s %q", steps.step, op.Kind, overlayTemp.ReplaceAllString(op.Path, "#"))
 		counts[change]++
 		kinds := *faults
 		if kinds != "" && (op.Kind == "signal" || op.Kind == "unmount") {
