@@ -13,12 +13,22 @@ import (
 func TestTrees(t *testing.T) {
 	lab.NeedLong(t)
 	runParts(t, append(treeSweepParts(), part{"alone", eachTreeAlone}, part{"unfit", unfitDisks}, part{"elsewhere", treesElsewhere},
-		part{"linked", linkedTrees}, part{"others", othersInTheTrees}))
+		part{"linked", linkedTrees}, part{"others", othersInTheTrees}, part{"docker", anotherRuntime}))
 }
 
 func threeTrees(t *testing.T, n node) {
 	s := storeOf(n, standard, runtimeRoot).start(t)
 	unit, disk := n.Disk(t, bigDisk, 64)
+	s.movesForGood(t)
+
+	s.restarts(t, false, func() { s.bootWithoutDisk(t, unit, disk) })
+	s.restarts(t, true, func() { s.move(t, 0, "unbound", "--unbind", "--stop-pods", "--apply") })
+	s.hasMoved(t)
+	want(t, "what is left of the binds", s.leftOfMoves(t), "")
+}
+
+// movesForGood moves all three trees, rolls back, moves them again, finishes and reboots.
+func (s *store) movesForGood(t *testing.T) {
 	s.plansSizes(t)
 
 	arrived := s.changeBetweenPasses(t, s.all()...)
@@ -31,11 +41,6 @@ func threeTrees(t *testing.T, n node) {
 	s.finishFreesTheDisk(t)
 	s.restarts(t, false, func() { s.Reboot(t) })
 	s.hasMoved(t, s.all()...)
-
-	s.restarts(t, false, func() { s.bootWithoutDisk(t, unit, disk) })
-	s.restarts(t, true, func() { s.move(t, 0, "unbound", "--unbind", "--stop-pods", "--apply") })
-	s.hasMoved(t)
-	want(t, "what is left of the binds", s.leftOfMoves(t), "")
 }
 
 // plansSizes wants a move of the kubelet alone to say that it frees next to nothing.
@@ -233,6 +238,26 @@ func othersInTheTrees(t *testing.T, n node) {
 	s.hasMoved(t, s.images, s.logs)
 }
 
+// anotherRuntime has containerd behind the socket by which Docker is known, and follows the steps by hand.
+func anotherRuntime(t *testing.T, n node) {
+	lab.Need(t, "rsync")
+	s := storeOf(n, standard, runtimeRoot).start(t)
+	s.Disk(t, bigDisk, 64)
+	s.Sh(t, `mkdir -p /opt; ln -s "$1" /opt/cri-dockerd.sock`, s.socket)
+	s.Start(t, lab.Default, "--container-runtime-endpoint=unix:///opt/cri-dockerd.sock")
+	s.runsOn(t, standard, standard)
+	refusal := s.refuses(t, "runtime", "Docker", flagsFor(s.all()...)...).finds(t, "runtime")
+	s.restarts(t, true, func() { s.apply(t, flagsFor(s.kubelet, s.logs)...) })
+
+	s.restarts(t, false, func() {
+		s.Sh(t, `systemctl stop kubelet; ctr -n k8s.io tasks rm -f $(ctr -n k8s.io tasks ls -q); systemctl stop containerd
+			`+refusal.advised(t, "rsync", 0)+` "$1/" "$2"; echo "$2 $1 none bind" >>/etc/fstab; mkdir -p /etc/systemd/system/containerd.service.d
+			printf '[Unit]\nRequiresMountsFor=%s\n' "$1" >/etc/systemd/system/containerd.service.d/disk.conf`, runtimeRoot, bigRuntime)
+		s.Reboot(t)
+	})
+	s.hasMoved(t, s.all()...)
+}
+
 // treesOfK0s has the runtime that k0s starts, whose data lies in the directory that a reset deletes.
 func treesOfK0s(t *testing.T, w k0sWorker) {
 	s := storeOf(w.node, k0sRoot, "/var/lib/k0s/containerd")
@@ -242,18 +267,7 @@ func treesOfK0s(t *testing.T, w k0sWorker) {
 	w.WaitReady(t)
 	s.load(t, standin.Layered)
 	s.addPod(t)
-	s.plansSizes(t)
-
-	arrived := s.changeBetweenPasses(t, s.all()...)
-	s.restarts(t, true, func() { s.apply(t, flagsFor(s.all()...)...) })
-	s.hasMoved(t, s.all()...)
-	arrived()
-	s.rollbackKeepsWhatCameSince(t)
-
-	s.restarts(t, true, func() { s.apply(t, flagsFor(s.all()...)...) })
-	s.finishFreesTheDisk(t)
-	s.restarts(t, false, func() { s.Reboot(t) })
-	s.hasMoved(t, s.all()...)
+	s.movesForGood(t)
 	s.sound(t)
 	s.restarts(t, false, func() { s.bootWithoutDisk(t, unit, disk) })
 
