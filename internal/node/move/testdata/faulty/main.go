@@ -86,12 +86,17 @@ func remember(file, line string) bool {
 var overlayTemp = regexp.MustCompile(`#[0-9a-f]+$`)
 
 // A stepLog keeps the last step that a run announced.
-type stepLog struct{ step string }
+type stepLog struct {
+	step string
+	// noLedger says that the run has just said that it goes on without one.
+	noLedger bool
+}
 
 func (s *stepLog) Write(line []byte) (int, error) {
 	if line[0] == '[' {
 		s.step = strings.TrimSpace(string(line))
 	}
+	s.noLedger = s.noLedger || bytes.Contains(line, []byte("another pass would compare these files again"))
 	return len(line), nil
 }
 
@@ -116,6 +121,9 @@ func once() error {
 	opts.Host.Before = func(op host.Op) error {
 		if op.Kind == host.OpSystemctl && strings.HasPrefix(op.Path, "stop ") { // between the passes
 			changeTrees()
+		}
+		if steps.noLedger && errors.Is(injected, syscall.ENOSPC) { // the one fault that need not stop a move
+			injected, steps.noLedger = nil, false
 		}
 		change := fmt.Sprintf("%s: %s %q", steps.step, op.Kind, overlayTemp.ReplaceAllString(op.Path, "#"))
 		counts[change]++
