@@ -198,7 +198,7 @@ func (p *pass) end(failure error) error {
 	switch p.Phase {
 	case layouts.Moved:
 		n.justMoved, n.Layout.Root = true, p.To.Root
-		p.display.end(n.Name, string(Moved), p.Move.Goal())
+		p.display.end(n.Name, string(Moved), p.Goal())
 	case layouts.RolledBack:
 		n.Layout.Root = p.From.Root
 		p.display.end(n.Name, string(RolledBack), p.From.String())

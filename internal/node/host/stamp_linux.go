@@ -73,8 +73,9 @@ func (s *treeSum) add(rel string, it *item) {
 			line = append(strconv.AppendInt(append(line, ' '), nsec, 10), '}')
 		}
 	}
-	s.line = append(line, '\n')
-	s.hash.Write(s.line)
+	line = append(line, '\n')
+	s.hash.Write(line)
+	s.line = line
 }
 
 func (s *treeSum) String() string {

@@ -168,7 +168,7 @@ func (p *planner) checkOthersMounts() {
 			case l.Holds == binds.Runtime && ofRuntime(p.v, m, l.From):
 			case below(l.From.Path) || below(l.From.Data):
 				p.refuseMount(m, "a mount inside "+l.From.Root+", and no copy crosses one")
-			case m.Point == l.From.Path && m.Point == l.From.Data:
+			case m.Point == l.From.Path && l.From.Path == l.From.Data:
 				p.refuseMount(m, "a mount point, and cannot be renamed")
 			case m.Point == l.From.Path || m.Point == l.From.Data || m.Point == l.To.Data:
 			case l.copies() && m.Shows().Within(old) && !p.ofPods(m):
