@@ -44,11 +44,11 @@ func (e *entry) xattrs() (map[string]string, error) {
 
 // sized calls read with a buffer that is large enough.
 func sized(read func([]byte) (int, error)) (string, error) {
-	buf := make([]byte, 256)
-	n, err := read(buf)
+	buf := chunks.Get().(*[chunk]byte)
+	defer chunks.Put(buf)
+	n, err := read(buf[:256]) // the kernel allocates as much as it is offered
 	if errors.Is(err, unix.ERANGE) {
-		buf = make([]byte, 64<<10) // the kernel's limit
-		n, err = read(buf)
+		n, err = read(buf[:64<<10]) // its limit
 	}
 	if err != nil {
 		return "", err

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 )
@@ -18,10 +19,11 @@ import (
 // what is in their volumes at any moment, so a tree is only ever reached one
 // name at a time from a handle, and read through the handle that was checked.
 type entry struct {
-	fd     int    // opened with O_PATH, unless opened is set
-	opened bool   // for reading or writing, so calls that take a descriptor work
-	path   string // for messages
-	stat   unix.Stat_t
+	fd      int    // opened with O_PATH, unless opened is set
+	opened  bool   // for reading or writing, so calls that take a descriptor work
+	fetched bool   // see [entry.fetch]
+	path    string // for messages
+	stat    unix.Stat_t
 }
 
 // maxPath is far beyond what programs can name. It keeps a pod that nests
@@ -156,10 +158,20 @@ func (e *entry) open() (*os.File, error) {
 	return os.NewFile(uintptr(fd), e.path), nil
 }
 
+// descriptors is the directory of [entry.self], kept open to save looking it up for each file. It is negative if that failed.
+var descriptors = sync.OnceValue(func() int {
+	fd, _ := unix.Open("/proc/self/fd", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	return fd
+})
+
 func (e *entry) reopen() (fd int, err error) {
+	dir, name := descriptors(), strconv.Itoa(e.fd)
+	if dir < 0 {
+		dir, name = unix.AT_FDCWD, e.self()
+	}
 	err = retry(func() (err error) {
-		if fd, err = unix.Open(e.self(), unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NOATIME, 0); errors.Is(err, unix.EPERM) {
-			fd, err = unix.Open(e.self(), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+		if fd, err = unix.Openat(dir, name, unix.O_RDONLY|unix.O_CLOEXEC|unix.O_NOATIME, 0); errors.Is(err, unix.EPERM) {
+			fd, err = unix.Openat(dir, name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 		}
 		return err
 	})

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"slices"
+
+	"golang.org/x/sys/unix"
 )
 
 // An audit is the walk that verifies a mirror, stamps the copy and fills the ledger.
@@ -62,8 +64,23 @@ func (c audit) tops() error {
 	return nil
 }
 
+// A filePair is a file and its copy.
+type filePair struct{ a, b *item }
+
+// fetchedAtOnce is how many copies a worker asks the disk for before it waits for the first.
+const fetchedAtOnce = 32
+
 func (c audit) in(s *shift, rel string, src, dst *listing) error {
-	return c.eachPair(s.ctx, src, dst, func(a, b *item) error {
+	var group []filePair
+	var bytes int64
+	handOut := func() error {
+		pairs, size := group, bytes
+		if group, bytes = nil, 0; pairs == nil {
+			return nil
+		}
+		return s.add(size, func() error { return c.files(s.ctx, src.entry, dst.entry, pairs) })
+	}
+	err := c.eachPair(s.ctx, src, dst, func(a, b *item) error {
 		switch {
 		case a == nil:
 			return c.differs(src.path, "content")
@@ -83,8 +100,16 @@ func (c audit) in(s *shift, rel string, src, dst *listing) error {
 			c.ledger.note(a, b)
 			return nil
 		}
-		return s.add(a.bytes(), func() error { return c.file(s.ctx, src.entry, dst.entry, a, b) })
+		if group, bytes = append(group, filePair{a, b}), bytes+a.bytes(); len(group) < fetchedAtOnce && bytes < batchBytes {
+			return nil
+		}
+		defer s.flush()
+		return handOut()
 	})
+	if err != nil {
+		return err
+	}
+	return handOut()
 }
 
 func (c audit) directory(s *shift, rel string, src, dst *listing, name string) error {
@@ -112,20 +137,37 @@ func (c audit) directory(s *shift, rel string, src, dst *listing, name string) e
 	}, nil, func() { from.close(); to.close() })
 }
 
-func (c audit) file(ctx context.Context, src, dst *entry, a, b *item) error {
-	from, err := src.child(a.name)
+func (c audit) files(ctx context.Context, src, dst *entry, pairs []filePair) error {
+	copies := make([]*entry, len(pairs))
+	for i, p := range pairs {
+		to, err := dst.child(p.b.name)
+		if err != nil {
+			return err
+		}
+		defer to.close()
+		if copies[i] = to; to.kind() == unix.S_IFREG {
+			if err := to.fetch(); err != nil {
+				return err
+			}
+		}
+	}
+	for i, p := range pairs {
+		if err := c.file(ctx, src, copies[i], p); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c audit) file(ctx context.Context, src, to *entry, p filePair) error {
+	from, err := src.child(p.a.name)
 	if c.gone(err) {
 		return c.differs(src.path, "content")
 	} else if err != nil {
 		return err
 	}
 	defer from.close()
-	to, err := dst.child(b.name)
-	if err != nil {
-		return err
-	}
-	defer to.close()
-	if from.inode() != a.id || to.inode() != b.id {
+	if from.inode() != p.a.id || to.inode() != p.b.id {
 		return c.differs(from.path, "content")
 	}
 	v := verifier{count: c.read.add}
@@ -137,12 +179,12 @@ func (c audit) judge(src, dst *entry, difference func() (string, error)) error {
 	if c.Live && !lasting {
 		return nil // the next pass has to compare them anyway
 	}
-	what, err := difference()
-	if err != nil {
+	switch what, err := difference(); {
+	case err != nil:
 		return err
-	} else if what != "" {
+	case what != "":
 		return c.differs(src.path, what)
-	} else if lasting {
+	case lasting:
 		c.ledger.note(src.item(), dst.item())
 	}
 	return nil

@@ -126,15 +126,24 @@ func (v *verifier) sameContent(ctx context.Context, src, dst *entry) (bool, erro
 	return true, nil
 }
 
+// fetch opens a regular file so that it is read from its disk, not from the cache, and has the disk start on it.
+func (e *entry) fetch() error {
+	if err := e.openFile(); err != nil || e.fetched {
+		return err
+	}
+	// It is only advice, so failure is no error.
+	_ = unix.Fadvise(e.fd, 0, 0, unix.FADV_DONTNEED)
+	_ = unix.Fadvise(e.fd, 0, chunk, unix.FADV_WILLNEED)
+	e.fetched = true
+	return nil
+}
+
 var errDiffers = errors.New("the bytes differ")
 
 func (v *verifier) sameBytes(ctx context.Context, src, dst *entry) (bool, error) {
-	if err := errors.Join(src.openFile(), dst.openFile()); err != nil {
+	if err := errors.Join(dst.fetch(), src.openFile()); err != nil {
 		return false, err
 	}
-	// Read the copy from its disk, not from the cache. It is only advice, so failure is no error.
-	_ = unix.Fadvise(dst.fd, 0, 0, unix.FADV_DONTNEED)
-
 	buf := chunks.Get().(*[chunk]byte)
 	defer chunks.Put(buf)
 	var compared, counted int64
