@@ -118,6 +118,27 @@ func TestVerifySeesEachDifference(t *testing.T) {
 	}
 }
 
+func TestVerifyReadsEveryFileOfALongDirectory(t *testing.T) {
+	src := t.TempDir()
+	const files = 2*fetchedAtOnce + 1
+	for i := range files {
+		put(fmt.Sprintf("%s/%03d", src, i), "right")
+	}
+	for _, i := range []int{0, fetchedAtOnce - 1, fetchedAtOnce, files - 1} {
+		dst, name := t.TempDir(), fmt.Sprintf("/%03d", i)
+		h := Host{Before: func(op Op) error {
+			if op.Kind == OpSyncAll {
+				put(dst+name, "wrong")
+			}
+			return nil
+		}}
+		want := MismatchError{src + name, "content"}
+		if m, ok := errors.AsType[*MismatchError](h.copyTree(t.Context(), opened(t, src), dst, nil)); !ok || *m != want {
+			t.Errorf("got %v, want %v", m, &want)
+		}
+	}
+}
+
 func TestCopyRefuses(t *testing.T) {
 	src, full := oddTree(t), t.TempDir()
 	put(full+"/mine", "")

@@ -47,6 +47,7 @@ func BenchmarkMirror(b *testing.B) {
 	time.Sleep(settling)
 	figures := map[string][]float64{}
 	timed := func(name string, work func()) {
+		check(exec.Command("tar", "-cf", "/dev/zero", "-C", src, "tree").Run()) // so that each finds the source in the cache
 		unix.Sync()
 		began, cpu := time.Now(), cpuTime()
 		work()
@@ -92,9 +93,9 @@ func BenchmarkMirror(b *testing.B) {
 	timed("size", func() { must(v.SizeOfEntries(b.Context(), last, []string{"tree"})) })
 	timed("remove", func() { check(v.RemoveAll(b.Context(), last)) })
 	b.ReportMetric(0, "ns/op")
+	b.Logf("by round: full %.1f, rsync %.1f, final %.1f", figures["full-s"], figures["rsync-s"], figures["final-s"])
 	for unit, values := range figures {
 		slices.Sort(values)
 		b.ReportMetric(values[len(values)/2], unit)
-		b.Logf("%s: %.2f", unit, values)
 	}
 }
