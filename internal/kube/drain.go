@@ -57,6 +57,9 @@ type Pod struct {
 	}
 }
 
+// RunLabel is on every short-lived object that reroot makes to ask a node, and holds the name of its run.
+const RunLabel = "reroot/doctor"
+
 // Owner returns the kind of the pod's controller, or "".
 func (p Pod) Owner() string {
 	if owner := metav1.GetControllerOf(&p.Metadata); owner != nil {

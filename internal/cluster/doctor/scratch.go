@@ -29,13 +29,9 @@ type scratch struct {
 	hush func() bool
 }
 
-const (
-	// RunLabel is on every short-lived object, and holds the name of its run.
-	RunLabel = "reroot/doctor"
-	// writePatience bounds a write, which no interrupt may cut short: a create
-	// that is abandoned may land after the delete that was meant to undo it.
-	writePatience = 30 * time.Second
-)
+// writePatience bounds a write, which no interrupt may cut short: a create
+// that is abandoned may land after the delete that was meant to undo it.
+const writePatience = 30 * time.Second
 
 // newScratch prepares for work that waits for at most this many timeouts in a row.
 func newScratch(ctx context.Context, client *kube.Client, o Options, timeouts int) *scratch {
@@ -48,7 +44,7 @@ func newScratch(ctx context.Context, client *kube.Client, o Options, timeouts in
 		Template:                corev1.PodTemplateSpec{Spec: s.pod("").Spec},
 	}}
 	if err := s.create(ctx, s.jobs(), job, &job); err != nil {
-		s.Say("if reroot is killed, what it made in the namespace %s will stay, under the label %s: %v", s.Namespace, RunLabel, err)
+		s.Say("if reroot is killed, what it made in the namespace %s will stay, under the label %s: %v", s.Namespace, kube.RunLabel, err)
 	} else {
 		s.owners = []metav1.OwnerReference{{APIVersion: "batch/v1", Kind: "Job", Name: s.name, UID: job.UID}}
 	}
@@ -70,7 +66,7 @@ func (s *scratch) path(resource string, name ...string) string {
 func (s *scratch) meta(name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
 		Name: name, OwnerReferences: s.owners,
-		Labels:      map[string]string{RunLabel: s.name},
+		Labels:      map[string]string{kube.RunLabel: s.name},
 		Annotations: map[string]string{rules.IgnoreAnnotation: "true"},
 	}
 }

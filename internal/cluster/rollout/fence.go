@@ -40,7 +40,7 @@ func fenceFor(node string) (registrationv1.ValidatingAdmissionPolicy, registrati
 		Validations: []registrationv1.Validation{{
 			Expression: fmt.Sprintf("request.kind.kind == 'Binding' ? request.?options.?fieldManager.orValue('') == %q : "+
 				"object.metadata.?labels.orValue({}).exists(key, key in [%q, %q]) || object.metadata.?annotations[?%q].hasValue()",
-				usher, layouts.MoveMark, doctor.RunLabel, corev1.MirrorPodAnnotationKey),
+				usher, layouts.MoveMark, kube.RunLabel, corev1.MirrorPodAnnotationKey),
 			Reason:  new(metav1.StatusReasonForbidden),
 			Message: "node " + node + " is fenced while its kubelet's root moves; 'reroot move --cluster' shows where it stands",
 		}},

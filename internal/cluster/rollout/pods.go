@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/reroot-project/reroot/internal/cluster/doctor"
 	"github.com/reroot-project/reroot/internal/cluster/layouts"
 	"github.com/reroot-project/reroot/internal/cluster/webhook"
 	"github.com/reroot-project/reroot/internal/kube"
@@ -157,7 +156,7 @@ func nameOf(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }
 
 // isErrand reports whether a pod is one of those in which reroot asks or moves a node.
 func isErrand(pod *corev1.Pod) bool {
-	return pod.Labels[layouts.MoveMark] != "" || pod.Labels[doctor.RunLabel] != ""
+	return pod.Labels[layouts.MoveMark] != "" || pod.Labels[kube.RunLabel] != ""
 }
 
 func isStatic(pod *corev1.Pod) bool { return pod.Annotations[corev1.MirrorPodAnnotationKey] != "" }

@@ -83,6 +83,7 @@ func (r realMachine) interruptions(ctx context.Context, v *host.View, j *journal
 		switch pod, listed := pods[uid]; {
 		case !listed:
 			unknown = append(unknown, uid)
+		case pod.Metadata.Labels[kube.RunLabel] != "": // it is what asks for this plan
 		case pod.Owner() == "Job":
 			jobs = append(jobs, pod.Metadata.Namespace+"/"+metav1.GetControllerOf(&pod.Metadata).Name)
 		case pod.Spec.RestartPolicy != "Always" && j.Quiet:
