@@ -69,5 +69,7 @@ func TestRealK0s(t *testing.T) {
 	l, controller := lab.UpK0s(t)
 	n := l.BootK0s(t, "a")
 	n.InstallK0sWorker(t, controller)
+	n.Run(t, "systemctl", "start", "k0sworker")
+	n.WaitReady(t)
 	trees(t, n, "k0sworker.service", onSystemDisk("/var/lib/k0s/containerd"), onSystemDisk("/var/log/pods"))
 }

@@ -27,6 +27,8 @@ type budget struct {
 	// fewest are the pods that served when the fewest did, of all.
 	fewest []string
 	all    int
+	// untouched is set by a test while no move has come as far as an eviction.
+	untouched bool
 }
 
 func (c *cluster) watchBudget(t testing.TB) *budget {
@@ -75,12 +77,12 @@ func (b *budget) see(object any, gone bool) {
 	}
 }
 
-// held wants that one pod has been away, which shows that the watch works, and never two.
+// held wants that one pod has been away, which shows that the watch works, and never two. Before any eviction it wants none.
 func (b *budget) held(t testing.TB) {
 	t.Helper()
 	b.Lock()
 	defer b.Unlock()
-	if len(b.fewest) != b.all-1 {
+	if away := b.all - len(b.fewest); b.untouched && away != 0 || !b.untouched && away != 1 {
 		t.Errorf("the budget lets one of %d pods be away, and at the worst moment these served: %q", b.all, b.fewest)
 	}
 }

@@ -208,5 +208,5 @@ func (c *cluster) runsStockManifests(t *testing.T) {
 	n := c.nodes[2]
 	c.reboot(t, n)
 	c.isOn(t, standard, k0sRoot)
-	lab.Together(t, func() { csi.WaitStores(t, n) }, func() { dra.WaitPrepares(t, n) })
+	lab.Together(t, func() { c.Kubectl(t, "delete", "pod", "--now", csi.WaitStores(t, n).Name) }, func() { dra.WaitPrepares(t, n) })
 }
