@@ -51,8 +51,7 @@ func Run(ctx context.Context, r Request, log io.Writer) (Outcome, error) {
 	return r.Outcome(result, err), nil
 }
 
-// runOnNode starts this program again in the node's namespaces. A thread enters them, since a
-// whole Go program cannot. It is never unlocked, and so ends with its goroutine.
+// runOnNode starts this program again in the node's namespaces. A thread enters them, since a whole Go program cannot.
 func runOnNode(ctx context.Context, r Request, log io.Writer) (o Outcome, err error) {
 	request, err := json.Marshal(r)
 	if err != nil {
@@ -60,22 +59,34 @@ func runOnNode(ctx context.Context, r Request, log io.Writer) (o Outcome, err er
 	}
 	cmd := exec.CommandContext(ctx, self, Command, string(request))
 	cmd.Env, cmd.Stderr, cmd.SysProcAttr = []string{nodePath}, log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	done := make(chan error)
-	go func() {
-		runtime.LockOSThread()
+	onSpareThread(func() {
 		if err := enterNode(); err != nil {
 			o = r.Outcome(nil, report.WithHint(fmt.Errorf("the node is out of reach: %w", err), "let reroot's pods be privileged"))
-			done <- nil
 			return
 		}
-		answer, err := cmd.Output()
-		if err == nil {
+		var answer []byte
+		if answer, err = cmd.Output(); err == nil {
 			err = json.Unmarshal(answer, &o)
 		}
-		done <- err
-	}()
-	err = <-done
+	})
 	return o, err
+}
+
+// onSpareThread calls work on a thread that ends with it. That is never the first one, whose namespaces
+// /proc shows as the process's: a move would take this pod for one of the node's own programs, and not stop it.
+func onSpareThread(work func()) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		runtime.LockOSThread()
+		if unix.Gettid() != unix.Getpid() {
+			work()
+			return
+		}
+		defer runtime.UnlockOSThread()
+		onSpareThread(work)
+	}()
+	<-done
 }
 
 func enterNode() error {
