@@ -250,7 +250,8 @@ func anotherRuntime(t *testing.T, n node) {
 	s.restarts(t, true, func() { s.apply(t, flagsFor(s.kubelet, s.logs)...) })
 
 	s.restarts(t, false, func() {
-		s.Sh(t, `systemctl stop kubelet; ctr -n k8s.io tasks rm -f $(ctr -n k8s.io tasks ls -q); systemctl stop containerd
+		s.Sh(t, `systemctl stop kubelet; while tasks=$(ctr -n k8s.io tasks ls -q); test "$tasks"; do ctr -n k8s.io tasks rm -f $tasks || true; done
+			systemctl stop containerd
 			`+refusal.advised(t, "rsync", 0)+` "$1/" "$2"; echo "$2 $1 none bind" >>/etc/fstab; mkdir -p /etc/systemd/system/containerd.service.d
 			printf '[Unit]\nRequiresMountsFor=%s\n' "$1" >/etc/systemd/system/containerd.service.d/disk.conf`, runtimeRoot, bigRuntime)
 		s.Reboot(t)
