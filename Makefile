@@ -20,6 +20,8 @@ e2e: build ## Install the lab's programs and run the end-to-end tests, as root
 	$(with_tools) go test -C deploy/image -vet=off ./... && \
 	  REROOT_BIN='$(CURDIR)/bin/reroot' go test -C test -vet=off -count=1 -p $(E2E_PACKAGES_AT_ONCE) -timeout 31m $(slowest) ./...
 
+# Its cache remembers findings by absolute path, so one that checkouts share reports another's files.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint: ## Run go vet and golangci-lint on all code
 	$(with_tools) for module in $(modules); do \
 	  (cd $$module && go vet ./... && golangci-lint run --allow-parallel-runners ./...) || exit; \
