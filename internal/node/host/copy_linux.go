@@ -45,7 +45,11 @@ func (c *copier) setAttributes(src, dst *entry) error {
 // copyFile copies anything but a directory, with its attributes, to a name that is free.
 func (c *copier) copyFile(ctx context.Context, src, dir *entry, name string) error {
 	if src.kind() == unix.S_IFREG {
-		return c.copyRegular(ctx, src, dir, name)
+		dst, err := c.copyRegular(ctx, src, dir, name, unix.O_WRONLY)
+		if err != nil {
+			return err
+		}
+		return pathError("write", dst.path, unix.Close(dst.fd))
 	}
 	if err := c.create(src, dir, name); err != nil {
 		return err
@@ -84,30 +88,42 @@ func (c *copier) hardLink(first string, dir *entry, name string) error {
 	return c.Do(OpLink, dir.below(name), func() error { return unix.Linkat(holder.fd, path.Base(first), dir.fd, name, 0) })
 }
 
-// flushEvery is how much of a large file is written before the disk is told to start on it.
+// flushEvery is how much of a large copy is written before the disk is told to start on it. What
+// the disk has, or has given back, leaves the cache at the same step: reusing pages beats filling new ones.
 const flushEvery = 8 << 20
 
-func (c *copier) copyRegular(ctx context.Context, src, dir *entry, name string) (err error) {
+// copyRegular returns the copy, still open with these flags, and without its stat.
+func (c *copier) copyRegular(ctx context.Context, src, dir *entry, name string, flags int) (*entry, error) {
 	if err := src.openFile(); err != nil {
-		return err
+		return nil, err
 	}
 	dst := &entry{path: dir.below(name), opened: true}
-	err = c.Do(OpCreate, dst.path, func() error {
+	err := c.Do(OpCreate, dst.path, func() error {
 		return retry(func() (err error) {
-			dst.fd, err = unix.Openat(dir.fd, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
+			dst.fd, err = unix.Openat(dir.fd, name, flags|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
 			return err
 		})
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer func() { err = errors.Join(err, pathError("write", dst.path, unix.Close(dst.fd))) }()
+	if err = c.fill(ctx, src, dst); err == nil {
+		err = c.setAttributes(src, dst)
+	}
+	if err != nil {
+		dst.close()
+		return nil, err
+	}
+	return dst, nil
+}
 
+func (c *copier) fill(ctx context.Context, src, dst *entry) error {
 	var written, flushed int64
-	err = eachChunk(ctx, src, func(offset int64, data []byte) error {
+	err := eachChunk(ctx, src, func(offset int64, data []byte) error {
 		if offset-flushed >= flushEvery {
-			// Only a head start for the sync, which reports any error.
-			_ = unix.SyncFileRange(dst.fd, flushed, offset-flushed, unix.SYNC_FILE_RANGE_WRITE)
+			if err := dst.flush(flushed, offset); err != nil {
+				return err
+			}
 			flushed = offset
 		}
 		c.count(offset + int64(len(data)) - written)
@@ -118,10 +134,22 @@ func (c *copier) copyRegular(ctx context.Context, src, dir *entry, name string) 
 		c.count(src.stat.Size - written)
 		err = c.Do(OpWrite, dst.path, func() error { return retry(func() error { return unix.Ftruncate(dst.fd, src.stat.Size) }) })
 	}
-	if err != nil {
-		return err
+	return err
+}
+
+// flush has the disk start on this stretch of a file, waits for what comes before it, and forgets that.
+func (e *entry) flush(start, end int64) error {
+	// Only a head start for the sync, so a file system need not know these calls.
+	_ = unix.SyncFileRange(e.fd, start, end-start, unix.SYNC_FILE_RANGE_WRITE)
+	if start == 0 {
+		return nil
 	}
-	return c.setAttributes(src, dst)
+	// But a failed write is reported to a descriptor only once.
+	if err := unix.SyncFileRange(e.fd, 0, start, unix.SYNC_FILE_RANGE_WRITE_AND_WAIT); errors.Is(err, unix.EIO) || errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
+		return pathError("write", e.path, err)
+	}
+	e.forget(start)
+	return nil
 }
 
 func writeAt(fd int, data []byte, offset int64) error {

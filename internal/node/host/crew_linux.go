@@ -11,8 +11,7 @@ import (
 type crew struct {
 	ctx    context.Context
 	cancel context.CancelFunc
-	slots  chan struct{} // nil if each job is done on the spot
-	busy   sync.WaitGroup
+	work   chan func() // nil if each job is done on the spot
 	once   sync.Once
 	err    error
 }
@@ -31,19 +30,30 @@ func (h Host) together(ctx context.Context, walk func(top *shift) error) error {
 	c := new(crew)
 	c.ctx, c.cancel = context.WithCancel(ctx)
 	defer c.cancel()
+	var workers sync.WaitGroup
 	if h.Before == nil {
-		c.slots = make(chan struct{}, crewSize)
+		c.work = make(chan func())
+		for range crewSize {
+			workers.Go(func() {
+				for batch := range c.work {
+					batch()
+				}
+			})
+		}
 	}
 	top := &shift{crew: c, leave: func() {}}
 	top.holds.Store(1)
 	top.end(walk(top))
-	c.busy.Wait()
+	if c.work != nil {
+		close(c.work)
+	}
+	workers.Wait()
 	return c.err
 }
 
 // scout returns one for a walk that changes things as it goes.
 func (c *crew) scout(skip map[inode]bool) *scout {
-	if c.slots == nil {
+	if c.work == nil {
 		return nil
 	}
 	return newScout(skip)
@@ -87,7 +97,7 @@ func (s *shift) within(walk func(*shift) error, last func() error, leave func())
 
 // add hands out a job that handles this many bytes. An error means that the walk should end.
 func (s *shift) add(bytes int64, job func() error) error {
-	if s.slots == nil {
+	if s.work == nil {
 		s.attempt(job)
 		return s.ctx.Err()
 	}
@@ -105,14 +115,12 @@ func (s *shift) flush() {
 	}
 	s.batch, s.bytes = nil, 0
 	s.holds.Add(1)
-	s.slots <- struct{}{}
-	s.busy.Go(func() {
+	s.work <- func() {
 		for _, job := range batch {
 			s.attempt(job)
 		}
 		s.release()
-		<-s.slots
-	})
+	}
 }
 
 func (s *shift) end(err error) {

@@ -19,11 +19,11 @@ import (
 // what is in their volumes at any moment, so a tree is only ever reached one
 // name at a time from a handle, and read through the handle that was checked.
 type entry struct {
-	fd      int    // opened with O_PATH, unless opened is set
-	opened  bool   // for reading or writing, so calls that take a descriptor work
-	fetched bool   // see [entry.fetch]
-	path    string // for messages
-	stat    unix.Stat_t
+	fd     int    // opened with O_PATH, unless opened is set
+	opened bool   // for reading or writing, so calls that take a descriptor work
+	bare   bool   // nothing is expected to be mounted below it: see [View.isBare]
+	path   string // for messages
+	stat   unix.Stat_t
 }
 
 // maxPath is far beyond what programs can name. It keeps a pod that nests
@@ -34,11 +34,15 @@ const handleFlags = unix.O_PATH | unix.O_NOFOLLOW | unix.O_CLOEXEC
 
 func newEntry(fd int, path string) (*entry, error) {
 	e := &entry{fd: fd, path: path}
-	if err := retry(func() error { return unix.Fstat(fd, &e.stat) }); err != nil {
+	if err := e.restat(); err != nil {
 		e.close()
-		return nil, pathError("stat", path, err)
+		return nil, err
 	}
 	return e, nil
+}
+
+func (e *entry) restat() error {
+	return pathError("stat", e.path, retry(func() error { return unix.Fstat(e.fd, &e.stat) }))
 }
 
 // openDir opens a directory that the node's owner named, so links are followed.
@@ -68,6 +72,9 @@ func (e *entry) close() { _ = unix.Close(e.fd) }
 func (e *entry) kind() uint32 { return e.stat.Mode & unix.S_IFMT }
 func (e *entry) isDir() bool  { return e.kind() == unix.S_IFDIR }
 
+// small reports whether e is a regular file that is read in one go.
+func (e *entry) small() bool { return e.kind() == unix.S_IFREG && e.stat.Size <= chunk }
+
 // self is a path to the very file that e holds, for calls that take no handle.
 func (e *entry) self() string { return "/proc/self/fd/" + strconv.Itoa(e.fd) }
 
@@ -78,7 +85,11 @@ func (e *entry) child(name string) (*entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newEntry(fd, e.below(name))
+	child, err := newEntry(fd, e.below(name))
+	if err == nil {
+		child.bare = e.bare
+	}
+	return child, err
 }
 
 // below returns the path of a child.
@@ -158,7 +169,7 @@ func (e *entry) open() (*os.File, error) {
 	return os.NewFile(uintptr(fd), e.path), nil
 }
 
-// descriptors is the directory of [entry.self], kept open to save looking it up for each file. It is negative if that failed.
+// descriptors is the directory of [entry.self], kept open since looking it up adds a third to each reopening. It is negative if that failed.
 var descriptors = sync.OnceValue(func() int {
 	fd, _ := unix.Open("/proc/self/fd", unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	return fd

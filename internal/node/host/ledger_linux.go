@@ -30,10 +30,8 @@ import (
 type ledger struct {
 	old []receipt // sorted
 
-	// Receipts are given for what last changed before these times, which are zero until [ledger.open].
-	original, copy time.Time
-	mu             sync.Mutex
-	new            []receipt
+	mu  sync.Mutex
+	new []receipt
 }
 
 type receipt [2]uint64
@@ -74,13 +72,16 @@ func (l *ledger) vouches(src, dst *item) bool {
 // settling is longer than the step of any file system's clock.
 const settling = 2 * time.Second
 
-// open starts to give receipts for what is looked at from now on, below the directory src.
-func (l *ledger) open(src *entry, settling time.Duration) {
+// A horizon has the times before which an original and its copy must last have changed to get a receipt. The zero one allows none.
+type horizon struct{ original, copy time.Time }
+
+// horizonNow holds for what is compared from now on, below the directory src.
+func horizonNow(src *entry, settling time.Duration) horizon {
 	var now unix.Timespec // by the clock that stamps files, which lags
-	if timesEveryChange(src) && unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) == nil {
-		l.copy = time.Unix(now.Unix())
-		l.original = l.copy.Add(-settling)
+	if !timesEveryChange(src) || unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) != nil {
+		return horizon{}
 	}
+	return horizon{time.Unix(now.Unix()).Add(-settling), time.Unix(now.Unix())}
 }
 
 func timesEveryChange(dir *entry) bool {
@@ -90,13 +91,17 @@ func timesEveryChange(dir *entry) bool {
 }
 
 // accepts reports whether two entries that are about to be compared could get a receipt.
-func (l *ledger) accepts(src, dst *entry) bool {
+func (h horizon) accepts(src, dst *entry) bool {
+	return h.passed(src, dst) && (src.kind() != unix.S_IFREG || unwritten(src))
+}
+
+func (h horizon) passed(src, dst *entry) bool {
 	// The copy has only just been made, so it waits for no more than its own clock's step.
 	copied := time.Unix(dst.stat.Ctim.Unix())
 	if copied.Nanosecond() == 0 {
 		copied = copied.Add(time.Second)
 	}
-	return time.Unix(src.stat.Ctim.Unix()).Before(l.original) && copied.Before(l.copy) && (src.kind() != unix.S_IFREG || unwritten(src))
+	return time.Unix(src.stat.Ctim.Unix()).Before(h.original) && copied.Before(h.copy)
 }
 
 // unwritten reports whether the kernel says that nobody has a file open or mapped for writing.
@@ -117,6 +122,14 @@ func (l *ledger) note(src, dst *item) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.new = append(l.new, r)
+}
+
+// trustNew has the receipts that were given so far vouch too.
+func (l *ledger) trustNew() {
+	if len(l.new) > 0 {
+		l.old, l.new = append(l.old, l.new...), nil
+		slices.SortFunc(l.old, receipt.compare)
+	}
 }
 
 // ledgerHead starts the file. The sorted receipts follow, and the SHA-256 of all that.

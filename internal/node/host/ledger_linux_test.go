@@ -85,7 +85,7 @@ func TestNoReceiptForWhatJustChanged(t *testing.T) {
 		t.Error("a new original has a receipt")
 	}
 	now := time.Unix(1000, 500)
-	l := ledger{original: now, copy: now}
+	l := horizon{original: now, copy: now}
 	for copied, want := range map[unix.Timespec]bool{{Sec: 1000, Nsec: 499}: true, {Sec: 1000, Nsec: 500}: false, {Sec: 1000}: false, {Sec: 999}: true} {
 		if l.accepts(new(entry), &entry{stat: unix.Stat_t{Ctim: copied}}) != want {
 			t.Errorf("a copy made at %v: want %v", copied, want)

@@ -1,11 +1,13 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -104,6 +106,9 @@ func (e *entry) list(names []string, s *scout) (*listing, error) {
 
 // look is [entry.child] for when no handle is needed. A plain stat would ask what is mounted there.
 func (e *entry) look(name string, it *item) error {
+	if e.bare && e.glance(name, it) {
+		return nil
+	}
 	fd, err := e.openChild(name)
 	if err != nil {
 		return err
@@ -115,6 +120,30 @@ func (e *entry) look(name string, it *item) error {
 	}
 	*it = itemOf(name, &st)
 	return nil
+}
+
+// isBare reports whether nothing is mounted below dir, and a glance would tell if that changed, which takes Linux 5.8.
+func (v *View) isBare(dir *entry) bool {
+	real, err := v.Resolve(dir.path)
+	var st unix.Statx_t
+	return err == nil && v.Below(real) == nil &&
+		unix.Statx(dir.fd, "", unix.AT_EMPTY_PATH, 0, &st) == nil && st.Attributes_mask&unix.STATX_ATTR_MOUNT_ROOT != 0
+}
+
+// glance is look in one system call instead of three. It gives up on a mount point, and on any error.
+func (e *entry) glance(name string, it *item) bool {
+	var st unix.Statx_t
+	err := unix.Statx(e.fd, name, unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT, unix.STATX_BASIC_STATS, &st)
+	mtime, errModified := unix.TimeToTimespec(time.Unix(st.Mtime.Sec, int64(st.Mtime.Nsec)))
+	ctime, errChanged := unix.TimeToTimespec(time.Unix(st.Ctime.Sec, int64(st.Ctime.Nsec)))
+	if cmp.Or(err, errModified, errChanged) != nil || st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 {
+		return false
+	}
+	*it = itemOf(name, &unix.Stat_t{
+		Dev: unix.Mkdev(st.Dev_major, st.Dev_minor), Ino: st.Ino, Size: int64(st.Size), Blocks: int64(st.Blocks), Mtim: mtime, Ctim: ctime, Mode: uint32(st.Mode),
+	})
+	it.linked = !it.isDir() && st.Nlink > 1
+	return true
 }
 
 // listAll is list for all the children.

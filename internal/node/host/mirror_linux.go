@@ -9,6 +9,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -28,7 +29,9 @@ type Pass struct {
 	// Log, if not nil, is shown the progress.
 	Log io.Writer
 
-	settling time.Duration // in place of the constant, unless it is zero
+	// In place of the constants, unless they are zero:
+	settling time.Duration
+	trayful  int
 }
 
 // Mirrored has the [Stamp.Sum] of each part that has one, by its path below the source
@@ -66,6 +69,7 @@ func (h Host) mirrorEntries(ctx context.Context, src, dst string, names []string
 		return Mirrored{}, err
 	}
 	defer m.top.close()
+	m.src.bare, m.top.bare = !m.Live && v.isBare(m.src), v.isBare(m.top)
 	m.Host, m.names = h, slices.Compact(slices.Sorted(slices.Values(names)))
 	if m.Ledger != "" {
 		m.ledger.old = v.readLedger(m.Ledger)
@@ -103,7 +107,7 @@ func (v *View) checkApart(src, dst string, names []string) error {
 }
 
 // A mirror is one pass of a copy. It surveys both trees, updates the copy where they may
-// differ, syncs, and verifies. The last walk rests on nothing that the others found, so
+// differ, syncs, and verifies. The last walk rests on nothing but the [ledger], so
 // whatever a crash or a writer did in between, a copy that passes it is right.
 type mirror struct {
 	Pass
@@ -117,6 +121,9 @@ type mirror struct {
 
 	ledger   ledger
 	old, new partSums
+
+	ahead    *tray        // takes new copies to be verified during the update; may be nil
+	verified atomic.Int64 // bytes, by that means
 
 	// What the survey finds:
 	todo    int64          // bytes that the ledger does not vouch for
@@ -143,20 +150,29 @@ func (m *mirror) run(ctx context.Context) error {
 	}
 	copied := newMeter(m.copying, m.todo)
 	m.count = copied.add
-	if err := m.update(ctx); err != nil {
+	sync := func() error { return m.Do(OpSyncAll, m.top.path, func() error { return unix.Syncfs(int(f.Fd())) }) }
+	m.ahead = m.verifyAhead(ctx, sync)
+	err = m.update(ctx)
+	if m.ahead.close(); err != nil {
 		return err
 	}
 	// Even if nothing changed: an earlier pass may have been cut short before this.
-	if err := m.Do(OpSyncAll, m.top.path, func() error { return unix.Syncfs(int(f.Fd())) }); err != nil {
+	if err := sync(); err != nil {
 		return err
 	}
 	copied.finish()
-	if m.Ledger != "" {
-		m.ledger.open(m.src, cmp.Or(m.settling, settling))
-	} else if m.Live {
+	if m.Live && m.Ledger == "" {
 		return nil
 	}
-	return m.verify(ctx)
+	m.ledger.trustNew()
+	return m.verify(ctx, max(m.todo-m.verified.Load(), 0))
+}
+
+func (m *mirror) horizon() horizon {
+	if m.Ledger == "" {
+		return horizon{}
+	}
+	return horizonNow(m.src, cmp.Or(m.settling, settling))
 }
 
 func (m *mirror) sums() Mirrored {

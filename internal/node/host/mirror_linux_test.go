@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"math/rand/v2"
 	"os"
 	"path"
 	"path/filepath"
@@ -24,13 +25,14 @@ type pair struct {
 	*testing.T
 	src, dst, ledger string
 	names            []string
+	trayful          int
 }
 
 func newPair(t *testing.T, src string, names ...string) pair {
 	if len(names) == 0 {
 		names = must(Host{}.Entries(src))
 	}
-	return pair{t, src, t.TempDir(), t.TempDir() + "/state/ledger", names}
+	return pair{t, src, t.TempDir(), t.TempDir() + "/state/ledger", names, 0}
 }
 
 // apart puts the target on another file system where there is one, as in a move.
@@ -57,7 +59,7 @@ func splitDir(name string) bool { return name == "dir" }
 
 // pass trusts as much as any can: all that changed before the clock's last step.
 func (p pair) pass(h Host, live bool) (Mirrored, error) {
-	return h.Mirror(p.Context(), p.src, p.dst, p.names, Pass{Live: live, Ledger: p.ledger, Split: splitDir, settling: 1})
+	return h.Mirror(p.Context(), p.src, p.dst, p.names, Pass{Live: live, Ledger: p.ledger, Split: splitDir, settling: 1, trayful: p.trayful})
 }
 
 // settled is a pass that leaves nothing out of the ledger for being too new.
@@ -221,6 +223,20 @@ func TestMirrorOfManyFiles(t *testing.T) {
 	p.finish(Host{})
 	if now := len(must(os.ReadDir("/proc/self/fd"))); now > open+1 {
 		t.Errorf("%d files were open, and now %d are", open, now)
+	}
+}
+
+func TestMirrorOfALargeFile(t *testing.T) {
+	p := newPair(t, t.TempDir(), "file")
+	data := make([]byte, 3*flushEvery+1)
+	must(rand.NewChaCha8([32]byte{}).Read(data))
+	put(p.src+"/file", string(data))
+	_, err := p.pass(atSync(1, func() { rewrite(p.dst+"/file", string(data[:len(data)-1])+string([]byte{^data[len(data)-1]})) }), false)
+	if _, differs := errors.AsType[*MismatchError](err); !differs {
+		t.Errorf("a wrong last byte gives %v", err)
+	}
+	if p.finish(Host{}); !bytes.Equal(must(os.ReadFile(p.dst+"/file")), data) {
+		t.Error("the copy differs")
 	}
 }
 

@@ -95,7 +95,10 @@ func TestMirrorAfterRandomChanges(t *testing.T) {
 	for seed := range uint64(40) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			r, src := rand.New(rand.NewPCG(seed, 0)), t.TempDir()
-			p := newPair(t, src, randomNames...).apart()
+			p := newPair(t, src, randomNames...)
+			if p.trayful = 2; seed%4 > 0 { // a target on the disk is slower to sync, but has files verified ahead
+				p = p.apart()
+			}
 			shake := func(dir string, times int) {
 				for range times {
 					stir(r, dir)

@@ -114,8 +114,8 @@ func (m *mirror) updateDir(s *shift, src, dst *listing, a, b *item) error {
 
 // renewAttributes is for a directory that an earlier pass made.
 func (m *mirror) renewAttributes(src, dst *entry) error {
-	if err := unix.Fstat(dst.fd, &dst.stat); err != nil {
-		return pathError("stat", dst.path, err)
+	if err := dst.restat(); err != nil {
+		return err
 	}
 	if what, err := otherAttributes(src, dst); err != nil || what == "" && src.stat.Mtim == dst.stat.Mtim {
 		return err
@@ -165,12 +165,23 @@ func (m *mirror) renewFile(ctx context.Context, src, dst *entry, name string, b 
 	} else if err != nil {
 		return inode{}, err
 	}
-	defer from.close()
+	id, err := m.keepOrClear(ctx, from, dst, b, usable)
+	if err != nil || id != madeAnew {
+		from.close()
+		return id, err
+	}
+	return id, m.copyAndClose(ctx, from, dst, name)
+}
+
+// keepOrClear is renewFile up to the copying, for which it frees the name and returns madeAnew.
+func (m *mirror) keepOrClear(ctx context.Context, from, dst *entry, b *item, usable bool) (inode, error) {
 	if from.isDir() {
 		return inode{}, nil
+	} else if b == nil {
+		return madeAnew, nil
 	}
 	if usable && from.stat.Mtim == b.mtime && from.stat.Size == b.size {
-		old, err := dst.child(name)
+		old, err := dst.child(b.name)
 		if err != nil {
 			return inode{}, err
 		}
@@ -183,12 +194,7 @@ func (m *mirror) renewFile(ctx context.Context, src, dst *entry, name string, b 
 			return inode{}, err
 		}
 	}
-	if b != nil {
-		if err := m.unlink(dst, name, 0); err != nil {
-			return inode{}, err
-		}
-	}
-	return madeAnew, m.copyFile(ctx, from, dst, name)
+	return madeAnew, m.unlink(dst, b.name, 0)
 }
 
 // madeAnew stands for the inode of a new copy, which no name from an earlier pass can have.

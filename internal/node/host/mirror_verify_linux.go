@@ -4,31 +4,43 @@ import (
 	"context"
 	"errors"
 	"slices"
-
-	"golang.org/x/sys/unix"
 )
 
-// An audit is the walk that verifies a mirror, stamps the copy and fills the ledger.
+// An audit verifies a mirror, stamps the copy and fills the ledger.
 type audit struct {
 	*mirror
-	twins twins
-	read  *meter
+	horizon horizon
+	count   func(int64)
+	twins   twins
+	small   *tray
 }
 
-// verify compares the synced copy with the source in all that a copy keeps but access times and
-// holes. A difference is a [*MismatchError], but in a live pass only costs an entry its receipt.
-func (m *mirror) verify(ctx context.Context) error {
-	c := audit{m, twins{}, newMeter(m.verifying, m.todo)}
+const (
+	// fetchedAtOnce is how many copies a worker asks the disk for before it waits for the first.
+	fetchedAtOnce = 32
+	fetchers      = crewSize / 2
+)
+
+// verify compares the synced copy with the source in all that a copy keeps but access times and holes, which
+// should take reading this many bytes. A difference is a [*MismatchError], but in a live pass only costs an entry its receipt.
+func (m *mirror) verify(ctx context.Context, bytes int64) error {
+	read := newMeter(m.verifying, bytes)
+	c := audit{mirror: m, horizon: m.horizon(), count: read.add, twins: twins{}}
 	if m.whole {
 		if err := c.tops(); err != nil {
 			return err
 		}
 	}
+	c.small = newTray(fetchedAtOnce, fetchers, func(pairs []filePair) error { return c.files(ctx, pairs) })
+	defer c.small.close()
 	err := m.together(ctx, func(s *shift) error {
 		return m.atTop(newScout(nil), func(src, dst *listing) error { return c.in(s, "", src, dst) })
 	})
 	if err == nil {
-		c.read.finish()
+		err = c.files(ctx, c.small.pairs)
+	}
+	if err == nil {
+		read.finish()
 	}
 	return err
 }
@@ -64,23 +76,8 @@ func (c audit) tops() error {
 	return nil
 }
 
-// A filePair is a file and its copy.
-type filePair struct{ a, b *item }
-
-// fetchedAtOnce is how many copies a worker asks the disk for before it waits for the first.
-const fetchedAtOnce = 32
-
 func (c audit) in(s *shift, rel string, src, dst *listing) error {
-	var group []filePair
-	var bytes int64
-	handOut := func() error {
-		pairs, size := group, bytes
-		if group, bytes = nil, 0; pairs == nil {
-			return nil
-		}
-		return s.add(size, func() error { return c.files(s.ctx, src.entry, dst.entry, pairs) })
-	}
-	err := c.eachPair(s.ctx, src, dst, func(a, b *item) error {
+	return c.eachPair(s.ctx, src, dst, func(a, b *item) error {
 		switch {
 		case a == nil:
 			return c.differs(src.path, "content")
@@ -100,16 +97,8 @@ func (c audit) in(s *shift, rel string, src, dst *listing) error {
 			c.ledger.note(a, b)
 			return nil
 		}
-		if group, bytes = append(group, filePair{a, b}), bytes+a.bytes(); len(group) < fetchedAtOnce && bytes < batchBytes {
-			return nil
-		}
-		defer s.flush()
-		return handOut()
+		return s.add(a.bytes(), func() error { return c.file(s.ctx, src.entry, dst.entry, a, b) })
 	})
-	if err != nil {
-		return err
-	}
-	return handOut()
 }
 
 func (c audit) directory(s *shift, rel string, src, dst *listing, name string) error {
@@ -137,45 +126,49 @@ func (c audit) directory(s *shift, rel string, src, dst *listing, name string) e
 	}, nil, func() { from.close(); to.close() })
 }
 
-func (c audit) files(ctx context.Context, src, dst *entry, pairs []filePair) error {
-	copies := make([]*entry, len(pairs))
-	for i, p := range pairs {
-		to, err := dst.child(p.b.name)
-		if err != nil {
+// file is for anything but a directory.
+func (c audit) file(ctx context.Context, src, dst *entry, a, b *item) error {
+	from, err := src.child(a.name)
+	if c.gone(err) {
+		return c.differs(src.path, "content")
+	} else if err != nil {
+		return err
+	}
+	to, err := dst.child(b.name)
+	if err != nil {
+		from.close()
+		return err
+	}
+	p, listed := filePair{from, to}, from.inode() == a.id && to.inode() == b.id
+	if listed && from.small() && to.small() {
+		return c.small.add(p)
+	}
+	defer p.close()
+	if !listed {
+		return c.differs(from.path, "content")
+	}
+	v := verifier{count: c.count}
+	return c.judge(from, to, func() (string, error) { return v.difference(ctx, from, to) })
+}
+
+// files has the disk start on all the copies before it compares the first.
+func (c audit) files(ctx context.Context, pairs []filePair) error {
+	for _, p := range pairs {
+		if err := p.dst.fetch(); err != nil {
 			return err
 		}
-		defer to.close()
-		if copies[i] = to; to.kind() == unix.S_IFREG {
-			if err := to.fetch(); err != nil {
-				return err
-			}
-		}
 	}
-	for i, p := range pairs {
-		if err := c.file(ctx, src, copies[i], p); err != nil {
+	v := verifier{count: c.count, fetched: true}
+	for _, p := range pairs {
+		if err := c.judge(p.src, p.dst, func() (string, error) { return v.difference(ctx, p.src, p.dst) }); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c audit) file(ctx context.Context, src, to *entry, p filePair) error {
-	from, err := src.child(p.a.name)
-	if c.gone(err) {
-		return c.differs(src.path, "content")
-	} else if err != nil {
-		return err
-	}
-	defer from.close()
-	if from.inode() != p.a.id || to.inode() != p.b.id {
-		return c.differs(from.path, "content")
-	}
-	v := verifier{count: c.read.add}
-	return c.judge(from, to, func() (string, error) { return v.difference(ctx, from, to) })
-}
-
 func (c audit) judge(src, dst *entry, difference func() (string, error)) error {
-	lasting := c.ledger.accepts(src, dst)
+	lasting := c.horizon.accepts(src, dst)
 	if c.Live && !lasting {
 		return nil // the next pass has to compare them anyway
 	}

@@ -28,6 +28,7 @@ type verifier struct {
 	twins twins // if nil, it does not matter which names share a file
 	// contentOnly leaves out all attributes.
 	contentOnly bool
+	fetched     bool        // the caller has done [entry.fetch] for the copy
 	count       func(int64) // if set, is told of each further part of [Usage.Bytes] that is done
 }
 
@@ -128,25 +129,31 @@ func (v *verifier) sameContent(ctx context.Context, src, dst *entry) (bool, erro
 
 // fetch opens a regular file so that it is read from its disk, not from the cache, and has the disk start on it.
 func (e *entry) fetch() error {
-	if err := e.openFile(); err != nil || e.fetched {
+	if err := e.openFile(); err != nil {
 		return err
 	}
-	// It is only advice, so failure is no error.
-	_ = unix.Fadvise(e.fd, 0, 0, unix.FADV_DONTNEED)
-	_ = unix.Fadvise(e.fd, 0, chunk, unix.FADV_WILLNEED)
-	e.fetched = true
+	e.forget(0)
+	_ = unix.Fadvise(e.fd, 0, chunk, unix.FADV_WILLNEED) // only advice, so failure is no error
 	return nil
 }
+
+// forget drops from the cache what the disk has of an opened file: up to end, or all of it if that is 0.
+func (e *entry) forget(end int64) { _ = unix.Fadvise(e.fd, 0, end, unix.FADV_DONTNEED) }
 
 var errDiffers = errors.New("the bytes differ")
 
 func (v *verifier) sameBytes(ctx context.Context, src, dst *entry) (bool, error) {
-	if err := errors.Join(dst.fetch(), src.openFile()); err != nil {
+	if !v.fetched {
+		if err := dst.fetch(); err != nil {
+			return false, err
+		}
+	}
+	if err := src.openFile(); err != nil {
 		return false, err
 	}
 	buf := chunks.Get().(*[chunk]byte)
 	defer chunks.Put(buf)
-	var compared, counted int64
+	var compared, counted, forgotten int64
 	reach := func(offset int64) {
 		if v.count != nil && offset > counted {
 			v.count(offset - counted)
@@ -160,6 +167,10 @@ func (v *verifier) sameBytes(ctx context.Context, src, dst *entry) (bool, error)
 				return err
 			}
 			reach(offset + int64(n))
+			if offset-forgotten >= flushEvery {
+				dst.forget(offset)
+				forgotten = offset
+			}
 			if compared += int64(n); !bytes.Equal(data, buf[:n]) {
 				return errDiffers
 			}
