@@ -106,6 +106,7 @@ func TestCluster(t *testing.T) {
 	t.Run("one root", c.oneRoot)
 	t.Run("advice on one root", c.keepsCertificates)
 	t.Run("owners", c.owned)
+	t.Run("advice for a chart", c.valued)
 
 	c.plain.Sh(t, `mkdir -p /data/kubelet; ln -s /data/kubelet "$1"`, lab.DefaultRoot)
 	lab.Together(t, func() { c.microK8s.Start(t, lab.MicroK8s) }, func() { c.plain.Start(t, lab.Default) })

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -9,16 +8,24 @@ import (
 	"github.com/reroot-project/reroot/test/lab"
 )
 
-// k0sCharts is as much of k0s's resource as doctor reads. No controller acts on it.
-const k0sCharts = `apiVersion: apiextensions.k8s.io/v1
+// addOwner defines as much of a tool's resource as doctor reads, and makes one. No controller acts on it.
+func (c fixture) addOwner(t *testing.T, group, version, kind, manifest string) {
+	t.Helper()
+	plural := strings.ToLower(kind) + "s"
+	c.Apply(t, fmt.Sprintf(`apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
-metadata: {name: charts.helm.k0sproject.io}
+metadata: {name: %s.%s}
 spec:
-  group: helm.k0sproject.io
+  group: %[2]s
   scope: Namespaced
-  names: {kind: Chart, plural: charts}
-  versions: [{name: v1beta1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]
-`
+  names: {kind: %s, plural: %[1]s}
+  versions: [{name: %[4]s, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]
+`, plural, group, kind, version))
+	c.Kubectl(t, "wait", "--for", "condition=Established", "crd/"+plural+"."+group)
+	lab.Until(t, "the API server to take a "+kind, func() error {
+		return c.TryKubectl(t, "apply", "-f", c.WriteFile(t, "owner.yaml", manifest)).Err()
+	})
+}
 
 const configuredChart = `apiVersion: helm.k0sproject.io/v1beta1
 kind: Chart
@@ -53,14 +60,7 @@ func (c fixture) owned(t *testing.T) {
 	// The API server forbids this user even the resources that it does not have.
 	contains(t, advice("Helm release default/meters", "--as", "onlooker"), "helm upgrade meters")
 
-	c.Apply(t, k0sCharts)
-	c.Kubectl(t, "wait", "--for", "condition=Established", "crd/charts.helm.k0sproject.io")
-	lab.Until(t, "the API server to take a Chart", func() error {
-		if result := c.TryKubectl(t, "apply", "-f", c.WriteFile(t, "chart.yaml", configuredChart)); result.Code != 0 {
-			return errors.New(result.Stderr)
-		}
-		return nil
-	})
+	c.addOwner(t, "helm.k0sproject.io", "v1beta1", "Chart", configuredChart)
 	configured := advice("from k0s Chart kube-system/k0s-addon-chart-meters")
 	contains(t, configured, "k0sctl file", "reroot fix --distro k0s --pull -w FILE")
 	refused := advice("Helm release default/meters", "--as", "onlooker")
@@ -73,10 +73,45 @@ func (c fixture) owned(t *testing.T) {
 	command := part(t, advice("from Flux Kustomization flux-system/infra"), `reroot fix .* --pull -w \.`)[0]
 	file := c.WriteFile(t, "meter.yaml", manifest)
 	c.Run(t, c.typed(t, "mkdir repository; cd repository; mv "+file+" .; "+command+"; kubectl apply -f .")...)
+	c.awaitSound(t, "default/meter")
+}
+
+func (c fixture) awaitSound(t *testing.T, workload string) {
+	t.Helper()
 	lab.Until(t, "the fault to go", func() error {
-		if left := c.judged(t).about("default/meter"); len(left) > 0 {
+		if left := c.judged(t).about(workload); len(left) > 0 {
 			return fmt.Errorf("left: %+v", left)
 		}
 		return nil
 	})
+}
+
+const packagedChart = `apiVersion: helm.cattle.io/v1
+kind: HelmChart
+metadata: {name: gauges, namespace: default, annotations: {helm.cattle.io/chart-url: shipped}}
+spec: {}
+`
+
+// valued follows each advice that names "reroot values". k3s's and Fleet's controllers give
+// such values to Helm, and here the test does. Between the cases the release loses them again.
+func (c fixture) valued(t *testing.T) {
+	lab.Need(t, "helm")
+	c.WriteFile(t, "gauges/Chart.yaml", "{apiVersion: v2, name: gauges, version: 1.0.0}")
+	c.WriteFile(t, "gauges/values.yaml", "kubeletDir: "+lab.DefaultRoot)
+	c.WriteFile(t, "gauges/templates/gauge.yaml", strings.Replace(
+		reader("gauge", "k0s", lab.DefaultRoot+"/pod-resources"), "{path: "+lab.DefaultRoot, "{path: {{ .Values.kubeletDir }}", 1))
+	defer c.Run(t, "helm", "uninstall", "gauges")
+	follow := func(subject, pattern, then string) {
+		t.Helper()
+		c.Run(t, c.typed(t, "helm upgrade --install --reset-values gauges ./files/gauges")...)
+		advice := c.await(t, [2]string{"to-mend", "default/gauge, " + subject}).must(t, "to-mend", "default/gauge, "+subject).Mend
+		c.Run(t, c.typed(t, strings.ReplaceAll(part(t, advice, pattern)[1], "CHART", "./files/gauges")+then)...)
+		c.awaitSound(t, "default/gauge")
+	}
+	const controller = " >more.yaml; helm upgrade gauges ./files/gauges -f more.yaml"
+	follow("Helm release default/gauges", `(reroot values .*\nhelm upgrade .*)`, "")
+	c.addOwner(t, "helm.cattle.io", "v1", "HelmChart", packagedChart)
+	follow("from k3s/RKE2 HelmChart default/gauges", `spec.valuesContent the output of: (.*)`, controller)
+	c.Kubectl(t, "annotate", "daemonset", "gauge", "objectset.rio.cattle.io/id=default-infra")
+	follow("from Fleet Bundle infra", `helm.values the output of: (.*)`, controller)
 }
