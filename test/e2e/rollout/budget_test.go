@@ -27,8 +27,6 @@ type budget struct {
 	// fewest are the pods that served when the fewest did, of all.
 	fewest []string
 	all    int
-	// untouched is set by a test while no move has come as far as an eviction.
-	untouched bool
 }
 
 func (c *cluster) watchBudget(t testing.TB) *budget {
@@ -77,12 +75,12 @@ func (b *budget) see(object any, gone bool) {
 	}
 }
 
-// held wants that one pod has been away, which shows that the watch works, and never two. Before any eviction it wants none.
-func (b *budget) held(t testing.TB) {
+// held wants that exactly this many pods were away at the worst moment. One shows that the watch works.
+func (b *budget) held(t testing.TB, away int) {
 	t.Helper()
 	b.Lock()
 	defer b.Unlock()
-	if away := b.all - len(b.fewest); b.untouched && away != 0 || !b.untouched && away != 1 {
-		t.Errorf("the budget lets one of %d pods be away, and at the worst moment these served: %q", b.all, b.fewest)
+	if b.all-len(b.fewest) != away {
+		t.Errorf("%d of %d pods should have been away, and at the worst moment these served: %q", away, b.all, b.fewest)
 	}
 }

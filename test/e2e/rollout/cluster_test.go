@@ -131,8 +131,15 @@ func runsOn(t testing.TB, n *lab.Node, root, data string) {
 	n.Layout.Root = root
 }
 
-// isOn wants every node on a root and all to be well, with nothing of a rollout's in the way.
+// isOn is isWellOn after evictions, which must have kept to the budget.
 func (c *cluster) isOn(t testing.TB, root, data string) {
+	t.Helper()
+	c.isWellOn(t, root, data)
+	c.budget.held(t, 1)
+}
+
+// isWellOn wants every node on a root and all to be well, with nothing of a rollout's in the way.
+func (c *cluster) isWellOn(t testing.TB, root, data string) {
 	t.Helper()
 	c.eachNode(t, func(n *lab.Node) {
 		runsOn(t, n, root, data)
@@ -142,7 +149,6 @@ func (c *cluster) isOn(t testing.TB, root, data string) {
 	})
 	c.isFree(t)
 	c.works(t)
-	c.budget.held(t)
 	for _, n := range c.nodes {
 		if now := c.bystander(t, n); now != c.bystanders[n.Name] {
 			t.Errorf("the bystander on %s was process %s, and is now %s", n.Name, c.bystanders[n.Name], now)

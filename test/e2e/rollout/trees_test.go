@@ -47,9 +47,8 @@ func TestThreeTrees(t *testing.T) {
 		c.nodes[0].Sh(t, `for dir; do ls "$dir" | grep -q .; done`, trees[0].data, trees[1].data, trees[2].data)
 		c.lapse(t)
 		c.shell(t, advised(t, c.fenced(t, "a").Mend, "reroot move --cluster --rollback")).OK(t)
-		c.budget.untouched = true
-		c.isOn(t, k0sRoot, k0sRoot)
-		c.budget.untouched = false
+		c.isWellOn(t, k0sRoot, k0sRoot)
+		c.budget.held(t, 0)
 		c.hasNoCopy(t)
 	}) && t.Run("a reboot in mid-move", func(t *testing.T) {
 		pause := pauseMove(t, b, "containerd")
