@@ -59,7 +59,7 @@ func (r *resource) byCatalog(c catalog.Resource) {
 	case c.OnOperator:
 		if needed && !r.Facts.consult().operators[c.Addon.Name] {
 			r.add(findingf(report.Warning, report.RuleOperatorSetting, nil, "%s is told the root on its own container, which is not in the input", c.Addon.Name).
-				causes(cmp.Or(c.Effect, effectOperator)).byHand("see that the operator has %s", r.operatorSettings(c.Addon)))
+				causes(cmp.Or(c.Effect, effectOperator)).byHand("%s", r.operatorAdvice(c.Addon)))
 		}
 	case c.Patches != nil:
 		r.judged = append(r.judged, at)
@@ -153,17 +153,28 @@ func hasKeyWith(n *object.Node, part string) bool {
 	return part == "" || n != nil && slices.ContainsFunc(n.Keys, func(key string) bool { return strings.Contains(key, part) })
 }
 
-// operatorSettings spells out what an add-on's operator must be given.
-func (e *engine) operatorSettings(addon *catalog.Addon) string {
+// operatorAdvice spells out what an add-on's operator must be given.
+func (e *engine) operatorAdvice(addon *catalog.Addon) string {
 	var all []string
 	for _, c := range addon.Containers {
+		if !c.Operator {
+			continue
+		}
 		for _, s := range c.Settings {
-			if text := s.Env + s.Flag + "=" + e.Layout.Path(s.Entry); c.Operator && !slices.Contains(all, text) {
+			value, ok := e.Layout.Path(s.Entry), true
+			if s.Parent {
+				value, ok = e.rootParent()
+			}
+			if !ok {
+				return adviceMove
+			}
+			// The flag wins over the variable.
+			if text := cmp.Or(s.Flag, s.Env) + "=" + value; !slices.Contains(all, text) {
 				all = append(all, text)
 			}
 		}
 	}
-	return strings.Join(all, " and ")
+	return "see that the operator has " + strings.Join(all, " and ")
 }
 
 // release returns an add-on's version: the one that the user named, or that

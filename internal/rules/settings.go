@@ -83,10 +83,16 @@ func (c *container) settingValue(a *arg) flagValue {
 	return flagValue{arg: a, end: len(a.value)}
 }
 
+// rootParent returns the root's parent, and whether adding "kubelet" to that gives the root.
+func (e *engine) rootParent() (string, bool) {
+	return path.Dir(e.Layout.Root), path.Base(e.Layout.Root) == path.Base(kubelet.DefaultRoot)
+}
+
 // planParent gives a program the root's parent, to which it adds "kubelet" itself.
 func (p *plan) planParent(c *container, a *arg) {
-	said, want := c.settingValue(a), path.Dir(p.Layout.Root)
-	if path.Base(p.Layout.Root) != path.Base(kubelet.DefaultRoot) {
+	said := c.settingValue(a)
+	want, ok := p.rootParent()
+	if !ok {
 		p.broken(findingf(report.Error, report.RuleFixedRoot, c.at, "container %q takes the root's parent in %s, and so needs a root that is called kubelet", c.name, a.setting.Name()).
 			causes("it finds nothing of the kubelet's").byHand("%s", adviceMove))
 		return
